@@ -1,0 +1,1 @@
+"""The Kubernetes node autoscaler. Private: its interface is the `autoscaler` command."""

@@ -1,0 +1,82 @@
+"""Any cloud behind one `NodeGroup` protocol.
+
+The kit deletes machines but does not drain them; the `autoscaler` command does both.
+"""
+
+from nodegroups._clock import Clock
+from nodegroups._context import Context, Flag, NodesSpec
+from nodegroups._declared import Declared
+from nodegroups._driver import Driver, GroupState
+from nodegroups._errors import (
+    BadConfiguration,
+    CloudError,
+    Conflict,
+    Denied,
+    NodeGroupsError,
+    OutcomeUnknown,
+    OutOfCapacity,
+    OverQuota,
+    ProviderUnavailable,
+    Refused,
+    Throttled,
+)
+from nodegroups._protocols import NodeGroup, Plugin, Provider
+from nodegroups._provider import DriverProvider
+from nodegroups._registry import InstalledProvider, installed_providers, load_plugin, open_provider
+from nodegroups._units import format_quantity, parse_duration, parse_quantity
+from nodegroups._values import (
+    Deletion,
+    GroupOptions,
+    GroupStatus,
+    Instance,
+    InstanceState,
+    LaunchError,
+    LaunchFailure,
+    Membership,
+    NodeIdentity,
+    NodeTemplate,
+    Taint,
+)
+
+__all__ = [
+    "BadConfiguration",
+    "Clock",
+    "CloudError",
+    "Conflict",
+    "Context",
+    "Declared",
+    "Deletion",
+    "Denied",
+    "Driver",
+    "DriverProvider",
+    "Flag",
+    "GroupOptions",
+    "GroupState",
+    "GroupStatus",
+    "InstalledProvider",
+    "Instance",
+    "InstanceState",
+    "LaunchError",
+    "LaunchFailure",
+    "Membership",
+    "NodeGroup",
+    "NodeGroupsError",
+    "NodeIdentity",
+    "NodeTemplate",
+    "NodesSpec",
+    "OutOfCapacity",
+    "OutcomeUnknown",
+    "OverQuota",
+    "Plugin",
+    "Provider",
+    "ProviderUnavailable",
+    "Refused",
+    "Taint",
+    "Throttled",
+    "format_quantity",
+    "installed_providers",
+    "load_plugin",
+    "open_provider",
+    "parse_duration",
+    "parse_quantity",
+]

@@ -1,0 +1,185 @@
+"""Scale-from-zero keys: what a group's tags or annotations declare about its nodes and options."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Self
+
+from nodegroups._units import parse_duration, parse_quantity
+from nodegroups._values import NodeTemplate, Taint
+
+_TAG = "k8s.io/cluster-autoscaler/node-template/"
+_AZURE_TAG = _TAG.replace("/", "_")
+_CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+_CAPACITY_RESOURCES = {
+    "cpu": "cpu",
+    "memory": "memory",
+    "ephemeral-disk": "ephemeral-storage",
+    "maxPods": "pods",
+}
+
+
+def _ratio(text: str) -> float:
+    if not (math.isfinite(value := float(text)) and 0 <= value <= 1):
+        raise ValueError(f"{text!r} is not between 0 and 1")
+    return value
+
+
+def _seconds(text: str) -> float:
+    if (value := parse_duration(text)) < 0:
+        raise ValueError(f"{text!r} is negative")
+    return value
+
+
+def parse_bool(text: str) -> bool:
+    """Go's spellings of a boolean."""
+    if text not in ("1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE"):
+        raise ValueError(f"{text!r} is not true or false")
+    return text[0] in "1tT"
+
+
+_OPTIONS: dict[str, tuple[str, Callable[[str], float | bool]]] = {
+    name.replace("_", ""): (name, parse)
+    for name, parse in (
+        ("scale_down_utilization_threshold", _ratio),
+        ("scale_down_gpu_utilization_threshold", _ratio),
+        ("scale_down_unneeded_time", _seconds),
+        ("scale_down_unready_time", _seconds),
+        ("max_node_provision_time", _seconds),
+        ("max_node_startup_time", _seconds),
+        ("ignore_daemonsets_utilization", parse_bool),
+    )
+}
+
+
+@dataclass
+class Declared:
+    """What a group declares, collected from the Cluster Autoscaler's keys.
+
+    A bad value is left out and described in `warnings`; nothing here raises. A later value replaces an
+    earlier one. The `source` of each `add_` method names the tag or annotation in a warning.
+    """
+
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: list[Taint] = field(default_factory=list)
+    resources: dict[str, Fraction] = field(default_factory=dict)
+    attach_limits: dict[str, int] = field(default_factory=dict)
+    options: dict[str, float | bool] = field(default_factory=dict)
+    """By the field names of `GroupOptions`."""
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> Self:
+        """Read `k8s.io/cluster-autoscaler/node-template/...` tags, also as Azure spells them with `_`."""
+        declared = cls()
+        for tag, value in tags.items():
+            if tag.startswith(_TAG):
+                kind, _, key = tag.removeprefix(_TAG).partition("/")
+            elif tag.startswith(_AZURE_TAG):
+                kind, _, key = tag.removeprefix(_AZURE_TAG).partition("_")
+                key = key.replace("_", "/").replace("~2", "/" if kind == "resources" else "_")
+            else:
+                continue
+            if kind == "label" and key:
+                declared.labels[key] = value
+            elif kind == "taint":
+                declared.add_taints(f"{key}={value}", source=tag)
+            elif kind == "resources" and key:
+                declared.add_resource(key, value, source=tag)
+            elif kind == "autoscaling-options":
+                declared.add_option(key, value, source=tag)
+            else:
+                declared.warnings.append(
+                    f"ignoring {tag}: expected label, taint, resources or autoscaling-options, then a key"
+                )
+        return declared
+
+    def add_annotations(self, annotations: Mapping[str, str], *, api_group: str) -> None:
+        """Read `capacity.cluster-autoscaler.kubernetes.io/...` and `<api_group>/autoscaling-options-...`."""
+        gpu = annotations.get(_CAPACITY + "gpu-type") or "nvidia.com/gpu"
+        resources = {**_CAPACITY_RESOURCES, "gpu-count": gpu}
+        lists = {"labels": self.add_labels, "taints": self.add_taints, "csi-driver": self.add_attach_limits}
+        options = f"{api_group}/autoscaling-options-"
+        for key, value in annotations.items():
+            name = key.removeprefix(_CAPACITY) if key.startswith(_CAPACITY) else None
+            if name in resources:
+                self.add_resource(resources[name], value, source=key)
+            elif name in lists:
+                lists[name](value, source=key)
+            elif key.startswith(options):
+                self.add_option(key.removeprefix(options), value, source=key)
+
+    def add_labels(self, text: str, *, source: str) -> None:
+        """Read `key=value,key=value`."""
+        self.labels.update(self._pairs(text, source))
+
+    def add_taints(self, text: str, *, source: str) -> None:
+        """Read `key=value:Effect,key:Effect`."""
+        for item in _items(text):
+            with self._reading(source):
+                pair, colon, effect = item.rpartition(":")
+                if not colon:
+                    raise ValueError(f"{item!r} has no effect; end it with one, such as :NoSchedule")
+                key, _, value = pair.partition("=")
+                self.taints = _merged([*self.taints, Taint(key, value, effect)])
+
+    def add_resource(self, name: str, quantity: str, *, source: str) -> None:
+        """Read the capacity of one resource."""
+        with self._reading(source):
+            if (amount := parse_quantity(quantity.strip())) < 0:
+                raise ValueError(f"{quantity!r} is negative")
+            self.resources[name] = amount
+
+    def add_attach_limits(self, text: str, *, source: str) -> None:
+        """Read `driver=volumes,driver=volumes`."""
+        for driver, count in self._pairs(text, source):
+            with self._reading(source):
+                if not count.isdecimal():
+                    raise ValueError(f"{count!r} is not a number of volumes")
+                self.attach_limits[driver] = int(count)
+
+    def add_option(self, key: str, text: str, *, source: str) -> None:
+        """Read one option, such as `scaledownunneededtime`."""
+        with self._reading(source):
+            if key.lower() not in _OPTIONS:
+                raise ValueError(f"{key!r} is not an option; use one of {', '.join(_OPTIONS)}")
+            name, parse = _OPTIONS[key.lower()]
+            self.options[name] = parse(text.strip())
+
+    def apply(self, template: NodeTemplate) -> NodeTemplate:
+        """`template`, overridden by what is declared. A declared resource is wholly allocatable."""
+        zone = self.labels.get("topology.kubernetes.io/zone")
+        return replace(
+            template,
+            capacity={**template.capacity, **self.resources},
+            allocatable={**template.allocatable, **self.resources},
+            labels={**template.labels, **self.labels},
+            taints=tuple(_merged([*template.taints, *self.taints])),
+            zones=(zone,) if zone else template.zones,
+            attach_limits={**template.attach_limits, **self.attach_limits},
+        )
+
+    def _pairs(self, text: str, source: str) -> Iterator[tuple[str, str]]:
+        for item in _items(text):
+            key, equals, value = item.partition("=")
+            if key and equals:
+                yield key.strip(), value.strip()
+            else:
+                self.warnings.append(f"ignoring {source}: {item!r} is not key=value")
+
+    @contextmanager
+    def _reading(self, source: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.warnings.append(f"ignoring {source}: {error}")
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _merged(taints: list[Taint]) -> list[Taint]:
+    return list({(taint.key, taint.effect): taint for taint in taints}.values())

@@ -1,0 +1,59 @@
+"""The short way to write a provider: say how to read and write, and leave the checks to the kit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from nodegroups._errors import CloudError, NodeGroupsError
+from nodegroups._values import GroupStatus, Instance, NodeTemplate
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupState(Generic[T]):
+    """One group, as the cloud showed it at one moment."""
+
+    id: str
+    min_size: int
+    max_size: int
+    target: int
+    instances: Sequence[Instance]
+    native: T = field(repr=False)
+    """Whatever the driver's writes need from this read, such as an ETag."""
+    template: NodeTemplate | None = None
+    options: Mapping[str, float | bool] = field(default_factory=dict)
+    """Overrides, by the field names of `GroupOptions`."""
+    status: GroupStatus = field(default_factory=GroupStatus)
+
+
+class Driver(Protocol[T]):
+    """The calls to one cloud. `DriverProvider` turns it into a `Provider`.
+
+    A write is given a state that was just read and has passed the checks on bounds, membership and
+    staleness. Writes to one group never overlap; other calls may. Every method raises the kit's errors,
+    never an SDK's, and has a time-out. A write is sent once: if the reply is lost, raise `OutcomeUnknown`.
+    If it raises `Conflict`, the kit reads and checks again, a few times.
+    """
+
+    def read_all(self) -> Mapping[str, GroupState[T] | NodeGroupsError]:
+        """Every managed group by id, in as few calls as the cloud allows.
+
+        Give a group a `BadConfiguration` to skip it with a warning, or a `CloudError` if it could not be
+        read this time. Raise only if the groups could not be listed.
+        """
+
+    def read(self, group_id: str) -> GroupState[T]:
+        """One group, from the cloud and not from a cache."""
+
+    def grow(self, group: GroupState[T], delta: int) -> None:
+        """Raise the target from `group.target` by `delta`."""
+
+    def withdraw(self, group: GroupState[T], delta: int) -> None:
+        """Lower the target by `delta` requests that have no machine, or raise `Refused` if that is unsafe."""
+
+    def delete(self, group: GroupState[T], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        """Delete these machines by name, lowering the target by one for each.
+
+        Returns the error of each instance id that failed. Raise only what holds for all of them.
+        """

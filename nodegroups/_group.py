@@ -1,0 +1,212 @@
+"""A `NodeGroup` over a `Driver`: the checks that every adapter needs, written once."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
+
+from nodegroups._clock import Clock
+from nodegroups._driver import Driver, GroupState, T
+from nodegroups._errors import BadConfiguration, CloudError, Conflict, OutcomeUnknown, Refused
+from nodegroups._ledger import Ledger
+from nodegroups._values import Deletion, GroupOptions, GroupStatus, Instance, InstanceState, NodeTemplate
+
+_ATTEMPTS = 4
+_UNSETTLED = "the outcome of its last write is not known yet"
+
+R = TypeVar("R")
+
+
+class _LostRace(Exception):
+    """The cloud refused a write because the group changed after our read."""
+
+
+class DriverGroup(Generic[T]):
+    def __init__(self, driver: Driver[T], state: GroupState[T], clock: Clock, settle_time: float) -> None:
+        self._driver, self._clock = driver, clock
+        self._ledger = Ledger(settle_time)
+        self._read = self._state = state
+        self._failure: CloudError | None = None
+        self._lock = threading.Lock()  # never held across I/O
+        self._writing = threading.Lock()
+
+    def __repr__(self) -> str:
+        size = "unknown" if self._failure else self._state.target
+        return f"<NodeGroup {self.id}: size {size}, bounds {self.min_size}..{self.max_size}>"
+
+    @property
+    def id(self) -> str:
+        return self._state.id
+
+    @property
+    def min_size(self) -> int:
+        return self._state.min_size
+
+    @property
+    def max_size(self) -> int:
+        return self._state.max_size
+
+    def target_size(self) -> int:
+        if failure := self._failure:
+            raise type(failure)(*failure.args)  # a copy: raising one again lengthens its traceback
+        return self._state.target
+
+    def instances(self) -> Sequence[Instance]:
+        return self._state.instances
+
+    def template_node_info(self) -> NodeTemplate | None:
+        return self._state.template
+
+    def options(self, defaults: GroupOptions) -> GroupOptions:
+        overrides: Mapping[str, Any] = self._state.options
+        return replace(defaults, **overrides) if overrides else defaults
+
+    def status(self) -> GroupStatus:
+        with self._lock:
+            status = self._state.status
+            if self._ledger.unknown:
+                status = replace(status, cannot_grow=_UNSETTLED, cannot_shrink=_UNSETTLED)
+            return replace(status, warnings=status.warnings + self._ledger.warnings())
+
+    def observe(self, state: GroupState[T] | CloudError) -> GroupState[T]:
+        """Take in a read or its failure, and return the group as we now believe it to be."""
+        with self._lock:
+            if isinstance(state, CloudError):
+                self._failure = state
+            else:
+                self._ledger.settle(state, self._clock.now())
+                self._read, self._state, self._failure = state, self._ledger.overlay(state), None
+            return self._state
+
+    def increase_size(self, delta: int, *, expected: int | None = None) -> None:
+        self._write(lambda: self._resize(_positive(delta), expected))
+
+    def decrease_target_size(self, delta: int, *, expected: int | None = None) -> None:
+        self._write(lambda: self._resize(-_positive(delta), expected))
+
+    def delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
+        if isinstance(instance_ids, str):
+            raise TypeError(f"delete_nodes takes several ids; write [{instance_ids!r}]")
+        ids = list(dict.fromkeys(instance_ids))
+        return self._write(lambda: self._delete(ids)) if ids else {}
+
+    def _write(self, attempt: Callable[[], R]) -> R:
+        with self._writing:
+            for _ in range(_ATTEMPTS):
+                try:
+                    return attempt()
+                except _LostRace as race:
+                    cause = race.__cause__
+            raise Conflict(f"{self.id} keeps changing under us: {cause}") from cause
+
+    def _resize(self, change: int, expected: int | None) -> None:
+        state, lagging = self._read_afresh()
+        after = (state.target if expected is None else expected) + change
+        if state.target == after:
+            return
+        if (unknown := self._ledger.unknown) and not unknown.named and unknown.after == after:
+            raise OutcomeUnknown(f"{self.id} was asked to go to {after}, and does not show it yet")
+        self._require_settled(lagging)
+        if state.target + change != after:
+            raise Conflict(f"{self.id} is at {state.target}, not at the expected {expected}")
+        if change > 0:
+            self._require_room(state, after)
+        else:
+            self._require_surplus(state, after)
+            if after < (machines := len(_staying(state))):
+                raise Refused(f"{self.id} has {machines} machines; at {after} the cloud would remove one")
+        try:
+            (self._driver.grow if change > 0 else self._driver.withdraw)(state, abs(change))
+        except Conflict as error:
+            raise _LostRace from error
+        except OutcomeUnknown:
+            self._record(state, after, accepted=False)
+            if self._read_back().target != after:
+                raise
+        else:
+            self._record(state, after, accepted=True)
+
+    def _delete(self, ids: list[str]) -> dict[str, Deletion | CloudError]:
+        state, lagging = self._read_afresh()
+        outcomes: dict[str, Deletion | CloudError] = dict.fromkeys(ids, Deletion.ALREADY_GONE)
+        members = _staying(state)
+        doomed = [members[i] for i in ids if i in members]
+        if doomed and (unknown := self._ledger.unknown) and unknown.named >= {i.id for i in doomed}:
+            return outcomes | {i.id: OutcomeUnknown(f"{i.id} may be leaving already") for i in doomed}
+        if doomed or lagging:  # a lagging read may not list a new machine yet
+            listed = {i.id for i in state.instances}
+            if doomed or not listed.issuperset(ids):
+                self._require_settled(lagging)
+        if doomed:
+            self._require_surplus(state, state.target - len(doomed))
+            outcomes |= self._send_deletions(state, doomed)
+        return outcomes
+
+    def _send_deletions(
+        self, state: GroupState[T], doomed: list[Instance]
+    ) -> dict[str, Deletion | CloudError]:
+        try:
+            errors = dict(self._driver.delete(state, doomed))
+        except Conflict as error:
+            raise _LostRace from error
+        except CloudError as error:
+            errors = {i.id: error for i in doomed}
+        accepted = [i.id for i in doomed if i.id not in errors]
+        unsure = [i for i, error in errors.items() if isinstance(error, OutcomeUnknown)]
+        if accepted:
+            state = self._record(state, state.target - len(accepted), accepted, accepted=True)
+        if unsure:
+            self._record(state, state.target - len(unsure), unsure, accepted=False)
+            staying = _staying(self._read_back())
+            errors = {i: error for i, error in errors.items() if i in staying or i not in unsure}
+        return {i.id: errors.get(i.id, Deletion.ACCEPTED) for i in doomed}
+
+    def _read_afresh(self) -> tuple[GroupState[T], bool]:
+        try:
+            read = self._driver.read(self.id)
+        except BadConfiguration as error:
+            raise Refused(str(error)) from error
+        state = self.observe(read)
+        return state, state.target != read.target
+
+    def _read_back(self) -> GroupState[T]:
+        with suppress(CloudError):
+            self._read_afresh()
+        return self._state
+
+    def _record(
+        self, state: GroupState[T], after: int, named: Sequence[str] = (), *, accepted: bool
+    ) -> GroupState[T]:
+        with self._lock:
+            self._ledger.record(state, after, named, self._clock.now(), accepted=accepted)
+            self._state = self._ledger.overlay(self._read)
+        return replace(state, target=after)
+
+    def _require_settled(self, lagging: bool) -> None:
+        if self._ledger.unknown:
+            raise Conflict(f"{self.id} takes no write now: {_UNSETTLED}")
+        if lagging:
+            raise Conflict(f"{self.id} takes no write now: the cloud does not show our last one yet")
+
+    def _require_room(self, state: GroupState[T], after: int) -> None:
+        if state.status.cannot_grow:
+            raise Refused(f"{self.id} cannot grow: {state.status.cannot_grow}")
+        if after > state.max_size:
+            raise Refused(f"{self.id} cannot grow to {after}: its maximum is {state.max_size}")
+
+    def _require_surplus(self, state: GroupState[T], after: int) -> None:
+        if state.status.cannot_shrink:
+            raise Refused(f"{self.id} cannot shrink: {state.status.cannot_shrink}")
+        if after < state.min_size:
+            raise Refused(f"{self.id} cannot shrink to {after}: its minimum is {state.min_size}")
+
+
+def _positive(delta: int) -> int:
+    if not isinstance(delta, int) or delta <= 0:
+        raise ValueError(f"delta must be a positive whole number, not {delta!r}")
+    return delta
+
+
+def _staying(state: GroupState[T]) -> dict[str, Instance]:
+    return {i.id: i for i in state.instances if i.state is not InstanceState.DELETING}

@@ -1,0 +1,98 @@
+"""A group's recent writes, which tell a lagging read from a true one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nodegroups._driver import GroupState, T
+from nodegroups._values import InstanceState
+
+# How long a cloud may go on listing a machine as running after it agreed to delete it.
+_DELETION_TIME = 900
+_WARNING_TIME = 3600
+
+
+@dataclass
+class Write:
+    before: int
+    after: int
+    named: frozenset[str]
+    bystanders: frozenset[str]
+    """Running machines that this write must not cost."""
+    until: float
+    accepted: bool
+    seen: bool = False
+
+    def replaced(self, size: int) -> bool:
+        """Whether a read from before this write ended could show `size`."""
+        return size == self.before or (bool(self.named) and self.after < size < self.before)
+
+
+class Ledger:
+    """Not thread-safe: its group holds a lock around each call."""
+
+    def __init__(self, settle_time: float) -> None:
+        self._settle_time = settle_time
+        self._writes: list[Write] = []
+        self._leaving: dict[str, float] = {}
+        self._losses: dict[str, float] = {}
+
+    @property
+    def unknown(self) -> Write | None:
+        """The write that may or may not have landed."""
+        return next((write for write in self._writes if not write.accepted), None)
+
+    def record(
+        self, state: GroupState[Any], after: int, named: Collection[str], now: float, *, accepted: bool
+    ) -> None:
+        running = {i.id for i in state.instances if i.state is InstanceState.RUNNING}
+        bystanders = frozenset(running - set(named) if after < state.target else ())
+        self._writes.append(
+            Write(state.target, after, frozenset(named), bystanders, now + self._settle_time, accepted)
+        )
+        if accepted:
+            self._leaving |= dict.fromkeys(named, now + _DELETION_TIME)
+
+    def lags(self, state: GroupState[Any]) -> bool:
+        """Whether `state` shows a size that our own writes have replaced."""
+        accepted = [write for write in self._writes if write.accepted]
+        return any(write.replaced(state.target) for write in accepted) and state.target != accepted[-1].after
+
+    def settle(self, state: GroupState[Any], now: float) -> None:
+        """Learn from a new read which writes landed, and forget those past their deadline."""
+        for write in [write for write in self._writes if write.until <= now]:
+            self._writes.remove(write)
+            if not write.seen and write.replaced(state.target):  # the cloud dropped it
+                self._leaving = {i: until for i, until in self._leaving.items() if i not in write.named}
+        self._leaving = {i: until for i, until in self._leaving.items() if until > now}
+        self._losses = {i: until for i, until in self._losses.items() if until > now}
+        if self.lags(state):
+            return
+        staying = {i.id for i in state.instances if i.state is not InstanceState.DELETING}
+        if (unknown := self.unknown) and state.target == unknown.after:
+            unknown.accepted = True
+            self._leaving |= dict.fromkeys(unknown.named, now + _DELETION_TIME)
+        elif unknown and not unknown.replaced(state.target) and not unknown.named & staying:
+            self._writes.remove(unknown)  # another hand has set the size since
+        named = {i for write in self._writes for i in write.named}
+        for write in self._writes:
+            write.seen = write.accepted
+            self._losses |= dict.fromkeys(write.bystanders - staying - named, now + _WARNING_TIME)
+
+    def overlay(self, state: GroupState[T]) -> GroupState[T]:
+        """`state`, with what the cloud has accepted but does not show yet."""
+        if self.lags(state):
+            state = replace(state, target=[write for write in self._writes if write.accepted][-1].after)
+        if self._leaving:
+            instances = tuple(
+                replace(i, state=InstanceState.DELETING) if i.id in self._leaving else i
+                for i in state.instances
+            )
+            state = replace(state, instances=instances)
+        return state
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            f"machine {lost} left just after the size was lowered, though it was not named and not drained"
+            for lost in sorted(self._losses)
+        )

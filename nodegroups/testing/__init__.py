@@ -1,0 +1,16 @@
+"""For testing providers, and programs that use them, with no cloud account."""
+
+from nodegroups.testing._clock import VirtualClock
+from nodegroups.testing._cloud import Fault, GroupSpec, MockablePlugin, MockCloud, MockMachine, ServedCloud
+from nodegroups.testing._memory import MemoryCloud
+
+__all__ = [
+    "Fault",
+    "GroupSpec",
+    "MemoryCloud",
+    "MockCloud",
+    "MockMachine",
+    "MockablePlugin",
+    "ServedCloud",
+    "VirtualClock",
+]

@@ -1,0 +1,248 @@
+"""The machines behind a mock cloud's API: they launch, boot, fail and leave as the clock moves."""
+
+import copy
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from nodegroups import Clock, LaunchFailure, NodeTemplate, Provider
+from nodegroups.testing._cloud import Fault, GroupSpec, MockMachine
+
+_LAUNCH_FAULTS = {
+    Fault.OUT_OF_CAPACITY: LaunchFailure.OUT_OF_CAPACITY,
+    Fault.OVER_QUOTA: LaunchFailure.OVER_QUOTA,
+}
+
+
+@dataclass
+class Member:
+    id: str
+    created: float
+    boots_at: float
+    registers: bool = True
+    failure: LaunchFailure | None = None
+    """Set on a failed launch, where the cloud lists those."""
+    busy: bool = False
+    gone_at: float | None = None
+    """Set while it is being deleted."""
+
+
+@dataclass
+class FleetGroup:
+    id: str
+    spec: GroupSpec
+    target: int = 0
+    members: list[Member] = field(default_factory=list)
+    failure: LaunchFailure | None = None
+    """Why it is short of machines just now."""
+    version: int = 0
+    """Rises with each change of the target."""
+
+    def staying(self) -> list[Member]:
+        return [member for member in self.members if member.gone_at is None]
+
+
+class FleetCloud(ABC):
+    """A `MockCloud` but for its API. A subclass serves that from `view`, `resize` and `remove`.
+
+    Hold `lock` around each request.
+    """
+
+    faults: Collection[Fault] = frozenset(Fault)
+    lists_failed_launches = False
+    """Whether a failed launch stays as a member, rather than as a shortfall that is retried."""
+    deletion_time: float = 0
+    """How long a deleted machine stays listed."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.lock = threading.RLock()
+        self.groups: dict[str, FleetGroup] = {}
+        self.calls = 0
+        self.unnamed_victims: list[str] = []
+        self.resources = ExitStack()
+        """What `close` releases."""
+        self._serial = itertools.count(1)
+        self._active: set[tuple[Fault, str | None]] = set()
+        self._frozen: dict[str, FleetGroup] = {}
+
+    @abstractmethod
+    def create_provider(self) -> Provider:
+        """The provider that `open` returns."""
+
+    @abstractmethod
+    def provider_id(self, group: FleetGroup, member: Member) -> str:
+        """The `spec.providerID` of a member's node."""
+
+    def group_id(self, spec: GroupSpec) -> str:
+        return spec.name
+
+    def member_id(self, group: FleetGroup, serial: int) -> str:
+        return f"{group.spec.name}-{serial}"
+
+    def node_name(self, group: FleetGroup, member: Member) -> str:
+        return member.id
+
+    def zone(self, spec: GroupSpec) -> str:
+        return f"zone-{spec.zone}"
+
+    def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
+        """What this cloud adds to a node's labels, such as its instance type."""
+        return {}
+
+    def node(self, spec: GroupSpec) -> NodeTemplate:
+        """What a machine of this group registers."""
+        gpus = {"nvidia.com/gpu": spec.gpus} if spec.gpus else {}
+        labels = {
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/arch": spec.arch,
+            "topology.kubernetes.io/zone": self.zone(spec),
+        }
+        return NodeTemplate(
+            capacity={"cpu": spec.cpu, "memory": spec.memory_gib * 2**30, **gpus},
+            labels={**labels, **self.cloud_labels(spec), **spec.labels},
+            taints=spec.taints,
+            zones=[self.zone(spec)],
+        )
+
+    # For the subclass's API
+
+    def group(self, group_id: str) -> FleetGroup:
+        """The group as it truly is now."""
+        with self.lock:
+            group, now = self.groups[group_id], self.clock.now()
+            group.members = [m for m in group.members if m.gone_at is None or m.gone_at > now]
+            group.failure = None
+            for _ in range(group.target - len(group.staying())):
+                self.launch(group)
+            return group
+
+    def view(self, group_id: str) -> FleetGroup:
+        """The group as a read shows it."""
+        return self._frozen.get(group_id) or self.group(group_id)
+
+    def launch(self, group: FleetGroup, member_id: str | None = None) -> None:
+        """Try to start one machine. The target is left alone."""
+        failure = next((kind for fault, kind in _LAUNCH_FAULTS.items() if self.has(fault, group.id)), None)
+        if failure and not self.lists_failed_launches:
+            group.failure = failure
+            return
+        now = self.clock.now()
+        group.members.append(
+            Member(
+                id=member_id or self.member_id(group, next(self._serial)),
+                created=now,
+                boots_at=now + group.spec.boot_time,
+                registers=not self.has(Fault.NEVER_REGISTERS, group.id),
+                failure=failure,
+            )
+        )
+
+    def resize(self, group_id: str, size: int) -> None:
+        """Set the target. A surplus costs the busiest machines, so that the mistake shows."""
+        with self.lock:
+            group = self.group(group_id)
+            group.target, group.version = size, group.version + 1
+            by_harm = sorted(group.staying(), key=lambda m: (not m.busy, m.failure is not None))
+            for victim in by_harm[: max(0, len(by_harm) - size)]:
+                victim.gone_at = self.clock.now() + self.deletion_time
+                self.unnamed_victims.append(victim.id)
+            self.group(group_id)
+
+    def remove(self, group_id: str, member_id: str, *, lower_target: bool = True) -> None:
+        """Delete a member by name. Unless the target is lowered, another takes its place."""
+        with self.lock:
+            group = self.group(group_id)
+            member = next(m for m in group.staying() if m.id == member_id)
+            member.gone_at = self.clock.now() + self.deletion_time
+            if lower_target:
+                group.target, group.version = group.target - 1, group.version + 1
+
+    def has(self, fault: Fault, group_id: str | None = None) -> bool:
+        """Whether a fault is on for this group; with no group, whether it is on for all."""
+        return (fault, None) in self._active or (fault, group_id) in self._active
+
+    def loses_reply(self, group_id: str) -> bool:
+        """Whether to drop the reply to the write that just landed. It uses the fault up."""
+        lost = self.has(Fault.LOST_REPLY, group_id)
+        self._active -= {(Fault.LOST_REPLY, None), (Fault.LOST_REPLY, group_id)}
+        return lost
+
+    # MockCloud
+
+    def add_group(self, spec: GroupSpec) -> str:
+        with self.lock:
+            group = FleetGroup(self.group_id(spec), spec, target=spec.size)
+            if group.id in self.groups:
+                raise ValueError(f"there is a group {spec.name!r} already; give each its own name")
+            now = self.clock.now()
+            group.members = [
+                Member(self.member_id(group, next(self._serial)), now, now) for _ in range(spec.size)
+            ]
+            self.groups[group.id] = group
+            return group.id
+
+    def open(self) -> Provider:
+        provider = self.create_provider()
+        self.resources.callback(provider.close)
+        return provider
+
+    def target(self, group_id: str) -> int:
+        return self.group(group_id).target
+
+    def set_target(self, group_id: str, size: int) -> None:
+        self.resize(group_id, size)
+
+    def machines(self, group_id: str) -> Sequence[MockMachine]:
+        with self.lock:
+            group, now = self.group(group_id), self.clock.now()
+            node = self.node(group.spec)
+            return [
+                MockMachine(
+                    id=member.id,
+                    node_name=self.node_name(group, member),
+                    provider_id=self.provider_id(group, member),
+                    node=node if member.registers and member.boots_at <= now else None,
+                )
+                for member in group.staying()
+                if member.failure is None
+            ]
+
+    def mark_busy(self, machine_id: str, busy: bool = True) -> None:
+        with self.lock:
+            self._find(machine_id)[1].busy = busy
+
+    def preempt(self, machine_id: str) -> None:
+        with self.lock:
+            self.remove(self._find(machine_id)[0].id, machine_id, lower_target=False)
+
+    def inject(self, fault: Fault, group_id: str | None = None) -> None:
+        with self.lock:
+            for chosen in self._chosen(group_id):
+                group = self.group(chosen)  # what was due before the fault is not touched by it
+                if fault is Fault.STALE_READS:
+                    self._frozen.setdefault(chosen, copy.deepcopy(group))
+            self._active.add((fault, group_id))
+
+    def clear(self, fault: Fault, group_id: str | None = None) -> None:
+        with self.lock:
+            if (fault, None) in self._active:
+                self._active |= {(fault, other) for other in self.groups}
+            self._active -= {(fault, chosen) for chosen in (None, *self._chosen(group_id))}
+            self._frozen = {i: group for i, group in self._frozen.items() if self.has(Fault.STALE_READS, i)}
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def _chosen(self, group_id: str | None) -> list[str]:
+        return list(self.groups) if group_id is None else [group_id]
+
+    def _find(self, machine_id: str) -> tuple[FleetGroup, Member]:
+        for group in self.groups.values():
+            for member in group.members:
+                if member.id == machine_id:
+                    return group, member
+        raise KeyError(f"the mock has no machine {machine_id!r}")

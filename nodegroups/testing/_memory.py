@@ -1,0 +1,114 @@
+"""A cloud and its provider, all in memory."""
+
+from collections.abc import Mapping, Sequence
+
+from nodegroups import (
+    CloudError,
+    DriverProvider,
+    GroupState,
+    GroupStatus,
+    Instance,
+    InstanceState,
+    LaunchError,
+    OutcomeUnknown,
+    Provider,
+    Refused,
+    Throttled,
+)
+from nodegroups.testing._cloud import Fault, GroupSpec
+from nodegroups.testing._fleet import FleetCloud, FleetGroup, Member
+
+GPU_LABEL = "nodegroups/gpu"
+
+
+class MemoryCloud(FleetCloud):
+    """A `MockCloud` with no server and no SDK. It plays every `Fault`; `open()` gives its provider."""
+
+    def create_provider(self) -> Provider:
+        return DriverProvider(MemoryDriver(self), self.clock, gpu_label=GPU_LABEL)
+
+    def provider_id(self, group: FleetGroup, member: Member) -> str:
+        return f"memory:///{member.id}"
+
+    def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
+        return {GPU_LABEL: "generic"} if spec.gpus else {}
+
+
+class MemoryDriver:
+    def __init__(self, cloud: FleetCloud) -> None:
+        self._cloud = cloud
+
+    def read_all(self) -> Mapping[str, GroupState[None] | CloudError]:
+        self._call(Fault.THROTTLED_READS, None)
+        return {
+            group_id: Throttled("too many reads")
+            if self._cloud.has(Fault.THROTTLED_READS, group_id)
+            else self._state(group_id)
+            for group_id in list(self._cloud.groups)
+        }
+
+    def read(self, group_id: str) -> GroupState[None]:
+        self._call(Fault.THROTTLED_READS, group_id)
+        return self._state(group_id)
+
+    def grow(self, group: GroupState[None], delta: int) -> None:
+        self._call(Fault.THROTTLED_WRITES, group.id)
+        self._cloud.resize(group.id, group.target + delta)
+        self._reply(group.id)
+
+    def withdraw(self, group: GroupState[None], delta: int) -> None:
+        self._call(Fault.THROTTLED_WRITES, group.id)
+        with self._cloud.lock:
+            if len(self._cloud.group(group.id).staying()) > group.target - delta:
+                raise Refused(f"the requests of {group.id} have been filled meanwhile")
+            self._cloud.resize(group.id, group.target - delta)
+        self._reply(group.id)
+
+    def delete(self, group: GroupState[None], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        self._call(Fault.THROTTLED_WRITES, group.id)
+        with self._cloud.lock:
+            if missing := {i.id for i in instances} - {m.id for m in self._cloud.group(group.id).staying()}:
+                raise Refused(f"{group.id} has no machine {min(missing)}")
+            for instance in instances:
+                self._cloud.remove(group.id, instance.id)
+        self._reply(group.id)
+        return {}
+
+    def _call(self, throttle: Fault, group_id: str | None) -> None:
+        self._cloud.calls += 1
+        if self._cloud.has(throttle, group_id):
+            raise Throttled("too many calls")
+
+    def _reply(self, group_id: str) -> None:
+        if self._cloud.loses_reply(group_id):
+            raise OutcomeUnknown("the reply was lost")
+
+    def _state(self, group_id: str) -> GroupState[None]:
+        with self._cloud.lock:
+            group = self._cloud.view(group_id)
+            error = LaunchError(group.failure, group.failure.value) if group.failure else None
+            return GroupState(
+                id=group.id,
+                min_size=group.spec.min_size,
+                max_size=group.spec.max_size,
+                target=group.target,
+                instances=[self._instance(group, member) for member in group.members],
+                native=None,
+                template=self._cloud.node(group.spec),
+                status=GroupStatus(launch_error=error),
+            )
+
+    def _instance(self, group: FleetGroup, member: Member) -> Instance:
+        if member.gone_at is not None:
+            state = InstanceState.DELETING
+        elif member.failure or member.boots_at > self._cloud.clock.now():
+            state = InstanceState.CREATING
+        else:
+            state = InstanceState.RUNNING
+        return Instance(
+            id=member.id,
+            state=state,
+            provider_id=self._cloud.provider_id(group, member),
+            created=member.created,
+            error=LaunchError(member.failure, member.failure.value) if member.failure else None,
+        )
