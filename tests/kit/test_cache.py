@@ -1,0 +1,76 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from threading import Event
+
+import pytest
+
+from nodegroups import Throttled
+from nodegroups._cache import TtlCache
+from nodegroups.testing import VirtualClock
+
+
+def throttled():
+    raise Throttled("slow down")
+
+
+@pytest.fixture
+def clock():
+    return VirtualClock()
+
+
+@pytest.fixture
+def cache(clock):
+    return TtlCache(clock, 100, retry=10)
+
+
+def test_a_value_is_loaded_again_only_once_it_is_due(cache, clock):
+    loads, seen = count(1), []
+    for wait in (0, 99, 1):
+        clock.sleep(wait)
+        seen.append(cache.get("key", lambda: next(loads)))
+
+    assert seen == [1, 1, 2]
+
+
+def test_a_failed_reload_serves_the_last_value_and_is_retried_later(cache, clock):
+    cache.get("key", lambda: None)
+    clock.sleep(100)
+
+    assert cache.get("key", throttled) is None
+    assert cache.get("key", lambda: "new") is None
+    clock.sleep(10)
+    assert cache.get("key", lambda: "new") == "new"
+
+
+def test_a_failed_first_load_is_remembered_until_the_retry(cache, clock):
+    for load in (throttled, lambda: "too soon"):
+        with pytest.raises(Throttled, match="slow down"):
+            cache.get("key", load)
+    clock.sleep(10)
+
+    assert cache.get("key", lambda: "value") == "value"
+
+
+def test_an_unused_key_is_forgotten(cache, clock):
+    cache.get("unused", lambda: "old")
+    clock.sleep(200)
+    cache.get("other", lambda: "value")
+
+    with pytest.raises(Throttled):
+        cache.get("unused", throttled)
+
+
+def test_a_slow_load_is_shared_and_holds_up_no_other_key(cache):
+    started, release = Event(), Event()
+
+    def slow():
+        started.set()
+        return release.wait(30)
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(cache.get, "slow", slow)
+        started.wait(30)
+        second = pool.submit(cache.get, "slow", lambda: "loaded twice")
+        cache.get("other", release.set)
+
+    assert (first.result(), second.result()) == (True, True)
