@@ -23,6 +23,7 @@ from nodegroups._errors import (
 from nodegroups._protocols import NodeGroup, Plugin, Provider
 from nodegroups._provider import DriverProvider
 from nodegroups._registry import InstalledProvider, installed_providers, load_plugin, open_provider
+from nodegroups._settings import SettingsSource
 from nodegroups._units import format_quantity, parse_duration, parse_quantity
 from nodegroups._values import (
     Deletion,
@@ -71,6 +72,7 @@ __all__ = [
     "Provider",
     "ProviderUnavailable",
     "Refused",
+    "SettingsSource",
     "Taint",
     "Throttled",
     "format_quantity",

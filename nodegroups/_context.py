@@ -61,6 +61,8 @@ class Context:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     clock: Clock = field(default_factory=SystemClock)
     kubeconfig: Path | None = None
+    read_only: bool = False
+    """The caller only looks, as in a dry run: `refresh` must not write either, not even to tidy up."""
 
     def kube_client(self) -> "Client":
         """A new client for the workload cluster: by `kubeconfig`, else the cluster that we run in.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from nodegroups import Clock, Context, NodeTemplate, Provider, Taint
@@ -116,3 +117,17 @@ class MockablePlugin(Protocol):
 
     def mock(self, clock: Clock) -> ServedCloud:
         """Start an empty mock on a free loopback port."""
+
+
+@runtime_checkable
+class ClusterMockablePlugin(Protocol):
+    """A `Plugin` whose cloud is a Kubernetes API, so that its mock can live in a test cluster."""
+
+    def mock_on_cluster(self, clock: Clock, kubeconfig: Path) -> ServedCloud:
+        """Play its machine controller in that cluster until `close`, which deletes the mock's groups.
+
+        It registers no nodes.
+
+        Raises:
+            BadConfiguration: The kubeconfig is unusable, or the cluster has the real API.
+        """
