@@ -1,0 +1,41 @@
+"""AWS Auto Scaling groups, through boto3."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from nodegroups import Clock, Context, Flag, Provider
+
+if TYPE_CHECKING:
+    from nodegroups.testing import ServedCloud
+
+__all__ = ["plugin"]
+
+
+class _AwsPlugin:
+    description = "AWS Auto Scaling groups and EKS managed node groups"
+    requires: Mapping[str, str] = {"boto3": "aws"}
+    flags: Sequence[Flag] = (
+        Flag(
+            "aws-use-static-instance-list",
+            False,
+            "Accepted with a warning: only the instance types in use are ever described.",
+        ),
+        Flag(
+            "aws-eni-max-pods",
+            False,
+            "Plan new nodes with the pod limit of the VPC CNI without prefix delegation, instead of 110.",
+        ),
+    )
+
+    def create(self, context: Context) -> Provider:
+        from providers.aws._driver import AwsProvider
+
+        return AwsProvider(context)
+
+    def mock(self, clock: Clock) -> "ServedCloud":
+        from providers.aws.mock import AwsCloud
+
+        return AwsCloud(clock)
+
+
+plugin = _AwsPlugin()

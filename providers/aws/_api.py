@@ -1,0 +1,124 @@
+"""Calls to AWS: reads are retried and paged, writes are sent once, and failures become the kit's."""
+
+import random
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from botocore import exceptions, xform_name
+from botocore.parsers import ResponseParserError
+
+from nodegroups import (
+    BadConfiguration,
+    CloudError,
+    Conflict,
+    Context,
+    Denied,
+    OutcomeUnknown,
+    Refused,
+    Throttled,
+)
+from providers.aws._session import ClientFactory
+
+Json = dict[str, Any]
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 5
+_BY_CODE: dict[str, type[CloudError]] = {
+    **dict.fromkeys(
+        ("Throttling", "ThrottlingException", "RequestLimitExceeded", "TooManyRequestsException"), Throttled
+    ),
+    **dict.fromkeys(("AccessDenied", "AccessDeniedException", "UnauthorizedOperation"), Denied),
+    **dict.fromkeys(("ScalingActivityInProgress", "ResourceContention"), Conflict),
+}
+_BAD_CREDENTIALS = ("AuthFailure", "ExpiredToken", "InvalidIdentityToken")
+_UNSENT = (
+    exceptions.EndpointConnectionError,
+    exceptions.ConnectTimeoutError,
+    exceptions.ProxyConnectionError,
+)
+_BROKEN_OFF = (exceptions.ConnectionError, exceptions.HTTPClientError, ResponseParserError)
+
+
+class Api:
+    """Operations are named as IAM names them, such as `ec2:DescribeImages`."""
+
+    def __init__(self, context: Context) -> None:
+        attempts = context.env.get("AWS_MAX_ATTEMPTS", "").strip() or "3"
+        if not attempts.isdecimal():
+            raise BadConfiguration(f"AWS_MAX_ATTEMPTS={attempts!r} is not a whole number. Write it like 3.")
+        self._attempts, self._clock = int(attempts), context.clock
+        self._factory = ClientFactory(context)
+        self.region = self._factory.region
+        self._jitter = random.Random(context.clock.now())
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def read(self, action: str, **parameters: Any) -> Json:
+        pause = _FIRST_PAUSE
+        for _ in range(self._attempts - 1):
+            try:
+                return self._send(action, parameters, CloudError)
+            except (Denied, Refused):
+                raise
+            except CloudError:
+                self._clock.sleep(self._jitter.uniform(pause / 2, pause))
+                pause = min(2 * pause, _LONGEST_PAUSE)
+        return self._send(action, parameters, CloudError)
+
+    def items(self, action: str, key: str, **parameters: Any) -> Iterator[Json]:
+        """The list `key` of every page, fetched as it is consumed. A short page need not be the last."""
+        while True:
+            page = self.read(action, **parameters)
+            yield from page.get(key, ())
+            if not page.get("NextToken"):
+                return
+            parameters["NextToken"] = page["NextToken"]
+
+    def write(self, action: str, **parameters: Any) -> None:
+        self._send(action, parameters, OutcomeUnknown)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._clients:
+                self._clients.popitem()[1].close()
+
+    def _send(self, action: str, parameters: Json, unclear: type[CloudError]) -> Json:
+        service, _, operation = action.partition(":")
+        try:
+            with self._lock:
+                if service not in self._clients:
+                    self._clients[service] = self._factory.client(service)
+                client = self._clients[service]
+            reply: Json = getattr(client, xform_name(operation))(**parameters)
+        except exceptions.ClientError as error:
+            raise _rejection(action, error.response, unclear) from None
+        except _UNSENT as error:
+            raise CloudError(f"{action}: {error}") from None
+        except _BROKEN_OFF as error:
+            raise unclear(f"{action} got no usable reply ({type(error).__name__})") from None
+        except exceptions.NoCredentialsError:
+            raise Denied(
+                "no AWS credentials were found. Give the pod an IAM role, or set AWS_PROFILE, or "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None
+        except (exceptions.BotoCoreError, OSError) as error:  # as for an unreadable token file
+            raise CloudError(f"{action} could not be sent: {error}") from None
+        except Exception as error:  # botocore lets others out of a garbled reply; they may quote headers
+            raise unclear(f"{action} failed in the SDK ({type(error).__name__})") from None
+        return reply
+
+
+def _rejection(action: str, response: Json, unclear: type[CloudError]) -> CloudError:
+    error, status = response.get("Error", {}), response["ResponseMetadata"]["HTTPStatusCode"]
+    code = error.get("Code") or f"HTTP {status}"
+    kind = _BY_CODE.get(code)
+    if kind is None and (status in (401, 403) or code in _BAD_CREDENTIALS):
+        # Without AWS's words: for a bad signature they quote the request, session token and all.
+        return Denied(f"{action}: AWS does not accept the credentials ({code}). Check them, and the clock.")
+    text = f"{action}: {code}: {error.get('Message', '')}".rstrip(":. ")
+    if kind is Denied:
+        return Denied(f"{text}. Allow {action} in the IAM policy.")
+    if kind is None and status == 429:
+        kind = Throttled
+    return (kind or (Refused if 400 <= status < 500 and status != 408 else unclear))(text)

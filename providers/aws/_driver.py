@@ -1,0 +1,169 @@
+"""Reads and resizes Auto Scaling groups."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from nodegroups import (
+    BadConfiguration,
+    CloudError,
+    Conflict,
+    Context,
+    DriverProvider,
+    GroupState,
+    Instance,
+    LaunchError,
+    NodeGroupsError,
+    OutcomeUnknown,
+    Refused,
+)
+from providers.aws._activities import Activities
+from providers.aws._api import Api
+from providers.aws._asg import Asg
+from providers.aws._discovery import Discovery
+from providers.aws._rollouts import Rollouts
+from providers.aws._templates import EBS_ZONE_LABEL, Templates
+
+GPU_LABEL = "k8s.amazonaws.com/accelerator"
+_BALANCING_IGNORED_LABELS = (
+    "alpha.eksctl.io/instance-id",
+    "alpha.eksctl.io/nodegroup-name",
+    "eks.amazonaws.com/nodegroup",
+    "k8s.amazonaws.com/eniConfig",
+    "lifecycle",
+    "nodegroup-name",
+    "topology.k8s.aws/zone-id",
+    EBS_ZONE_LABEL,
+)
+_NO_STATIC_LIST = (
+    "--aws-use-static-instance-list has no effect: the types in use are described. "
+    "Allow ec2:DescribeInstanceTypes, or tag each group with its cpu and memory."
+)
+
+
+class AwsDriver:
+    def __init__(self, context: Context) -> None:
+        self.api = api = Api(context)
+        self.rollouts = Rollouts(api, context.clock)
+        self._clock = context.clock
+        self._discovery = Discovery(context, api)
+        self._activities = Activities(api, context.clock)
+        self._templates = Templates(
+            api, context.clock, eni_max_pods=bool(context.flags.get("aws-eni-max-pods"))
+        )
+
+    def read_all(self) -> Mapping[str, GroupState[Asg] | NodeGroupsError]:
+        found = self._discovery.all()
+        self._activities.keep_only(found)
+        self._templates.renew()
+        self.rollouts.poll(list(found.values()))
+        states: dict[str, GroupState[Asg] | NodeGroupsError] = {
+            name: self._discovery.missing(name) for name in self._discovery.named
+        }
+        for name, asg in found.items():
+            try:
+                states[name] = self._state(asg, ask=True)
+            except BadConfiguration as error:
+                states[name] = error
+        return states
+
+    def read(self, group_id: str) -> GroupState[Asg]:
+        # A write follows, so no other call may come between.
+        return self._state(self._discovery.one(group_id), ask=False)
+
+    def grow(self, group: GroupState[Asg], delta: int) -> None:
+        self._activities.start_over(group.id, self._clock.now())
+        self._set_desired(group.id, group.target + delta)
+
+    def withdraw(self, group: GroupState[Asg], delta: int) -> None:
+        """AWS goes on launching, and picks a victim if the new size is below what it has by then."""
+        self.rollouts.require_none(group.native)
+        arrivals = self._activities.arrivals(group.native)
+        asg = self._discovery.one(group.id)
+        if asg.desired != group.target:
+            raise Conflict(f"{group.id} was resized to {asg.desired} meanwhile")
+        machines = len(asg.live | (arrivals - asg.listed))
+        if (size := group.target - delta) < machines:
+            raise Refused(f"{group.id} has launched {machines} machines; at {size} AWS would remove one")
+        self._set_desired(group.id, size)
+
+    def delete(self, group: GroupState[Asg], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        self.rollouts.require_none(group.native)
+        errors: dict[str, CloudError] = {}
+        size = group.target
+        for position, instance in enumerate(instances):
+            try:
+                self._terminate(group.id, instance.id, size)
+                size -= 1
+            except Refused as error:
+                errors[instance.id] = error
+            except CloudError as error:
+                unsent = error
+                if isinstance(error, OutcomeUnknown):
+                    unsent = Conflict(f"not sent, as it is not known whether {instance.id} was terminated")
+                return errors | {i.id: unsent for i in instances[position:]} | {instance.id: error}
+        return errors
+
+    def _terminate(self, name: str, instance_id: str, size: int) -> None:
+        """The call has no idempotency token, and a repeat might lower the size twice: look instead."""
+        action = "autoscaling:TerminateInstanceInAutoScalingGroup"
+        try:
+            self.api.write(action, InstanceId=instance_id, ShouldDecrementDesiredCapacity=True)
+        except OutcomeUnknown:
+            with suppress(NodeGroupsError):
+                asg = self._discovery.one(name)
+                if instance_id not in asg.live and asg.desired == size - 1:
+                    return
+            raise
+
+    def _set_desired(self, name: str, size: int) -> None:
+        action = "autoscaling:SetDesiredCapacity"
+        self.api.write(action, AutoScalingGroupName=name, DesiredCapacity=size, HonorCooldown=False)
+
+    def _state(self, asg: Asg, *, ask: bool) -> GroupState[Asg]:
+        asg.require_drivable()
+        spec = self._discovery.named.get(asg.name)
+        min_size, max_size = asg.bounds(spec)
+        template, declared = self._templates.build(asg, ask=ask)
+        status = asg.status(spec)
+        failure = self._activities.launch_error(asg, ask=ask)
+        if isinstance(failure, CloudError):
+            declared.warnings.append(f"cannot tell why it is short of machines: {failure}")
+        return GroupState(
+            id=asg.name,
+            min_size=min_size,
+            max_size=max_size,
+            target=asg.desired,
+            instances=asg.instances,
+            native=asg,
+            template=template,
+            options=declared.options,
+            status=replace(
+                status,
+                cannot_shrink=status.cannot_shrink or self.rollouts.last_seen(asg),
+                launch_error=failure if isinstance(failure, LaunchError) else None,
+                warnings=(*status.warnings, *declared.warnings),
+            ),
+        )
+
+
+class AwsProvider(DriverProvider[Asg]):
+    def __init__(self, context: Context) -> None:
+        self._driver = AwsDriver(context)
+        self._notes = [_NO_STATIC_LIST] if context.flags.get("aws-use-static-instance-list") else []
+        super().__init__(
+            self._driver,
+            context.clock,
+            gpu_label=GPU_LABEL,
+            balancing_ignored_labels=_BALANCING_IGNORED_LABELS,
+        )
+
+    def match_key(self, provider_id: str) -> str:
+        """The zone is left out: the instance id is unique, and some kubelets are given no zone."""
+        return f"aws:///{provider_id.rpartition('/')[2]}" if provider_id.startswith("aws://") else provider_id
+
+    def warnings(self) -> Sequence[str]:
+        return [*super().warnings(), *self._driver.rollouts.warnings(), *self._notes]
+
+    def close(self) -> None:
+        self._driver.api.close()

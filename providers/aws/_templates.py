@@ -1,0 +1,99 @@
+"""The node that a group's next machine will become."""
+
+import json
+from dataclasses import replace
+
+from nodegroups import Clock, CloudError, Declared, NodeTemplate, Taint
+from nodegroups._shapes import Shape, node_template, smallest
+from providers.aws._api import Api, Json
+from providers.aws._asg import Asg
+from providers.aws._catalogue import Catalogue
+from providers.aws._launch import SOURCE_KEYS, Launch, LaunchReader
+from providers.aws._lookups import Lookups
+
+EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone"
+KUBE_PROXY = {"cpu": "100m"}
+_LAUNCH_LIFETIME = 1200
+_EKS_LIFETIME = 360
+_EKS_LABELS = {
+    "nodegroupName": "eks.amazonaws.com/nodegroup",
+    "capacityType": "eks.amazonaws.com/capacityType",
+    "amiType": "amiType",
+    "diskSize": "diskSize",
+    "version": "k8sVersion",
+}
+
+
+class Templates:
+    def __init__(self, api: Api, clock: Clock, *, eni_max_pods: bool) -> None:
+        self._api = api
+        self._launches = LaunchReader(api, Catalogue(api, eni_max_pods=eni_max_pods))
+        # Apart, so that an outage of one service does not hold up the other's answers.
+        self._from_ec2, self._from_eks = Lookups(clock), Lookups(clock)
+
+    def renew(self) -> None:
+        self._from_ec2.renew()
+        self._from_eks.renew()
+
+    def build(self, asg: Asg, *, ask: bool) -> tuple[NodeTemplate | None, Declared]:
+        """The template if it can be told, and the options and warnings. Only with `ask` may it call AWS."""
+        declared = Declared.from_tags(asg.tags)
+        from_eks = {key.partition("eks:")[2]: value for key, value in asg.tags.items() if "eks:" in key}
+        declared.labels = {key: value for key, value in from_eks.items() if key} | declared.labels
+        nodegroup = self._nodegroup(asg, declared, ask)
+        _declare_nodegroup(nodegroup, declared)
+        launch = self._launch(asg, declared, ask)
+        if not launch.shapes:
+            return None, declared
+        if len(sizes := {(shape.cpu, shape.memory, shape.gpus) for shape in launch.shapes}) > 1:
+            declared.warnings.append(
+                f"it mixes machines of {len(sizes)} sizes, and is planned at the smallest"
+            )
+        template = node_template(
+            smallest(launch.shapes),
+            region=self._api.region,
+            zones=asg.zones,
+            os="windows" if nodegroup.get("amiType", "").startswith("WINDOWS") else "linux",
+            zone_labels=[EBS_ZONE_LABEL],
+            spot=launch.spot or nodegroup.get("capacityType") == "SPOT",
+        )
+        return declared.apply(replace(template, static_pods=[KUBE_PROXY])), declared  # type: ignore[arg-type]
+
+    def _launch(self, asg: Asg, declared: Declared, ask: bool) -> Launch:
+        source = {key: asg.raw[key] for key in SOURCE_KEYS if key in asg.raw}
+        key = json.dumps(source, sort_keys=True)
+        found = self._from_ec2.get(key, lambda: self._launches.read(source), _LAUNCH_LIFETIME, wait=ask)
+        if isinstance(found, Launch):
+            declared.warnings += found.warnings
+            return found
+        if declared.resources.keys() >= {"cpu", "memory"}:
+            return Launch([Shape(name="", cpu=0, memory=0, arch="")])  # the tags fill it in
+        if found is not None:
+            declared.warnings.append(f"it cannot grow from zero, as its instance type is not known: {found}")
+        return Launch()
+
+    def _nodegroup(self, asg: Asg, declared: Declared, ask: bool) -> Json:
+        if (names := asg.eks_nodegroup) is None:
+            return {}
+        found = self._from_eks.get(
+            asg.name, lambda: self._api.read("eks:DescribeNodegroup", **names), _EKS_LIFETIME, wait=ask
+        )
+        if isinstance(found, CloudError):
+            declared.warnings.append(f"its template lacks the labels and taints set in EKS: {found}")
+        return dict(found["nodegroup"]) if isinstance(found, dict) else {}
+
+
+def _declare_nodegroup(nodegroup: Json, declared: Declared) -> None:
+    declared.labels |= {
+        label: str(nodegroup[key]) for key, label in _EKS_LABELS.items() if nodegroup.get(key)
+    }
+    declared.labels |= nodegroup.get("labels", {})
+    for taint in nodegroup.get("taints", ()):
+        try:
+            effect = taint.get("effect", "").title().replace("_", "")
+            declared.taints.append(Taint(taint.get("key", ""), taint.get("value", ""), effect))
+        except ValueError as error:
+            declared.warnings.append(f"ignoring a taint of its EKS node group: {error}")
+    tagged = Declared.from_tags({k: v for k, v in nodegroup.get("tags", {}).items() if "/resources/" in k})
+    declared.resources |= tagged.resources
+    declared.warnings += tagged.warnings

@@ -1,0 +1,182 @@
+"""The Auto Scaling API: moto's, with bounds, lifecycle states, activities and instance refreshes."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from moto.autoscaling.responses import AutoScalingResponse
+from moto.core.exceptions import ServiceException
+from moto.core.responses import ActionResult, EmptyResult
+
+from nodegroups.testing._fleet import FleetGroup, Member
+from nodegroups.testing._http import DropConnection
+from providers.aws.mock._front import Front, invalid
+
+_PENDING_TIME = 30
+
+
+class AutoScaling(Front, AutoScalingResponse):  # type: ignore[misc]
+    def groups_concerned(self) -> Sequence[str | None]:
+        instance = self._get_param("InstanceId")
+        owners = [
+            g.id for g in self.cloud.groups.values() if instance and any(m.id == instance for m in g.members)
+        ]
+        return [
+            self._get_param("AutoScalingGroupName"),
+            *self._get_param("AutoScalingGroupNames", []),
+            *owners,
+        ]
+
+    def create_auto_scaling_group(self) -> Any:
+        name, low, high = (self._get_param(key) for key in ("AutoScalingGroupName", "MinSize", "MaxSize"))
+        if name in self.cloud.groups:
+            raise ServiceException("AlreadyExists", f"AutoScalingGroup by this name already exists - {name}")
+        size = self._get_param("DesiredCapacity", low)
+        _require_within(size, low, high)
+        self.params["DesiredCapacity"] = 0
+        super().create_auto_scaling_group()
+        settings = self.autoscaling_backend.autoscaling_groups[name]
+        settings.desired_capacity_type = self._get_param("DesiredCapacityType")
+        overrides = self._get_param("MixedInstancesPolicy.LaunchTemplate.Overrides") or [{}]
+        spec = self.cloud.account.spec(name, overrides[0].get("InstanceType") or settings.instance_type)
+        zone = settings.availability_zones[0].removeprefix(self.region)
+        self.cloud.adopt(replace(spec, min_size=low, max_size=high, zone=zone))
+        self.cloud.resize(name, size)
+        return EmptyResult()
+
+    def update_auto_scaling_group(self) -> Any:
+        group = self._group()
+        settings = self.cloud.settings(group.id)
+        low, high = (
+            self._get_param("MinSize", settings.min_size),
+            self._get_param("MaxSize", settings.max_size),
+        )
+        size = self._get_param("DesiredCapacity", min(max(group.target, low), high))
+        _require_within(size, low, high)
+        self.params["DesiredCapacity"] = 0
+        if not (self._get_param("LaunchTemplate") or self._get_param("LaunchConfigurationName")):
+            self.params.setdefault("MixedInstancesPolicy", settings.mixed_instances_policy)
+        super().update_auto_scaling_group()
+        self.cloud.resize(group.id, size)
+        return EmptyResult()
+
+    def delete_auto_scaling_group(self) -> Any:
+        group = self._group()
+        if group.members and not self._get_param("ForceDelete"):
+            raise ServiceException("ResourceInUse", "You cannot delete an AutoScalingGroup with instances")
+        del self.cloud.groups[group.id]
+        return super().delete_auto_scaling_group()
+
+    def describe_auto_scaling_groups(self) -> Any:
+        names = self._get_param("AutoScalingGroupNames", [])
+        if len(names) > self._get_param("MaxRecords", 50):
+            raise invalid("The number of group names that may be passed in is limited to MaxRecords")
+        found = self.autoscaling_backend.describe_auto_scaling_groups(names, self._get_param("Filters", []))
+        groups, token = self.page(found, 50, 100)
+        return ActionResult(
+            {"AutoScalingGroups": [self._shown(group) for group in groups], "NextToken": token}
+        )
+
+    def set_desired_capacity(self) -> Any:
+        group, size = self._group(), self._get_param("DesiredCapacity")
+        settings = self.cloud.settings(group.id)
+        _require_within(size, settings.min_size, settings.max_size)
+        self.cloud.resize(group.id, size)
+        return self._written(group, EmptyResult())
+
+    def terminate_instance_in_auto_scaling_group(self) -> Any:
+        instance, lower = self._get_param("InstanceId"), self._get_param("ShouldDecrementDesiredCapacity")
+        group = next(
+            (g for g in self.cloud.groups.values() if any(m.id == instance for m in g.members)), None
+        )
+        if group is None or all(member.id != instance for member in self.cloud.group(group.id).members):
+            raise invalid(f"Instance Id not found - No managed instance found for instance ID: {instance}")
+        if lower and group.target <= (low := self.cloud.settings(group.id).min_size):
+            raise invalid(
+                f"Currently, desiredSize equals minSize ({low}). Terminating instance without replacement "
+                "will violate group's min size constraint."
+            )
+        if any(member.id == instance for member in group.staying()):
+            self.cloud.remove(group.id, instance, lower_target=lower)
+        elif lower:  # AWS does not say what a repeat does, so this is the worst that it might
+            self.cloud.resize(group.id, group.target - 1)
+        return self._written(group, ActionResult({"Activity": self.cloud.histories[group.id].activities[0]}))
+
+    def set_instance_protection(self) -> Any:
+        ids = set(self._get_param("InstanceIds"))
+        if strangers := ids - {member.id for member in self._group().staying()}:
+            raise invalid(f"The instance {min(strangers)} is not part of the Auto Scaling group")
+        protect = self._get_param("ProtectedFromScaleIn")
+        self.cloud.protected = self.cloud.protected | ids if protect else self.cloud.protected - ids
+        return EmptyResult()
+
+    def describe_scaling_activities(self) -> Any:
+        activities, token = self.page(self.cloud.histories[self._group().id].activities, 100, 100)
+        return ActionResult({"Activities": activities, "NextToken": token})
+
+    def start_instance_refresh(self) -> Any:
+        """It replaces nothing, and lasts until it is cancelled."""
+        history = self.cloud.histories[self._group().id]
+        if history.refreshing:
+            raise ServiceException("InstanceRefreshInProgress", "An Instance Refresh is already in progress")
+        refresh = {"InstanceRefreshId": f"refresh-{len(history.refreshes) + 1}", "Status": "InProgress"}
+        history.refreshes.insert(0, refresh)
+        return ActionResult(refresh)
+
+    def cancel_instance_refresh(self) -> Any:
+        history = self.cloud.histories[self._group().id]
+        if not history.refreshing:
+            raise ServiceException("ActiveInstanceRefreshNotFound", "No Instance Refresh is in progress")
+        history.refreshes[0]["Status"] = "Cancelled"
+        return ActionResult(history.refreshes[0])
+
+    def describe_instance_refreshes(self) -> Any:
+        refreshes, token = self.page(self.cloud.histories[self._group().id].refreshes, 50, 100)
+        return ActionResult({"InstanceRefreshes": refreshes, "NextToken": token})
+
+    def _group(self) -> FleetGroup:
+        if (
+            name := self._get_param("AutoScalingGroupName")
+        ) not in self.autoscaling_backend.autoscaling_groups:
+            raise invalid(f"AutoScalingGroup name not found - AutoScalingGroup '{name}' not found")
+        return self.cloud.group(name)
+
+    def _written(self, group: FleetGroup, result: Any) -> Any:
+        if self.cloud.loses_reply(group.id):
+            raise DropConnection
+        return result
+
+    def _shown(self, settings: Any) -> Any:
+        group = self.cloud.view(settings.name)
+        shown = copy.copy(settings)
+        shown.desired_capacity = group.target
+        shown.instance_states = [self._instance(group, member) for member in group.members]
+        return shown
+
+    def _instance(self, group: FleetGroup, member: Member) -> dict[str, Any]:
+        if member.gone_at is not None:
+            state = "Terminating"
+        elif self.cloud.clock.now() < min(member.boots_at, member.created + _PENDING_TIME):
+            state = "Pending"
+        else:
+            state = "InService"
+        return {
+            "InstanceId": member.id,
+            "InstanceType": self.cloud.account.instance_type(group.spec),
+            "AvailabilityZone": self.cloud.zone(group.spec),
+            "LifecycleState": self.cloud.lifecycle_states.get(member.id, state),
+            "HealthStatus": "Healthy",
+            "ProtectedFromScaleIn": member.id in self.cloud.protected,
+        }
+
+
+def _require_within(size: int, low: int, high: int) -> None:
+    if size > high:
+        raise invalid(
+            f"New SetDesiredCapacity value {size} is above max value {high} for the AutoScalingGroup."
+        )
+    if size < low:
+        raise invalid(
+            f"New SetDesiredCapacity value {size} is below min value {low} for the AutoScalingGroup."
+        )

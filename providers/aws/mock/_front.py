@@ -1,0 +1,62 @@
+"""What every mocked service does before moto answers: count, deny, throttle and page."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from moto.core.exceptions import ServiceException
+from moto.core.responses import ActionResult, BaseResponse
+
+from nodegroups.testing import Fault
+
+if TYPE_CHECKING:
+    from providers.aws.mock._cloud import AwsCloud
+
+
+class Front(BaseResponse):  # type: ignore[misc]
+    """Comes before one of moto's response classes. An instance serves one request."""
+
+    throttling = ("Throttling", "Rate exceeded")
+
+    def __init__(self, cloud: "AwsCloud") -> None:
+        super().__init__()
+        self.cloud = cloud
+
+    def get_current_account(self) -> str:
+        return self.cloud.account.id
+
+    def groups_concerned(self) -> Sequence[str | None]:
+        """The groups whose faults this request meets; None stands for the account."""
+        return [None]
+
+    def call_action(self) -> Any:
+        operation = self._get_action()
+        action = f"{self.service_name}:{operation}"
+        self.cloud.requests[action] += 1
+        if happen := self.cloud.before.pop(action, None):
+            happen()
+        reading = operation.startswith(("Describe", "Get", "List"))
+        throttle = Fault.THROTTLED_READS if reading else Fault.THROTTLED_WRITES
+        if code := self.cloud.errors.get(action):
+            return self.serialized(
+                ActionResult(ServiceException(code, f"The mock was told to fail {action}"))
+            )
+        if any(self.cloud.has(throttle, group) for group in self.groups_concerned()):
+            return self.serialized(ActionResult(ServiceException(*self.throttling)))
+        return super().call_action()
+
+    def page(
+        self, items: Sequence[Any], default: int, most: int, limit: str = "MaxRecords"
+    ) -> tuple[Any, Any]:
+        """The items that this request asks for, and the token for the rest."""
+        size, token = self._get_param(limit, default), self._get_param("NextToken", "0")
+        if not 1 <= size <= most:
+            raise invalid(f"{limit} must be between 1 and {most}")
+        if not token.isdecimal():
+            raise ServiceException("InvalidNextToken", "The token is not valid")
+        end = int(token) + min(size, self.cloud.page_size)
+        return items[int(token) : end], str(end) if end < len(items) else None
+
+
+def invalid(message: str) -> Exception:
+    error: Exception = ServiceException("ValidationError", message)
+    return error

@@ -1,0 +1,79 @@
+"""Hands each request to the service that it was signed for."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from moto.core.exceptions import ServiceException
+from moto.core.request import Request as MotoRequest
+from moto.core.responses import ActionResult
+from moto.ec2.responses import EC2Response
+from moto.eks.responses import EKSResponse
+from werkzeug import Request, Response
+
+from providers.aws.mock._autoscaling import AutoScaling
+from providers.aws.mock._front import Front
+
+if TYPE_CHECKING:
+    from providers.aws.mock._cloud import AwsCloud
+
+_SIGNED_FOR = re.compile(r"Credential=[^/]+/\d+/[^/]+/(\w+)/aws4_request")
+
+
+class _Ec2(Front, EC2Response):  # type: ignore[misc]
+    throttling = ("RequestLimitExceeded", "Request limit exceeded.")
+
+    def describe_instance_types(self) -> Any:
+        if len(self._get_param("InstanceTypes", [])) > 100:
+            raise ServiceException("InvalidParameterValue", "At most 100 instance types can be named")
+        found = super().describe_instance_types().result["InstanceTypes"]
+        types, token = self.page(found, 100, 100, "MaxResults")
+        return ActionResult({"InstanceTypes": types, "NextToken": token})
+
+    def get_instance_types_from_instance_requirements(self) -> Any:
+        wanted, architectures = self._get_param("InstanceRequirements"), self._get_param("ArchitectureTypes")
+        matches = [
+            {"InstanceType": found["InstanceType"]}
+            for found in self.ec2_backend.instance_types
+            if set(architectures) & set(found["ProcessorInfo"]["SupportedArchitectures"])
+            and _meets(found, wanted)
+        ]
+        types, token = self.page(matches, 1000, 1000, "MaxResults")
+        return ActionResult({"InstanceTypes": types, "NextToken": token})
+
+
+class _Eks(Front, EKSResponse):  # type: ignore[misc]
+    throttling = ("ThrottlingException", "Rate exceeded")
+
+
+_SERVICES: dict[str, type[Front]] = {"autoscaling": AutoScaling, "ec2": _Ec2, "eks": _Eks}
+
+
+def dispatch(cloud: "AwsCloud", request: Request) -> Response:
+    signed = _SIGNED_FOR.search(request.headers.get("Authorization", ""))
+    if not signed or signed[1] not in _SERVICES:
+        return Response(f"This mock takes signed requests for {', '.join(_SERVICES)}.\n", 403)
+    again = MotoRequest.from_primitives(request.method, request.url, request.headers, request.get_data())
+    again.from_wsgi_server = True
+    status, headers, body = _SERVICES[signed[1]](cloud)._dispatch(again)
+    return Response(body, status, headers)
+
+
+def _meets(found: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """By cpu, memory, GPUs and name; other requirements are not simulated."""
+    amounts = {
+        "VCpuCount": found["VCpuInfo"]["DefaultVCpus"],
+        "MemoryMiB": found["MemoryInfo"]["SizeInMiB"],
+        "AcceleratorCount": sum(gpu["Count"] for gpu in found.get("GpuInfo", {}).get("Gpus", ())),
+    }
+
+    def named(key: str, default: list[str]) -> bool:
+        return any(fnmatchcase(found["InstanceType"], pattern) for pattern in wanted.get(key, default))
+
+    return (
+        all(
+            wanted[k].get("Min", 0) <= n <= wanted[k].get("Max", n) for k, n in amounts.items() if k in wanted
+        )
+        and named("AllowedInstanceTypes", ["*"])
+        and not named("ExcludedInstanceTypes", [])
+    )
