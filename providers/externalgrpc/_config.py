@@ -1,0 +1,88 @@
+"""The Cluster Autoscaler's `--cloud-config` file for this provider."""
+
+from dataclasses import dataclass
+
+import ryaml
+
+from nodegroups import BadConfiguration, Context, parse_duration
+from nodegroups.grpc._link import Address, MutualTls, read_pems
+
+_TLS_KEYS = ("cert", "key", "cacert")
+_KEYS = ("address", *_TLS_KEYS, "grpc_timeout")
+_EXAMPLE = "`address: 127.0.0.1:8086`"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Config:
+    address: str
+    pems: tuple[bytes, bytes, bytes] | None
+    timeout: float
+    warnings: tuple[str, ...]
+
+
+def read_config(context: Context) -> Config:
+    if context.cloud_config is None:
+        raise BadConfiguration(f"Provider 'externalgrpc' needs --cloud-config, a YAML file with {_EXAMPLE}.")
+    text = context.read_cloud_config()
+    try:
+        return _parse(text)
+    except BadConfiguration as error:
+        raise BadConfiguration(f"--cloud-config {context.cloud_config}: {error}") from None
+
+
+def _parse(text: str) -> Config:
+    settings, warnings = _settings(text)
+    if "address" not in settings:
+        raise BadConfiguration(f"It names no server. Add a line like {_EXAMPLE}.")
+    address = Address.parse(settings["address"])
+    pems = None
+    if "cert" in settings:
+        if missing := [key for key in _TLS_KEYS if key not in settings]:
+            raise BadConfiguration(f"It has cert but no {missing[0]}. Mutual TLS needs cert, key and cacert.")
+        pems = read_pems(MutualTls(**{key: settings[key] for key in _TLS_KEYS}))
+    elif unused := [key for key in _TLS_KEYS if key in settings]:
+        warnings.append(
+            f"the cloud config has {' and '.join(unused)} but no cert, so the link is not encrypted; "
+            "set cert, key and cacert for mutual TLS"
+        )
+    return Config(
+        address=f"{address.host or 'localhost'}:{address.port}",
+        pems=pems,
+        timeout=_timeout(settings.get("grpc_timeout", "5s")),
+        warnings=tuple(warnings),
+    )
+
+
+def _settings(text: str) -> tuple[dict[str, str], list[str]]:
+    """The known keys, in any letter case as Go reads them, and a warning for each other key."""
+    try:
+        documents = [document for document in ryaml.loads_all(text) if document is not None]
+    except ryaml.InvalidYamlError as error:
+        raise BadConfiguration(f"It is not valid YAML: {error}") from None
+    if len(documents) > 1:
+        raise BadConfiguration(f"It holds {len(documents)} YAML documents. Merge them into one.")
+    document = documents[0] if documents else {}
+    if not isinstance(document, dict):
+        raise BadConfiguration(f"It is not a YAML mapping. Write lines like {_EXAMPLE}.")
+    settings: dict[str, str] = {}
+    warnings = []
+    for key, value in document.items():
+        if (name := str(key).lower()) not in _KEYS:
+            warnings.append(f"the cloud config's key {key!r} is ignored; the keys are {', '.join(_KEYS)}")
+        elif name in settings:
+            raise BadConfiguration(f"It sets {name} twice. Remove one.")
+        elif isinstance(value, dict | list):
+            raise BadConfiguration(f"Its {name} is not text. Give one value, in quotes if it has brackets.")
+        elif value not in (None, ""):
+            settings[name] = str(value)
+    return settings, warnings
+
+
+def _timeout(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise BadConfiguration(f"Its grpc_timeout {error}.") from None
+    if seconds <= 0:
+        raise BadConfiguration(f"Its grpc_timeout {text!r} leaves no time for a call. Write it like 5s.")
+    return seconds
