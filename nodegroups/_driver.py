@@ -33,7 +33,8 @@ class Driver(Protocol[T]):
     A write is given a state that was just read and has passed the checks on bounds, membership and
     staleness. Writes to one group never overlap; other calls may. Every method raises the kit's errors,
     never an SDK's, and has a time-out. A write is sent once: if the reply is lost, raise `OutcomeUnknown`.
-    If it raises `Conflict`, the kit reads and checks again, a few times.
+    If it raises `Conflict`, the kit reads and checks again, a few times. Any other exception that escapes
+    is taken as a `CloudError` from a read, and as `OutcomeUnknown` from a write.
     """
 
     def read_all(self) -> Mapping[str, GroupState[T] | NodeGroupsError]:

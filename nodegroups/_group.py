@@ -1,21 +1,36 @@
 """A `NodeGroup` over a `Driver`: the checks that every adapter needs, written once."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from nodegroups._clock import Clock
-from nodegroups._driver import Driver, GroupState, T
-from nodegroups._errors import BadConfiguration, CloudError, Conflict, OutcomeUnknown, Refused
-from nodegroups._ledger import Ledger
+from nodegroups._driver import GroupState, T
+from nodegroups._errors import CloudError, Conflict, OutcomeUnknown, Refused
+from nodegroups._guarded import GuardedDriver
+from nodegroups._ledger import Ledger, Write
 from nodegroups._values import Deletion, GroupOptions, GroupStatus, Instance, InstanceState, NodeTemplate
 
 _ATTEMPTS = 4
 _UNSETTLED = "the outcome of its last write is not known yet"
 
+_TURNS = itertools.count(1)
+
 R = TypeVar("R")
+
+
+class Moment(NamedTuple):
+    """When a read began. `turn` orders it among reads and writes, even while the clock stands still."""
+
+    turn: int
+    time: float
+
+    @classmethod
+    def now(cls, clock: Clock) -> Self:
+        return cls(next(_TURNS), clock.now())
 
 
 class _LostRace(Exception):
@@ -23,11 +38,15 @@ class _LostRace(Exception):
 
 
 class DriverGroup(Generic[T]):
-    def __init__(self, driver: Driver[T], state: GroupState[T], clock: Clock, settle_time: float) -> None:
+    def __init__(
+        self, driver: GuardedDriver[T], state: GroupState[T], clock: Clock, settle_time: float
+    ) -> None:
         self._driver, self._clock = driver, clock
         self._ledger = Ledger(settle_time)
-        self._read = self._state = state
+        self._ledger.settle(state, clock.now())
+        self._state = state
         self._failure: CloudError | None = None
+        self._latest_turn = 0
         self._lock = threading.Lock()  # never held across I/O
         self._writing = threading.Lock()
 
@@ -49,7 +68,7 @@ class DriverGroup(Generic[T]):
 
     def target_size(self) -> int:
         if failure := self._failure:
-            raise type(failure)(*failure.args)  # a copy: raising one again lengthens its traceback
+            raise failure.with_traceback(None)  # or each raise would lengthen it
         return self._state.target
 
     def instances(self) -> Sequence[Instance]:
@@ -69,15 +88,20 @@ class DriverGroup(Generic[T]):
                 status = replace(status, cannot_grow=_UNSETTLED, cannot_shrink=_UNSETTLED)
             return replace(status, warnings=status.warnings + self._ledger.warnings())
 
-    def observe(self, state: GroupState[T] | CloudError) -> GroupState[T]:
-        """Take in a read or its failure, and return the group as we now believe it to be."""
+    def observe(self, state: GroupState[T] | CloudError, began: Moment) -> None:
+        """Take in a read or its failure, unless a later read or a write has overtaken it."""
         with self._lock:
+            if began.turn < self._latest_turn:
+                return
             if isinstance(state, CloudError):
                 self._failure = state
             else:
-                self._ledger.settle(state, self._clock.now())
-                self._read, self._state, self._failure = state, self._ledger.overlay(state), None
-            return self._state
+                self._take(state, began)
+
+    def _take(self, read: GroupState[T], began: Moment) -> None:
+        self._ledger.settle(read, began.time)
+        self._state, self._failure = self._ledger.overlay(read), None
+        self._latest_turn = max(self._latest_turn, began.turn)
 
     def increase_size(self, delta: int, *, expected: int | None = None) -> None:
         self._write(lambda: self._resize(_positive(delta), expected))
@@ -103,9 +127,10 @@ class DriverGroup(Generic[T]):
     def _resize(self, change: int, expected: int | None) -> None:
         state, lagging = self._read_afresh()
         after = (state.target if expected is None else expected) + change
-        if state.target == after:
+        unknown = self._unknown()
+        if state.target == after and not unknown:
             return
-        if (unknown := self._ledger.unknown) and not unknown.named and unknown.after == after:
+        if unknown and not unknown.named and (unknown.before, unknown.after) == (after - change, after):
             raise OutcomeUnknown(f"{self.id} was asked to go to {after}, and does not show it yet")
         self._require_settled(lagging)
         if state.target + change != after:
@@ -124,6 +149,9 @@ class DriverGroup(Generic[T]):
             self._record(state, after, accepted=False)
             if self._read_back().target != after:
                 raise
+        except KeyboardInterrupt:
+            self._record(state, after, accepted=False)
+            raise
         else:
             self._record(state, after, accepted=True)
 
@@ -132,7 +160,7 @@ class DriverGroup(Generic[T]):
         outcomes: dict[str, Deletion | CloudError] = dict.fromkeys(ids, Deletion.ALREADY_GONE)
         members = _staying(state)
         doomed = [members[i] for i in ids if i in members]
-        if doomed and (unknown := self._ledger.unknown) and unknown.named >= {i.id for i in doomed}:
+        if doomed and (unknown := self._unknown()) and unknown.named >= {i.id for i in doomed}:
             return outcomes | {i.id: OutcomeUnknown(f"{i.id} may be leaving already") for i in doomed}
         if doomed or lagging:  # a lagging read may not list a new machine yet
             listed = {i.id for i in state.instances}
@@ -152,6 +180,9 @@ class DriverGroup(Generic[T]):
             raise _LostRace from error
         except CloudError as error:
             errors = {i.id: error for i in doomed}
+        except KeyboardInterrupt:
+            self._record(state, state.target - len(doomed), [i.id for i in doomed], accepted=False)
+            raise
         accepted = [i.id for i in doomed if i.id not in errors]
         unsure = [i for i, error in errors.items() if isinstance(error, OutcomeUnknown)]
         if accepted:
@@ -163,12 +194,16 @@ class DriverGroup(Generic[T]):
         return {i.id: errors.get(i.id, Deletion.ACCEPTED) for i in doomed}
 
     def _read_afresh(self) -> tuple[GroupState[T], bool]:
-        try:
-            read = self._driver.read(self.id)
-        except BadConfiguration as error:
-            raise Refused(str(error)) from error
-        state = self.observe(read)
-        return state, state.target != read.target
+        """The group as we now believe it to be, and whether the cloud's reads lag behind that."""
+        began = Moment.now(self._clock)
+        read = self._driver.read(self.id)
+        with self._lock:
+            self._take(read, began)  # even if a refresh began later, as that may come from a cache
+            return self._state, self._state.target != read.target
+
+    def _unknown(self) -> Write | None:
+        with self._lock:
+            return self._ledger.unknown
 
     def _read_back(self) -> GroupState[T]:
         with suppress(CloudError):
@@ -180,11 +215,11 @@ class DriverGroup(Generic[T]):
     ) -> GroupState[T]:
         with self._lock:
             self._ledger.record(state, after, named, self._clock.now(), accepted=accepted)
-            self._state = self._ledger.overlay(self._read)
+            self._state, self._latest_turn = self._ledger.overlay(state), next(_TURNS)
         return replace(state, target=after)
 
     def _require_settled(self, lagging: bool) -> None:
-        if self._ledger.unknown:
+        if self._unknown():
             raise Conflict(f"{self.id} takes no write now: {_UNSETTLED}")
         if lagging:
             raise Conflict(f"{self.id} takes no write now: the cloud does not show our last one yet")
@@ -203,7 +238,7 @@ class DriverGroup(Generic[T]):
 
 
 def _positive(delta: int) -> int:
-    if not isinstance(delta, int) or delta <= 0:
+    if isinstance(delta, bool) or not isinstance(delta, int) or delta <= 0:
         raise ValueError(f"delta must be a positive whole number, not {delta!r}")
     return delta
 

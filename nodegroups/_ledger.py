@@ -8,7 +8,7 @@ from nodegroups._driver import GroupState, T
 from nodegroups._values import InstanceState
 
 # How long a cloud may go on listing a machine as running after it agreed to delete it.
-_DELETION_TIME = 900
+DELETION_TIME = 900
 _WARNING_TIME = 3600
 
 
@@ -16,6 +16,8 @@ _WARNING_TIME = 3600
 class Write:
     before: int
     after: int
+    earlier: frozenset[int]
+    """The sizes read shortly before it, to which a lagging replica or a cache may fall back."""
     named: frozenset[str]
     bystanders: frozenset[str]
     """Running machines that this write must not cost."""
@@ -25,7 +27,7 @@ class Write:
 
     def replaced(self, size: int) -> bool:
         """Whether a read from before this write ended could show `size`."""
-        return size == self.before or (bool(self.named) and self.after < size < self.before)
+        return size in self.earlier or (bool(self.named) and self.after < size < self.before)
 
 
 class Ledger:
@@ -34,6 +36,7 @@ class Ledger:
     def __init__(self, settle_time: float) -> None:
         self._settle_time = settle_time
         self._writes: list[Write] = []
+        self._sizes: dict[int, float] = {}
         self._leaving: dict[str, float] = {}
         self._losses: dict[str, float] = {}
 
@@ -47,11 +50,13 @@ class Ledger:
     ) -> None:
         running = {i.id for i in state.instances if i.state is InstanceState.RUNNING}
         bystanders = frozenset(running - set(named) if after < state.target else ())
+        earlier = frozenset({state.target, *self._sizes} - {after})
+        until = now + self._settle_time
         self._writes.append(
-            Write(state.target, after, frozenset(named), bystanders, now + self._settle_time, accepted)
+            Write(state.target, after, earlier, frozenset(named), bystanders, until, accepted)
         )
         if accepted:
-            self._leaving |= dict.fromkeys(named, now + _DELETION_TIME)
+            self._leaving |= dict.fromkeys(named, now + DELETION_TIME)
 
     def lags(self, state: GroupState[Any]) -> bool:
         """Whether `state` shows a size that our own writes have replaced."""
@@ -66,15 +71,15 @@ class Ledger:
                 self._leaving = {i: until for i, until in self._leaving.items() if i not in write.named}
         self._leaving = {i: until for i, until in self._leaving.items() if until > now}
         self._losses = {i: until for i, until in self._losses.items() if until > now}
+        self._sizes = {size: until for size, until in self._sizes.items() if until > now}
         if self.lags(state):
             return
+        self._sizes[state.target] = now + self._settle_time
         staying = {i.id for i in state.instances if i.state is not InstanceState.DELETING}
         if (unknown := self.unknown) and state.target == unknown.after:
             unknown.accepted = True
-            self._leaving |= dict.fromkeys(unknown.named, now + _DELETION_TIME)
-        elif unknown and not unknown.replaced(state.target) and not unknown.named & staying:
-            self._writes.remove(unknown)  # another hand has set the size since
-        named = {i for write in self._writes for i in write.named}
+            self._leaving |= dict.fromkeys(unknown.named, now + DELETION_TIME)
+        named = {*self._leaving, *(i for write in self._writes for i in write.named)}
         for write in self._writes:
             write.seen = write.accepted
             self._losses |= dict.fromkeys(write.bystanders - staying - named, now + _WARNING_TIME)

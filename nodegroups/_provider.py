@@ -1,14 +1,17 @@
 """A `Provider` over a `Driver`."""
 
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Collection, Iterable, Sequence
 from typing import Generic
 
 from nodegroups._clock import Clock
 from nodegroups._driver import Driver, GroupState, T
-from nodegroups._errors import CloudError
-from nodegroups._group import DriverGroup
+from nodegroups._errors import CloudError, NodeGroupsError
+from nodegroups._group import DriverGroup, Moment
+from nodegroups._guarded import GuardedDriver
+from nodegroups._ledger import DELETION_TIME
 from nodegroups._protocols import NodeGroup
-from nodegroups._values import Membership, NodeIdentity
+from nodegroups._values import Instance, InstanceState, Membership, NodeIdentity
 
 
 class DriverProvider(Generic[T]):
@@ -32,33 +35,52 @@ class DriverProvider(Generic[T]):
     ) -> None:
         self.gpu_label = gpu_label
         self.balancing_ignored_labels = frozenset(balancing_ignored_labels)
-        self.__driver, self.__clock, self.__settle_time = driver, clock, settle_time
+        self._guarded = GuardedDriver(driver)
+        self.__clock, self.__settle_time = clock, settle_time
+        self.__refreshing = threading.Lock()
         self.__groups: dict[str, DriverGroup[T]] = {}
+        self.__recent: dict[str, tuple[DriverGroup[T], float]] = {}
         self.__warnings: list[str] = []
-        self.__by_provider_id: dict[str, Membership] = {}
-        self.__by_node_name: dict[str, Membership] = {}
+        self.__by_provider_id: dict[str, Membership | None] = {}
+        self.__by_node_name: dict[str, Membership | None] = {}
 
     def refresh(self) -> None:
-        try:
-            found = self.__driver.read_all()
-        except CloudError as error:
-            for known in self.__groups.values():
-                known.observe(error)
-            raise
-        groups, warnings = {}, []
-        for group_id, state in sorted(found.items()):
-            group = self.__groups.get(group_id)
-            if group is not None and isinstance(state, GroupState | CloudError):
-                group.observe(state)
-                groups[group_id] = group
-            elif isinstance(state, GroupState):
-                groups[group_id] = DriverGroup(self.__driver, state, self.__clock, self.__settle_time)
-            else:
-                warnings.append(f"skipping group {group_id}: {state}")
+        with self.__refreshing:
+            began = Moment.now(self.__clock)
+            try:
+                found = self._guarded.read_all()
+            except NodeGroupsError as error:
+                failure = error if isinstance(error, CloudError) else CloudError(str(error))
+                for group in self.__groups.values():
+                    group.observe(failure, began)
+                raise
+            groups, warnings = {}, []
+            for group_id, state in sorted(found.items()):
+                if isinstance(state, GroupState) and group_id not in self.__recent:
+                    groups[group_id] = DriverGroup(self._guarded, state, self.__clock, self.__settle_time)
+                elif isinstance(state, GroupState) or (
+                    isinstance(state, CloudError) and group_id in self.__groups
+                ):
+                    groups[group_id], _ = self.__recent[group_id]
+                    groups[group_id].observe(state, began)
+                else:
+                    warnings.append(f"skipping group {group_id}: {state}")
+            self.__publish(groups, began)
+            self.__warnings = warnings
+
+    def __publish(self, groups: dict[str, DriverGroup[T]], began: Moment) -> None:
+        for group_id in self.__groups.keys() - groups.keys():
+            self.__groups[group_id].observe(CloudError(f"{group_id} is no longer managed"), began)
+        # A group that drops out of one listing must come back remembering its writes.
+        keep_until = began.time + DELETION_TIME + self.__settle_time
+        self.__recent = {i: entry for i, entry in self.__recent.items() if entry[1] > began.time}
+        self.__recent |= {i: (group, keep_until) for i, group in groups.items()}
         members = [(i, Membership(g.id, i.id)) for g in groups.values() for i in g.instances()]
-        self.__by_provider_id = {self.match_key(i.provider_id): m for i, m in members if i.provider_id}
-        self.__by_node_name = {i.node_name: m for i, m in members if i.node_name}
-        self.__groups, self.__warnings = groups, warnings
+        self.__by_provider_id = _index(
+            (self.match_key(i.provider_id), i, m) for i, m in members if i.provider_id
+        )
+        self.__by_node_name = _index((i.node_name, i, m) for i, m in members if i.node_name)
+        self.__groups = groups
 
     def node_groups(self) -> Sequence[NodeGroup]:
         return list(self.__groups.values())
@@ -78,3 +100,15 @@ class DriverProvider(Generic[T]):
 
     def close(self) -> None:
         """Does nothing; override it if the driver holds threads or connections."""
+
+
+def _index(entries: Iterable[tuple[str, Instance, Membership]]) -> dict[str, Membership | None]:
+    """Members by key. A leaving machine yields its key to its successor; two that stay match nothing."""
+    leaving: dict[str, Membership | None] = {}
+    staying: dict[str, Membership | None] = {}
+    for key, instance, member in entries:
+        if instance.state is InstanceState.DELETING:
+            leaving[key] = member
+        else:
+            staying[key] = None if key in staying else member
+    return leaving | staying

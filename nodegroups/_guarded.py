@@ -1,0 +1,70 @@
+"""Holds a driver to its contract, so that a slip in an adapter is never read as "nothing changed"."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Generic
+
+from nodegroups._driver import Driver, GroupState, T
+from nodegroups._errors import BadConfiguration, CloudError, NodeGroupsError, OutcomeUnknown, Refused
+from nodegroups._values import Instance
+
+
+def read_error(error: Exception) -> CloudError | BadConfiguration:
+    """What a failed read means to its caller. A read has no outcome to be unsure of."""
+    if isinstance(error, OutcomeUnknown):
+        return CloudError(str(error))
+    if isinstance(error, CloudError | BadConfiguration):
+        return error
+    return CloudError(f"a read failed with {type(error).__name__}: {error}")
+
+
+def write_error(error: object) -> CloudError:
+    """What a failed write means to its caller. Only the kit's errors vouch that nothing changed."""
+    if isinstance(error, CloudError):
+        return error
+    if isinstance(error, BadConfiguration):
+        return Refused(str(error))
+    return OutcomeUnknown(f"a write failed with {type(error).__name__}: {error}")
+
+
+class GuardedDriver(Generic[T]):
+    def __init__(self, inner: Driver[T]) -> None:
+        self.inner = inner
+
+    def read_all(self) -> Mapping[str, GroupState[T] | CloudError | BadConfiguration]:
+        with _translating(write=False):
+            found = self.inner.read_all()
+            return {i: s if isinstance(s, GroupState) else read_error(s) for i, s in found.items()}
+
+    def read(self, group_id: str) -> GroupState[T]:
+        try:
+            with _translating(write=False):
+                return self.inner.read(group_id)
+        except BadConfiguration as error:
+            raise Refused(str(error)) from error
+
+    def grow(self, group: GroupState[T], delta: int) -> None:
+        with _translating(write=True):
+            self.inner.grow(group, delta)
+
+    def withdraw(self, group: GroupState[T], delta: int) -> None:
+        with _translating(write=True):
+            self.inner.withdraw(group, delta)
+
+    def delete(self, group: GroupState[T], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        with _translating(write=True):
+            errors = self.inner.delete(group, instances)
+            if strays := errors.keys() - {i.id for i in instances}:
+                raise OutcomeUnknown(f"the driver reported on {min(strays)!r}, which it was not to delete")
+            return {i: write_error(error) for i, error in errors.items()}
+
+
+@contextmanager
+def _translating(*, write: bool) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        meant: NodeGroupsError = write_error(error) if write else read_error(error)
+        if meant is error:
+            raise
+        raise meant from error

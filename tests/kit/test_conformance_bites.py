@@ -1,0 +1,119 @@
+"""Providers that are broken on purpose must fail the suite, and be told why."""
+
+import functools
+from dataclasses import replace
+
+import pytest
+
+from nodegroups import CloudError, DriverProvider, GroupStatus, OutcomeUnknown
+from nodegroups.testing import MemoryCloud, VirtualClock
+from nodegroups.testing._memory import MemoryDriver
+from nodegroups.testing.conformance import ProviderConformance
+from nodegroups.testing.conformance._scene import Scene
+
+
+class DeletesTheWrongMachine(MemoryDriver):
+    def delete(self, group, instances):
+        return super().delete(group, group.instances[: len(instances)])
+
+
+class LetsTheCloudPickTheVictim(MemoryDriver):
+    def delete(self, group, instances):
+        self._cloud.resize(group.id, group.target - len(instances))
+        return {}
+
+
+class RepeatsADecrement(MemoryDriver):
+    def delete(self, group, instances):
+        try:
+            return super().delete(group, instances)
+        except OutcomeUnknown:
+            self._cloud.resize(group.id, self._cloud.target(group.id) - len(instances))
+            return {}
+
+
+class WritesAStaleSize(MemoryDriver):
+    def read_all(self):
+        self.cache = super().read_all()
+        return self.cache
+
+    def read(self, group_id):
+        return self.cache[group_id]
+
+
+class StopsAtTheFirstPageOfGroups(MemoryDriver):
+    def read_all(self):
+        return dict(list(super().read_all().items())[:5])
+
+
+class StopsAtTheFirstPageOfMachines(MemoryDriver):
+    def read_all(self):
+        return {i: replace(state, instances=state.instances[:5]) for i, state in super().read_all().items()}
+
+
+class CallsOncePerGroup(MemoryDriver):
+    def read_all(self):
+        return {group_id: self.read(group_id) for group_id in self._cloud.groups}
+
+
+class HidesAStockOut(MemoryDriver):
+    def read_all(self):
+        return {i: replace(state, status=GroupStatus()) for i, state in super().read_all().items()}
+
+
+class CallsALostReplyAFailure(MemoryDriver):
+    def _reply(self, group_id):
+        if self._cloud.loses_reply(group_id):
+            raise CloudError("connection reset")
+
+
+class SmallPages(ProviderConformance):
+    groups_per_page = machines_per_page = 5
+
+
+def run(check, driver):
+    cloud = MemoryCloud(VirtualClock())
+    cloud.create_provider = functools.partial(DriverProvider, driver(cloud), cloud.clock)
+    name, *case = check.split()
+    getattr(SmallPages(), name)(Scene(cloud, cloud.clock, None), *case)
+
+
+@pytest.fixture(autouse=True)
+def no_threads_to_wait_for(monkeypatch):
+    monkeypatch.setattr("nodegroups.testing.conformance._scene.time.sleep", lambda _: None)
+
+
+@pytest.mark.parametrize(
+    ("driver", "check", "seen"),
+    [
+        (
+            DeletesTheWrongMachine,
+            "test_exactly_the_named_machines_are_deleted",
+            "removed web-1, which nobody",
+        ),
+        (LetsTheCloudPickTheVictim, "test_exactly_the_named_machines_are_deleted", "which nobody had named"),
+        (RepeatsADecrement, "test_a_lost_reply_lands_once delete", "removed web-2, which nobody had named"),
+        (WritesAStaleSize, "test_no_size_is_written_from_an_old_read increase", "which nobody had named"),
+        (
+            StopsAtTheFirstPageOfGroups,
+            "test_groups_beyond_the_first_page_are_found",
+            "not among the 5 listed",
+        ),
+        (StopsAtTheFirstPageOfMachines, "test_machines_beyond_the_first_page_are_found", "lacks .'web-6'"),
+        (CallsOncePerGroup, "test_an_idle_refresh_makes_few_calls", "made 30 calls"),
+        (HidesAStockOut, "test_failed_launches_are_cleared_away_safely", "neither status"),
+        (CallsALostReplyAFailure, "test_a_lost_reply_lands_once increase", "it landed, but gave CloudError"),
+    ],
+)
+def test_a_broken_provider_is_told_which_promise_broke(driver, check, seen):
+    run(check, MemoryDriver)
+
+    with pytest.raises(
+        AssertionError, match=f"Broken promise: .+\nWhy it matters: .+\nWhat happened: .*{seen}"
+    ):
+        run(check, driver)
+
+
+def test_a_misspelled_exemption_is_an_error():
+    with pytest.raises(TypeError, match="'test_nothing', which is not a check"):
+        type("TestMine", (ProviderConformance,), {"not_run": {"test_nothing": "no reason"}})
