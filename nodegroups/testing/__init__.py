@@ -10,12 +10,14 @@ from nodegroups.testing._cloud import (
     MockMachine,
     ServedCloud,
 )
+from nodegroups.testing._kubelets import Kubelets
 from nodegroups.testing._memory import MemoryCloud
 
 __all__ = [
     "ClusterMockablePlugin",
     "Fault",
     "GroupSpec",
+    "Kubelets",
     "MemoryCloud",
     "MockCloud",
     "MockMachine",

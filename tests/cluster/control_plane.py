@@ -94,9 +94,9 @@ class ControlPlane:
     There is no node lifecycle controller unless `controllers` names it, so a node stays as it was posted.
     """
 
-    def __init__(self, *, controllers=CONTROLLERS, api_server_flags=()):
+    def __init__(self, *, controllers=CONTROLLERS, api_server_flags=(), controller_flags=()):
         self.controllers = CONTROLLERS if controllers is True else controllers
-        self.api_server_flags = api_server_flags
+        self.api_server_flags, self.controller_flags = api_server_flags, controller_flags
         self.processes = {}
 
     def __enter__(self):
@@ -245,7 +245,8 @@ class ControlPlane:
         flags = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"]
         flags += ["--kube-api-qps=500", "--kube-api-burst=1000"]
         self._spawn("kube-scheduler", *flags)
-        self._spawn("kube-controller-manager", *flags, f"--controllers={','.join(self.controllers)}")
+        flags += [f"--controllers={','.join(self.controllers)}", *self.controller_flags]
+        self._spawn("kube-controller-manager", *flags)
 
     def _spawn(self, program, *flags):
         with (self.folder / f"{program}.log").open("ab") as log:
