@@ -1,0 +1,140 @@
+"""Reads all groups in a few calls, and hands each write to its group."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+from nodegroups import BadConfiguration, Clock, CloudError, GroupState, Instance, NodeGroupsError, Throttled
+from providers.gcp._api import Compute, Message
+from providers.gcp._discovery import Finder
+from providers.gcp._errors import Missing
+from providers.gcp._members import is_empty
+from providers.gcp._mig import Mig, Reading
+from providers.gcp._names import GroupRef, Scope
+from providers.gcp._policy import require_safe
+from providers.gcp._settings import Settings
+from providers.gcp._template import Blueprints
+
+# Members can be swapped between two refreshes and leave every count as it was, so a few quiet groups are
+# listed again at each refresh.
+_AUDIT_AGE = 600
+_AUDITS_PER_REFRESH = 2
+_THROTTLES_PER_REFRESH = 5
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+class GceDriver:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._compute = Compute(settings, clock)
+        self._finder = Finder(settings, self._compute, clock)
+        self._blueprints = Blueprints(self._compute, clock)
+        self._pool = ThreadPoolExecutor(settings.workers, thread_name_prefix="gce")
+        self.groups: dict[str, Mig] = {}
+        self.warnings: list[str] = []
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._compute.close()
+
+    def read_all(self) -> Mapping[str, GroupState[Reading] | NodeGroupsError]:
+        # Operations first, so that a read never predates an operation that we have seen finish.
+        self._each(lambda g: g.operations.poll(), [g for g in self.groups.values() if g.operations.running])
+        migs, failures = self._list()
+        unlisted = [
+            ref for ref in (*self._settings.named, *(g.ref for g in self.groups.values())) if ref not in migs
+        ]
+        found: dict[str, GroupState[Reading] | NodeGroupsError] = {
+            ref.id: failures.get(ref.scope)
+            or BadConfiguration("it does not exist. Check its URL in --nodes.")
+            for ref in unlisted
+            if ref.scope in failures or ref in self._settings.named
+        }
+        kept = [*migs, *(ref for ref in unlisted if ref.scope in failures)]
+        self.groups = {
+            ref.id: self.groups.get(ref.id) or Mig(ref, self._compute, self._blueprints, self._clock)
+            for ref in kept
+        }
+        listed = [(self.groups[ref.id], mig) for ref, mig in migs.items()]
+        self._audit(listed)
+        throttles: list[Throttled] = []
+        states = self._each(lambda pair: self._refresh(*pair, throttles), listed)
+        return found | {ref.id: state for ref, state in zip(migs, states, strict=True)}
+
+    def read(self, group_id: str) -> GroupState[Reading]:
+        if (group := self.groups.get(group_id)) is None:
+            raise BadConfiguration(f"{group_id} is no longer among the groups that were found")
+        group.operations.poll()
+        try:
+            mig = self._compute.group(group.ref)
+        except Missing as error:
+            raise BadConfiguration(f"{group_id} no longer exists") from error
+        require_safe(group.ref, mig)
+        return group.state(mig, self._finder.bounds(group.ref, mig), group.list_members(mig))
+
+    def grow(self, group: GroupState[Reading], delta: int) -> None:
+        group.native.group.grow(group.native, delta)
+
+    def withdraw(self, group: GroupState[Reading], delta: int) -> None:
+        group.native.group.withdraw(group.native, delta)
+
+    def delete(self, group: GroupState[Reading], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        return group.native.group.delete(group.native, instances)
+
+    def _list(self) -> tuple[dict[GroupRef, Message], dict[Scope, CloudError]]:
+        """One list per zone and region, so that an outage in one leaves the others readable."""
+        problems: list[CloudError] = []
+        try:
+            searched = self._finder.searched_scopes()
+        except CloudError as error:
+            searched, problems = [], [error]
+        scopes = sorted({*searched, *self._finder.named_scopes})
+        lists = self._each(lambda scope: self._finder.groups_in(scope, searched=scope in searched), scopes)
+        failures = {
+            scope: got for scope, got in zip(scopes, lists, strict=True) if isinstance(got, CloudError)
+        }
+        problems += failures.values()
+        self.warnings = [str(problem) for problem in problems]
+        if len(failures) == len(scopes):
+            raise problems[0]
+        return {ref: mig for got in lists if isinstance(got, dict) for ref, mig in got.items()}, failures
+
+    def _audit(self, listed: Sequence[tuple[Mig, Message]]) -> None:
+        now = self._clock.now()
+        due = [
+            (members, group, mig)
+            for group, mig in listed
+            if (members := group.members) and now - members.listed_at >= _AUDIT_AGE and not is_empty(mig)
+        ]
+        for members, group, mig in sorted(due, key=lambda entry: entry[0].listed_at)[:_AUDITS_PER_REFRESH]:
+            try:
+                group.list_members(mig)
+            except CloudError:  # it goes to the back of the queue
+                group.members = replace(members, listed_at=now)
+
+    def _refresh(self, group: Mig, mig: Message, throttles: list[Throttled]) -> GroupState[Reading]:
+        require_safe(group.ref, mig)
+        bounds = self._finder.bounds(group.ref, mig)
+        if (members := group.known_members(mig, self._settings.member_wait)) is None:
+            if len(throttles) >= _THROTTLES_PER_REFRESH:  # the project's quota is spent: leave it be
+                raise Throttled(f"not listing the members of {group.ref.name} while reads are throttled")
+            try:
+                members = group.list_members(mig)
+            except Throttled as error:
+                throttles.append(error)
+                raise
+        return group.state(mig, bounds, members)
+
+    def _each(self, call: Callable[[A], R], items: Sequence[A]) -> list[R | NodeGroupsError]:
+        """`call` on each item, side by side, giving its result or its error."""
+
+        def attempt(item: A) -> R | NodeGroupsError:
+            try:
+                return call(item)
+            except NodeGroupsError as error:
+                return error
+
+        return list(self._pool.map(attempt, items))

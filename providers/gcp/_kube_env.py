@@ -1,0 +1,111 @@
+"""Reads `kube-env`, the metadata item in which an instance template describes its node.
+
+It also holds the node's private keys, so no warning quotes any of it but the keys read here.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+import ryaml
+
+from nodegroups import Declared, parse_quantity
+
+_RESOURCE_LABEL = "clusterautoscaler-nodetemplate-resources."
+_IMAGES = ("cos", "ubuntu", "windows_ltsc", "windows_sac", "cos_containerd", "ubuntu_containerd")
+_EVICTION = {"memory": ("memory.available", "100Mi"), "ephemeral-storage": ("nodefs.available", "10%")}
+
+
+class KubeEnv:
+    """A bad value is left out, and described in `declared.warnings`.
+
+    Raises:
+        ValueError: The text is not a YAML map.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._env = env = _load(text)
+        self._vars = {
+            key.strip(): value.strip().strip(" \"'")
+            for key, _, value in (
+                item.partition("=") for item in env.get("AUTOSCALER_ENV_VARS", "").split(";")
+            )
+        }
+        self.declared = self._declare()
+        self.os = self._choice("os", ("linux", "windows"))
+        self.arch = self._choice("arch", ("amd64", "arm64"))
+        image = self._choice("os_distribution", _IMAGES).partition("_")[0]
+        self.image = "windows" if self.os == "windows" else image
+        self.uses_boot_disk = self._vars.get("BLOCK_EPH_STORAGE_BOOT_DISK") != "true"
+        self.local_ssds = self._count("ephemeral_storage_local_ssd_count")
+        self.static_kube_proxy = bool(env) and env.get("KUBE_PROXY_DAEMONSET", "").lower() != "true"
+
+    def allocatable(self, capacity: Mapping[str, Fraction]) -> dict[str, Fraction]:
+        """What the kubelet leaves of `capacity`; all of it, if no reservation is declared."""
+        flag = re.search(r"--kube-reserved=(\S+)", self._env.get("KUBELET_TEST_ARGS", ""))
+        if "kube_reserved" not in self._vars and not flag:
+            return dict(capacity)
+        reserved = self._pairs("kube_reserved", flag[1] if flag else "")
+        thresholds = self._pairs("evictionHard")
+        left = dict(capacity)
+        for name in sorted(left.keys() & {"cpu", *_EVICTION}):
+            kept = self._amount("kube_reserved", reserved.get(name, "0"), "0", capacity[name])
+            if name in _EVICTION:
+                signal, default = _EVICTION[name]
+                kept += self._amount("evictionHard", thresholds.get(signal, default), default, capacity[name])
+            left[name] = max(Fraction(0), capacity[name] - kept)
+        return left
+
+    def _declare(self) -> Declared:
+        self.declared = declared = Declared()
+        declared.labels = self._pairs("node_labels", self._env.get("NODE_LABELS", ""))
+        taints = self._vars.get("node_taints", self._env.get("NODE_TAINTS", ""))
+        declared.add_taints(taints, source="node_taints")
+        for name, quantity in self._pairs("extended_resources").items():
+            declared.add_resource(name, quantity, source="extended_resources")
+        for label, quantity in declared.labels.items():
+            if label.startswith(_RESOURCE_LABEL):
+                declared.add_resource(label.removeprefix(_RESOURCE_LABEL), quantity, source=label)
+        for name, value in self._pairs("autoscaling_options").items():
+            declared.add_option(name, value, source="autoscaling_options")
+        return declared
+
+    def _pairs(self, key: str, fallback: str = "") -> dict[str, str]:
+        read = Declared(warnings=self.declared.warnings)
+        read.add_labels(self._vars.get(key, fallback), source=key)
+        return read.labels
+
+    def _choice(self, key: str, choices: Sequence[str]) -> str:
+        """The first choice is the default."""
+        if (value := self._vars.get(key, choices[0])) in choices:
+            return value
+        self.declared.warnings.append(f"ignoring {key}: {value!r} is not one of {', '.join(choices)}")
+        return choices[0]
+
+    def _count(self, key: str) -> int:
+        if re.fullmatch(r"[0-9]{1,3}", value := self._vars.get(key, "0")):
+            return int(value)
+        self.declared.warnings.append(f"ignoring {key}: {value!r} is not a count")
+        return 0
+
+    def _amount(self, key: str, text: str, default: str, whole: Fraction) -> Fraction:
+        """A quantity, or a percentage of `whole`."""
+        try:
+            share = text.endswith("%")
+            amount = parse_quantity(text.removesuffix("%"))
+            if amount < 0 or (share and amount > 100):
+                raise ValueError(f"{text!r} is out of range")
+        except ValueError as error:
+            self.declared.warnings.append(f"ignoring {key}: {error}")
+            return self._amount(key, default, default, whole)
+        return Fraction(whole * amount // 100) if share else amount
+
+
+def _load(text: str) -> dict[str, str]:
+    try:
+        env = ryaml.loads(text) or {}
+    except ValueError:
+        env = None
+    if not isinstance(env, dict):
+        raise ValueError("its kube-env metadata is not a YAML map")
+    return {key: str(value) for key, value in env.items() if value is not None}

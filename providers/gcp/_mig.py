@@ -1,0 +1,136 @@
+"""One managed instance group: what we remember of it, and its three writes."""
+
+import itertools
+import random
+import re
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from nodegroups import Clock, CloudError, GroupState, Instance, OutcomeUnknown, Refused
+from providers.gcp._api import Compute, Message
+from providers.gcp._members import Members, counts, group_size, is_empty
+from providers.gcp._names import GroupRef, last_part
+from providers.gcp._operations import Operations
+from providers.gcp._policy import rollout
+from providers.gcp._settings import Bounds
+from providers.gcp._template import Blueprint, Blueprints
+
+_BATCH = 1000
+_LEAVING = ("deleting", "abandoning")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a write needs from the read before it."""
+
+    group: "Mig"
+    mig: Message
+    members: Members
+
+
+class Mig:
+    def __init__(self, ref: GroupRef, compute: Compute, blueprints: Blueprints, clock: Clock) -> None:
+        self.ref = ref
+        self.operations = Operations(compute, ref.scope, clock)
+        self.members: Members | None = None
+        self._compute, self._blueprints, self._clock = compute, blueprints, clock
+        self._blueprint = Blueprint()
+        self._name_prefix = ""
+        self._strangers: set[str] = set()
+        self._doubted = False
+        self._grows = itertools.count()
+
+    def known_members(self, mig: Message, wait: float) -> Members | None:
+        """Its members, if they are known without a call. A busy group's list is good for `wait` seconds."""
+        members, now = self.members, self._clock.now()
+        if members is None or members.counts != counts(mig):
+            self.members = members = Members.of(self.ref, mig, [], now) if is_empty(mig) else None
+            return members
+        trusted = is_empty(mig) or (members.settled and not self._doubted)
+        return members if trusted or now - members.listed_at < wait else None
+
+    def list_members(self, mig: Message) -> Members:
+        self._doubted = False
+        self.members = members = Members.of(self.ref, mig, self._compute.members(self.ref), self._clock.now())
+        return members
+
+    def notice_stranger(self, provider_id: str) -> None:
+        """List the members again, once, for an unknown node that is named like one of them."""
+        if provider_id not in self._strangers and last_part(provider_id).startswith(self._name_prefix):
+            if len(self._strangers) >= _BATCH:
+                self._strangers.clear()
+            self._strangers.add(provider_id)
+            self._doubted = True
+
+    def state(self, mig: Message, bounds: Bounds, members: Members) -> GroupState[Reading]:
+        # A base name may end in a pattern for serial numbers, such as -###[10].
+        self._name_prefix = re.sub(r"-#.*", "", mig.base_instance_name or self.ref.name)[:58] + "-"
+        self._blueprint = blueprint = self._blueprints.update(self._blueprint, self.ref.scope, mig)
+        status = self.operations.status(group_size(mig))
+        return GroupState(
+            id=self.ref.id,
+            min_size=bounds.low,
+            max_size=bounds.high,
+            target=group_size(mig),
+            instances=members.instances,
+            native=Reading(self, mig, members),
+            template=blueprint.node,
+            options=blueprint.options,
+            status=replace(
+                status,
+                cannot_shrink=status.cannot_shrink or rollout(mig, members),
+                warnings=status.warnings + blueprint.warnings,
+            ),
+        )
+
+    def grow(self, read: Reading, delta: int) -> None:
+        """Add members by name. Unlike a resize, that cannot shrink a group that has grown since our read."""
+        self.members = None
+        names, size = self._new_names(read.members, delta), group_size(read.mig)
+        for done in range(0, delta, _BATCH):
+            batch = names[done : done + _BATCH]
+            try:
+                write = partial(self._compute.create_instances, self.ref, batch)
+                self.operations.send(write, ("create", done, len(batch)), size, grows=True)
+            except CloudError as error:
+                if done:
+                    raise OutcomeUnknown(f"only {done} of {delta} machines were accepted: {error}") from error
+                raise
+
+    def withdraw(self, read: Reading, delta: int) -> None:
+        mig = read.mig
+        scheduled = sum(n for action, n in mig.current_actions.ListFields() if action.name not in _LEAVING)
+        if delta > min(mig.target_size, group_size(mig) + mig.target_stopped_size - scheduled):
+            raise Refused(
+                f"{self.ref.name} has started on these requests; a resize would pick its own victims"
+            )
+        self.members = None
+        write = partial(self._compute.resize, self.ref, mig.target_size - delta)
+        self.operations.send(write, ("resize", delta), group_size(mig), grows=False)
+
+    def delete(self, read: Reading, instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        self.members = None
+        paths = [read.members.paths[instance.id] for instance in instances]
+        errors: dict[str, CloudError] = {}
+        # One request takes URLs or the bare names of queued members, but not both.
+        for kind in ([p for p in paths if "/" in p], [p for p in paths if "/" not in p]):
+            for done in range(0, len(kind), _BATCH):
+                batch = kind[done : done + _BATCH]
+                try:
+                    write = partial(self._compute.delete_instances, self.ref, batch)
+                    self.operations.send(write, frozenset(batch), group_size(read.mig), grows=False)
+                except CloudError as error:
+                    errors |= dict.fromkeys(map(last_part, batch), error)
+        return errors
+
+    def _new_names(self, members: Members, count: int) -> list[str]:
+        # Seeded, so that a run on a virtual clock can be repeated.
+        dice = random.Random(f"{self.ref.id} {self._clock.now()} {next(self._grows)} {len(members.paths)}")
+        names: dict[str, None] = {}
+        while len(names) < count:
+            name = self._name_prefix + "".join(dice.choices(string.ascii_lowercase + string.digits, k=4))
+            if name not in members.paths:
+                names[name] = None
+        return list(names)

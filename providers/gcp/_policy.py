@@ -1,0 +1,56 @@
+"""What a group's own settings allow us to do with it."""
+
+import re
+
+from nodegroups import BadConfiguration
+from providers.gcp._api import Message
+from providers.gcp._members import Members
+from providers.gcp._names import MAX_LABEL, MIN_LABEL, GroupRef, last_part
+from providers.gcp._settings import Bounds
+
+
+def require_safe(ref: GroupRef, mig: Message) -> None:
+    """Raise `BadConfiguration` if Compute Engine would take its machines away by itself, undrained."""
+    if mig.status.autoscaler:
+        raise BadConfiguration(
+            f"Compute Engine's autoscaler {last_part(mig.status.autoscaler)} also resizes it, without "
+            "draining. Remove that with `gcloud compute instance-groups managed stop-autoscaling`."
+        )
+    if ref.scope.regional and mig.update_policy.instance_redistribution_type != "NONE":
+        raise BadConfiguration(
+            "it evens out its zones by deleting VMs without draining them. Turn that off with "
+            "`gcloud compute instance-groups managed update --instance-redistribution-type=none`."
+        )
+    if mig.standby_policy.mode == "SCALE_OUT_POOL" and (mig.target_suspended_size or mig.target_stopped_size):
+        raise BadConfiguration(
+            "it refills its standby pool by suspending or stopping VMs that may run pods by then. "
+            "Set its standby policy's mode to MANUAL."
+        )
+    if not mig.HasField("target_size"):  # an absent number reads as 0
+        raise BadConfiguration("Compute Engine reports no targetSize for it. Check api-endpoint.")
+
+
+def narrowed(bounds: Bounds, mig: Message) -> Bounds:
+    """A discovery spec's bounds, narrowed by the group's own labels."""
+    labels = mig.all_instances_config.properties.labels
+    own = [labels.get(label, str(bound)) for label, bound in zip((MIN_LABEL, MAX_LABEL), bounds, strict=True)]
+    if all(re.fullmatch(r"[0-9]{1,9}", text) for text in own):
+        low, high = max(bounds.low, int(own[0])), min(bounds.high, int(own[1]))
+        if low <= high:
+            return Bounds(low, high)
+    raise BadConfiguration(
+        f"its labels {MIN_LABEL} and {MAX_LABEL} give the bounds {own[0]}..{own[1]}. "
+        f"Make them whole numbers, in order, within the discovery spec's {bounds.low}..{bounds.high}."
+    )
+
+
+def rollout(mig: Message, members: Members) -> str | None:
+    """Why nothing may be removed now, if Compute Engine is updating the group's VMs."""
+    status = mig.status
+    behind = (status.HasField("version_target") and not status.version_target.is_reached) or (
+        status.all_instances_config.current_revision and not status.all_instances_config.effective
+    )
+    # An opportunistic group may stay behind for ever, and is updated only when somebody asks.
+    if behind and (mig.update_policy.type_ == "PROACTIVE" or members.updating):
+        return "Compute Engine is rolling an update out to its VMs"
+    return None

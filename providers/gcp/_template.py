@@ -1,0 +1,172 @@
+"""Works out the node that a group's next VM will become."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from nodegroups import Clock, CloudError, NodeTemplate
+from nodegroups._cache import TtlCache
+from nodegroups._shapes import Shape, node_template
+from providers.gcp._api import Compute, Message
+from providers.gcp._errors import Missing
+from providers.gcp._kube_env import KubeEnv
+from providers.gcp._names import Scope, last_part
+from providers.gcp._reserved import GIB, MIB, boot_disk_capacity, local_ssd_capacity, memory_capacity
+
+GPU_LABEL = "cloud.google.com/gke-accelerator"
+ZONE_LABEL = "topology.gke.io/zone"
+_DRA_LABEL = "cloud.google.com/gke-gpu-dra-driver"
+_SPOT_LABELS = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
+_CUSTOM_TYPE = re.compile(r"(?:[a-z0-9]+-)?custom-([0-9]+|micro|small|medium)-([0-9]+)(?:-ext)?")
+_ARCHITECTURES = {"ARM64": "arm64", "X86_64": "amd64"}
+_KUBE_PROXY = {"cpu": "100m"}
+
+
+@dataclass(frozen=True, slots=True)
+class Blueprint:
+    node: NodeTemplate | None = None
+    options: Mapping[str, float | bool] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    source: object = None
+    """What it was built from; None if it is worth trying again."""
+
+
+class Blueprints:
+    def __init__(self, compute: Compute, clock: Clock) -> None:
+        self._compute = compute
+        self._templates: TtlCache[str, Message] = TtlCache(clock, 60)
+        self._machine_types: TtlCache[tuple[Scope, str], Message] = TtlCache(clock, 3600)
+
+    def update(self, known: Blueprint, scope: Scope, mig: Message) -> Blueprint:
+        """The group's blueprint now.
+
+        `known` holds until the group changes, as a template can be neither edited nor, while in use, deleted.
+        """
+        urls = [version.instance_template for version in mig.versions] or [mig.instance_template]
+        zones = sorted(last_part(z.zone) for z in mig.distribution_policy.zones) or [scope.place]
+        override = mig.all_instances_config.properties.metadata.get("kube-env")
+        flexibility = mig.instance_flexibility_policy.SerializeToString(deterministic=True)
+        source = mig.id, urls, zones, override, flexibility
+        if source == known.source:
+            return known
+        options, warnings, nodes = dict(known.options), [], []
+        try:
+            templates = [self._template(url) for url in urls]
+            envs = [KubeEnv(_kube_env(template) if override is None else override) for template in templates]
+            options = envs[0].declared.options
+            for template, env in zip(templates, envs, strict=True):
+                for name, disks in _variants(mig, template):
+                    shape = self._shape(scope.project, zones, name, env)
+                    nodes.append(_node(shape, template, disks, env, scope.region, zones))
+                warnings += env.declared.warnings
+        except (CloudError, ValueError) as error:
+            warning = f"its next node cannot be predicted: {error}"
+            return Blueprint(None, options, (warning,), None if isinstance(error, CloudError) else source)
+        return Blueprint(_least(nodes), options, tuple(dict.fromkeys(warnings)), source)
+
+    def _template(self, url: str) -> Message:
+        return self._templates.get(url, lambda: self._compute.template(url))
+
+    def _shape(self, project: str, zones: Sequence[str], name: str, env: KubeEnv) -> Shape:
+        if custom := _CUSTOM_TYPE.fullmatch(name):
+            cpu = int(custom[1]) if custom[1].isdecimal() else 2
+            return Shape(name=name, cpu=cpu, memory=int(custom[2]) * MIB, arch=env.arch)
+        found = self._machine_type(project, zones, name)
+        return Shape(
+            name=name,
+            cpu=found.guest_cpus,
+            memory=found.memory_mb * MIB,
+            gpus=sum(
+                a.guest_accelerator_count for a in found.accelerators if _is_gpu(a.guest_accelerator_type)
+            ),
+            arch=_ARCHITECTURES.get(found.architecture, env.arch),
+        )
+
+    def _machine_type(self, project: str, zones: Sequence[str], name: str) -> Message:
+        """From the first zone that offers it."""
+        zone = Scope(project, zones[0])
+        try:
+            return self._machine_types.get((zone, name), lambda: self._compute.machine_type(zone, name))
+        except Missing:
+            if len(zones) == 1:
+                raise
+            return self._machine_type(project, zones[1:], name)
+
+
+def _kube_env(template: Message) -> str:
+    return next((item.value for item in template.metadata.items if item.key == "kube-env"), "")
+
+
+def _variants(mig: Message, template: Message) -> list[tuple[str, Sequence[Message]]]:
+    """Each machine type that the group may pick, with its disks."""
+    selections = mig.instance_flexibility_policy.instance_selections.values()
+    chosen = [(name, s.disks or template.disks) for s in selections for name in s.machine_types]
+    return chosen or [(last_part(template.machine_type), template.disks)]
+
+
+def _is_gpu(accelerator_type: str) -> bool:
+    return last_part(accelerator_type).startswith("nvidia-")
+
+
+def _node(
+    machine: Shape,
+    template: Message,
+    disks: Sequence[Message],
+    env: KubeEnv,
+    region: str,
+    zones: Sequence[str],
+) -> NodeTemplate:
+    labels = env.declared.labels
+    attached = sum(a.accelerator_count for a in template.guest_accelerators if _is_gpu(a.accelerator_type))
+    shape = replace(
+        machine,
+        memory=memory_capacity(machine.memory, env.image, machine.arch),
+        # A template may repeat the GPUs that are built into its machine type.
+        gpus=0 if labels.get(_DRA_LABEL) == "true" else attached or machine.gpus,
+        extra=_storage(disks, env, machine.arch),
+    )
+    bare = node_template(shape, region=region, zones=zones, os=env.os, zone_labels=[ZONE_LABEL])
+    capacity = {**bare.capacity, **env.declared.resources}
+    return NodeTemplate(
+        capacity=capacity,
+        allocatable=env.allocatable(capacity),
+        labels={**labels, **bare.labels},
+        taints=env.declared.taints,
+        zones=zones,
+        spot=template.scheduling.preemptible
+        or template.scheduling.provisioning_model == "SPOT"
+        or any(labels.get(label) == "true" for label in _SPOT_LABELS),
+        static_pods=[_KUBE_PROXY] if env.static_kube_proxy else [],
+    )
+
+
+def _storage(disks: Sequence[Message], env: KubeEnv, arch: str) -> dict[str, int]:
+    if env.local_ssds:
+        attached = sum(disk.type_ == "SCRATCH" for disk in disks)
+        if attached < env.local_ssds:
+            raise ValueError(
+                f"ephemeral_storage_local_ssd_count is {env.local_ssds}, but it has {attached} local SSDs"
+            )
+        return {"ephemeral-storage": local_ssd_capacity(env.local_ssds, env.image)}
+    size = next((disk.initialize_params.disk_size_gb for disk in disks if disk.boot), 0)
+    if size and env.uses_boot_disk:
+        return {"ephemeral-storage": boot_disk_capacity(size * GIB, env.image, arch)}
+    return {}
+
+
+def _least(nodes: Sequence[NodeTemplate]) -> NodeTemplate:
+    """What is sure of a node that may be any of these. Unlike machine types, they may differ in anything."""
+
+    def lowest(amounts: list[Mapping[str, Fraction]]) -> dict[str, Fraction]:
+        return {name: min(a[name] for a in amounts) for name in amounts[0] if all(name in a for a in amounts)}
+
+    return NodeTemplate(
+        capacity=lowest([node.capacity for node in nodes]),
+        allocatable=lowest([node.allocatable for node in nodes]),
+        labels={k: v for k, v in nodes[0].labels.items() if all(node.labels.get(k) == v for node in nodes)},
+        taints=list(dict.fromkeys(taint for node in nodes for taint in node.taints)),
+        zones=nodes[0].zones,
+        spot=any(node.spot for node in nodes),
+        static_pods=max((node.static_pods for node in nodes), key=len),
+    )

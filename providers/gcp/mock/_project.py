@@ -1,0 +1,221 @@
+"""The truth behind the mock's API: its groups, and how Compute Engine shows them."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from nodegroups import Clock, LaunchFailure, NodeTemplate
+from nodegroups._values import Amounts
+from nodegroups.testing import GroupSpec, MockMachine
+from nodegroups.testing._fleet import FleetGroup, Member
+from nodegroups.testing._http import HttpCloud
+from providers.gcp._names import MAX_LABEL, MIN_LABEL, NAME, GroupRef, Scope
+from providers.gcp._reserved import GIB, boot_disk_capacity, memory_capacity
+from providers.gcp.mock import _catalog as catalog
+from providers.gcp.mock._catalog import PREFIX, PROJECT, PROJECT_URL, REGION, ZONES, Json, merged
+
+_RETRY_TIME = 30
+_REPAIR_TIME = 30
+_FAILURES = {
+    LaunchFailure.OUT_OF_CAPACITY: {
+        "code": "ZONE_RESOURCE_POOL_EXHAUSTED",
+        "message": "The zone does not have enough resources available to fulfill the request.",
+    },
+    LaunchFailure.OVER_QUOTA: {"code": "QUOTA_EXCEEDED", "message": "Quota 'CPUS' exceeded."},
+}
+
+
+@dataclass
+class Manager:
+    """What a group has beyond its machines."""
+
+    ref: GroupRef
+    number: int
+    zones: Sequence[str]
+    template: str
+    patch: Json = field(default_factory=dict)
+    stalled: bool = False
+
+
+class MockProject(HttpCloud):
+    lists_failed_launches = True
+    deletion_time = 15
+
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock)
+        self.managers: dict[str, Manager] = {}
+        self.templates: dict[str, Json] = {}
+        """The properties of each instance template, by URL."""
+        self._numbers = itertools.count(1)
+        self._repairing: set[str] = set()
+        self._member_patches: dict[str, Json] = {}
+
+    # Setting the scene
+
+    def add_group(self, spec: GroupSpec, *, regional: bool = False) -> str:
+        """Create a group named `k8s-NAME`. A regional one spans all three zones."""
+        name, zone = PREFIX + spec.name, self.zone(spec)
+        if not re.fullmatch(NAME, f"{name}-abcd") or zone not in ZONES:
+            raise ValueError(
+                f"group {spec.name!r} needs a name of up to 54 lower-case letters, digits and hyphens, "
+                "and the zone a, b or c"
+            )
+        ref = GroupRef(Scope(PROJECT, REGION if regional else zone, regional), name)
+        with self.lock:
+            if any(manager.ref.name == name for manager in self.managers.values()):
+                raise ValueError(f"there is a group {spec.name!r} already; give each its own name")
+            template = self._add_template(ref, catalog.template_properties(spec))
+            self.managers[ref.id] = Manager(ref, next(self._numbers), ZONES if regional else [zone], template)
+            return super().add_group(spec)
+
+    def remove_group(self, group_id: str) -> None:
+        with self.lock:
+            del self.groups[group_id], self.managers[group_id]
+
+    def patch_group(self, group_id: str, patch: Json) -> None:
+        """Show the group with this JSON merge patch, in place of any earlier one."""
+        self.managers[group_id].patch = patch
+
+    def patch_member(self, machine_id: str, patch: Json) -> None:
+        """Show a managed instance with this JSON merge patch, in place of any earlier one."""
+        self._member_patches[machine_id] = patch
+
+    def switch_template(self, group_id: str, patch: Json) -> str:
+        """Give the group a copy of its template with patched properties, and return that one's URL."""
+        with self.lock:
+            manager = self.managers[group_id]
+            manager.template = self._add_template(
+                manager.ref, merged(self.templates[manager.template], patch)
+            )
+            return manager.template
+
+    def stall(self, group_id: str, stalled: bool = True) -> None:
+        """Leave a raised target without members, as it is for a moment after a resize."""
+        self.managers[group_id].stalled = stalled
+
+    def _add_template(self, ref: GroupRef, properties: Json) -> str:
+        place = f"regions/{REGION}" if ref.scope.regional else "global"
+        url = f"{PROJECT_URL}/{place}/instanceTemplates/{ref.name}-{next(self._numbers)}"
+        self.templates[url] = properties
+        return url
+
+    # How machines live
+
+    def group_id(self, spec: GroupSpec) -> str:
+        return next(i for i, manager in self.managers.items() if manager.ref.name == PREFIX + spec.name)
+
+    def member_id(self, group: FleetGroup, serial: int) -> str:
+        return f"{PREFIX}{group.spec.name}-{serial:04x}"
+
+    def provider_id(self, group: FleetGroup, member: Member) -> str:
+        return f"gce://{PROJECT}/{self.member_zone(group.id, member.id)}/{member.id}"
+
+    def zone(self, spec: GroupSpec) -> str:
+        return f"{REGION}-{spec.zone}"
+
+    def member_zone(self, group_id: str, member_id: str) -> str:
+        zones = self.managers[group_id].zones
+        return zones[sum(member_id.encode()) % len(zones)]
+
+    def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
+        return {
+            "node.kubernetes.io/instance-type": catalog.machine_type(spec),
+            "topology.kubernetes.io/region": REGION,
+            "topology.gke.io/zone": self.zone(spec),
+            **catalog.declared_labels(spec),
+        }
+
+    def node(self, spec: GroupSpec) -> NodeTemplate:
+        node = super().node(spec)
+        capacity: Amounts = {
+            **node.capacity,
+            "memory": memory_capacity(spec.memory_gib * GIB, "cos", spec.arch),
+            "ephemeral-storage": boot_disk_capacity(catalog.BOOT_DISK_GB * GIB, "cos", spec.arch),
+        }
+        return NodeTemplate(capacity=capacity, labels=node.labels, taints=node.taints, zones=node.zones)
+
+    def machines(self, group_id: str) -> Sequence[MockMachine]:
+        with self.lock:
+            group, zones = self.group(group_id), self.managers[group_id].zones
+            away = {member.id for member in group.members if member.created > self.clock.now()}
+            nodes = {zone: self.node(replace(group.spec, zone=zone[-1])) for zone in zones}
+            return [
+                replace(machine, node=machine.node and nodes[self.member_zone(group_id, machine.id)])
+                for machine in super().machines(group_id)
+                if machine.id not in away
+            ]
+
+    def launch(self, group: FleetGroup, member_id: str | None = None) -> None:
+        if member_id or not self.managers[group.id].stalled:
+            super().launch(group, member_id)
+
+    def group(self, group_id: str) -> FleetGroup:
+        with self.lock:
+            group = super().group(group_id)
+            for member in group.staying():
+                if member.failure and self.clock.now() >= member.created + _RETRY_TIME:
+                    group.members.remove(member)
+                    self.launch(group, member.id)
+            return group
+
+    def preempt(self, machine_id: str) -> None:
+        """The group repairs a preempted VM by creating another of the same name."""
+        with self.lock:
+            group, member = self._find(machine_id)
+            group.members.remove(member)
+            self.launch(group, machine_id)
+            group.members[-1].created += _REPAIR_TIME
+            group.members[-1].boots_at += _REPAIR_TIME
+            self._repairing.add(machine_id)
+
+    # How the API shows them
+
+    def group_json(self, group_id: str) -> Json:
+        manager, group = self.managers[group_id], self.view(group_id)
+        ref, actions = manager.ref, Counter(self._action(member).lower() for member in group.members)
+        bounds = {MIN_LABEL: str(group.spec.min_size), MAX_LABEL: str(group.spec.max_size)}
+        shown: Json = {
+            "id": str(manager.number),
+            "name": ref.name,
+            "instanceGroup": ref.id,
+            "baseInstanceName": ref.name,
+            "instanceTemplate": manager.template,
+            "versions": [{"instanceTemplate": manager.template}],
+            "targetSize": group.target,
+            "currentActions": {key: actions[key] for key in ("none", "creating", "recreating", "deleting")},
+            "status": {
+                "isStable": actions["none"] == len(group.members) == group.target,
+                "versionTarget": {"isReached": True},
+            },
+            "updatePolicy": {"type": "OPPORTUNISTIC"},
+            "allInstancesConfig": {"properties": {"labels": bounds}},
+            "listManagedInstancesResults": "PAGINATED",
+        }
+        if ref.scope.regional:
+            shown["distributionPolicy"] = {
+                "zones": [{"zone": f"{PROJECT_URL}/zones/{z}"} for z in manager.zones]
+            }
+            shown["updatePolicy"]["instanceRedistributionType"] = "NONE"
+        return merged(shown, manager.patch)
+
+    def member_json(self, group_id: str, member: Member) -> Json:
+        action = self._action(member)
+        shown: Json = {
+            "name": member.id,
+            "instance": f"{PROJECT_URL}/zones/{self.member_zone(group_id, member.id)}/instances/{member.id}",
+            "currentAction": action,
+        }
+        if member.failure:
+            shown["lastAttempt"] = {"errors": {"errors": [_FAILURES[member.failure]]}}
+        elif member.created <= self.clock.now():
+            shown["instanceStatus"] = {"NONE": "RUNNING", "DELETING": "STOPPING"}.get(action, "STAGING")
+        return merged(shown, self._member_patches.get(member.id, {}))
+
+    def _action(self, member: Member) -> str:
+        if member.gone_at is not None:
+            return "DELETING"
+        if member.failure or member.boots_at > self.clock.now():
+            return "RECREATING" if member.id in self._repairing else "CREATING"
+        return "NONE"

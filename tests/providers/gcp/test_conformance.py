@@ -1,0 +1,27 @@
+from functools import partial
+
+import pytest
+
+from nodegroups.testing.conformance import ProviderConformance
+from providers.gcp import plugin
+
+
+class TestZonalGroups(ProviderConformance):
+    groups_per_page = machines_per_page = 40
+
+    @pytest.fixture
+    def cloud(self, clock):
+        cloud = plugin.mock(clock)
+        cloud.page_size = 40
+        return cloud
+
+
+@pytest.mark.long
+class TestRegionalGroups(ProviderConformance):
+    groups_per_page = machines_per_page = 500
+
+    @pytest.fixture
+    def cloud(self, clock):
+        cloud = plugin.mock(clock)
+        cloud.add_group = partial(cloud.add_group, regional=True)
+        return cloud
