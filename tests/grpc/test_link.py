@@ -106,10 +106,18 @@ def test_the_client_distrusts_a_certificate_for_another_host(serve, connect, our
         connect(address=serve(files=ours.issue("server", ip="127.0.0.2")), **ours.issue("client"))
 
 
+class WentOnToListen(Exception):
+    pass
+
+
 @pytest.fixture
 def no_listening(monkeypatch):
-    """Should the guard break, the test fails before anything is bound."""
-    monkeypatch.setattr(grpc, "server", lambda *_, **__: pytest.fail("it went on to listen"))
+    """Stops a server that has passed the guard before it can bind anything."""
+
+    def stop(*_, **__):
+        raise WentOnToListen
+
+    monkeypatch.setattr(grpc, "server", stop)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +136,15 @@ def test_an_address_beyond_loopback_is_refused_without_tls(serve, address):
 def test_a_malformed_address_is_refused(serve, address):
     with pytest.raises(BadConfiguration, match="not HOST:PORT"):
         serve(address)
+
+
+@pytest.mark.parametrize("leave", ["insecure", "tls"])
+@pytest.mark.usefixtures("no_listening")
+def test_tls_or_insecure_allows_an_address_beyond_loopback(clock, ours, leave):
+    given = MutualTls(**ours.issue("server")) if leave == "tls" else True
+
+    with pytest.raises(WentOnToListen):
+        Server(MemoryCloud(clock).open(), "192.0.2.1:8086", **{leave: given})
 
 
 def test_two_servers_cannot_share_a_port(serve):
