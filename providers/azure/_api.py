@@ -1,0 +1,251 @@
+"""The calls to Azure: each sent once, with a time-out, within the rate limits, raising the kit's errors."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from azure.core import MatchConditions, PipelineClient
+from azure.core.exceptions import (
+    AzureError,
+    ClientAuthenticationError,
+    HttpResponseError,
+    ServiceRequestTimeoutError,
+)
+from azure.core.pipeline import policies
+from azure.core.rest import HttpRequest
+from azure.mgmt.compute import ComputeManagementClient
+from azure.mgmt.core.policies import ARMChallengeAuthenticationPolicy
+from urllib3.exceptions import NewConnectionError
+
+from nodegroups import Clock, CloudError, Denied, OutcomeUnknown, Throttled
+from providers.azure._bucket import Bucket
+from providers.azure._config import Config
+from providers.azure._credentials import build_credential
+from providers.azure._failures import Rejected
+from providers.azure._wire import Machine, Outcome, Problem, ResourceSku, ScaleSet, Upgrade, Wire
+
+W = TypeVar("W", bound=Wire)
+
+CONNECT_TIME, READ_TIME = 5, 20
+_LONGEST_PAUSE = 300
+
+# Calls a minute, and the burst. Of the subscription's limits we take half: its other controllers need some.
+_LIMITS = {
+    "set list": (180, 540),
+    "machine list": (150, 450),
+    "size list": (10, 30),
+    "get": (12, 36),
+    "update": (4, 12),
+    "poll": (15, 45),
+}
+
+
+class Compute:
+    """The scale sets of one resource group."""
+
+    def __init__(self, config: Config, clock: Clock) -> None:
+        self._config, self._clock = config, clock
+        self._credential = build_credential(config.identity, config.cloud)
+        self._version = {"api_version": config.api_version} if config.api_version else {}
+        self._buckets: dict[tuple[str, str], Bucket] = {}
+        self._resources = ExitStack()
+        self._resources.callback(self._credential.close)
+        self._connecting = threading.Lock()
+        self._client: Any = None
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def allows(self, limit: str) -> bool:
+        """Whether a call that counts against this limit of the subscription would be sent now."""
+        return not self._bucket(limit, "").wait()
+
+    def scale_sets(self) -> list[ScaleSet]:
+        group = self._config.resource_group
+        with self._calling(f"list the scale sets of resource group {group}", "set list") as client:
+            pages = client.virtual_machine_scale_sets.list(group, **self._version)
+            return self._paged(pages, ScaleSet, "set list")
+
+    def scale_set(self, name: str) -> ScaleSet | None:
+        return self._get(f"read scale set {name}", name, ScaleSet, lambda c: c.virtual_machine_scale_sets.get)
+
+    def upgrade(self, name: str) -> Upgrade | None:
+        """The latest rolling upgrade, if there ever was one."""
+        return self._get(
+            f"read the rolling upgrades of {name}",
+            name,
+            Upgrade,
+            lambda client: client.virtual_machine_scale_set_rolling_upgrades.get_latest,
+        )
+
+    def machines(self, scale_set: ScaleSet) -> list[Machine]:
+        group, options = self._config.resource_group, {"expand": "instanceView", **self._version}
+        with self._calling(
+            f"list the machines of {scale_set.name}", "machine list", scale_set.name
+        ) as client:
+            if scale_set.flexible:
+                members = f"'virtualMachineScaleSet/id' eq '{scale_set.id}'"
+                pages = client.virtual_machines.list(group, filter=members, **options)
+            else:
+                pages = client.virtual_machine_scale_set_vms.list(group, scale_set.name, **options)
+            return self._paged(pages, Machine, "machine list")
+
+    def sizes(self, location: str) -> list[ResourceSku]:
+        with self._calling(f"list the machine sizes of {location}", "size list") as client:
+            pages = client.resource_skus.list(filter=f"location eq '{location}'")
+            return self._paged(pages, ResourceSku, "size list")
+
+    def set_capacity(self, scale_set: ScaleSet, capacity: int) -> str | None:
+        """Write the capacity unless the set has changed since it was read. Returns the URL to poll."""
+        # The SDK sends no If-Match for an etag alone.
+        guard = {"etag": scale_set.etag, "match_condition": MatchConditions.IfNotModified}
+        return self._begin(
+            f"resize {scale_set.name} to {capacity}",
+            "begin_update",
+            scale_set.name,
+            {"sku": {"capacity": capacity}},
+            **(guard if scale_set.etag else {}),
+        )
+
+    def delete(self, name: str, machines: Sequence[str], *, force: bool) -> str | None:
+        """Delete members by the last part of their ids. Returns the URL to poll."""
+        return self._begin(
+            f"delete {', '.join(machines)} from {name}",
+            "begin_delete_instances",
+            name,
+            {"instanceIds": list(machines)},
+            force_deletion=force or None,
+        )
+
+    def poll(self, name: str, url: str) -> Outcome:
+        with self._calling(f"poll an operation of {name}", "poll", name) as client:
+            response = client.send_request(HttpRequest("GET", url))
+            response.raise_for_status()
+            return msgspec.json.decode(response.content, type=Outcome)
+
+    def _get(self, doing: str, name: str, kind: type[W], operation: Callable[[Any], Any]) -> W | None:
+        with self._calling(doing, "get", name) as client:
+            try:
+                return _narrow(operation(client)(self._config.resource_group, name, **self._version), kind)
+            except HttpResponseError as error:
+                if error.status_code != 404:
+                    raise
+        return None
+
+    def _begin(self, doing: str, method: str, name: str, body: object, **options: Any) -> str | None:
+        with self._calling(doing, "update", name) as client:
+            begin = getattr(client.virtual_machine_scale_sets, method)
+            options |= {"polling": False, "cls": lambda reply, *_: reply.http_response, **self._version}
+            try:  # with polling on, the SDK would start a thread for each operation
+                response = begin(self._config.resource_group, name, body, **options).result()
+            except HttpResponseError as error:
+                if error.status_code not in (201, 202, 204):  # successes that the SDK does not expect
+                    raise
+                response = error.response
+            return str(response.headers.get("Azure-AsyncOperation", "")) or None
+
+    def _paged(self, pages: Any, kind: type[W], limit: str) -> list[W]:
+        found: list[W] = []
+        numbered: Iterable[tuple[int, Any]] = enumerate(pages.by_page())
+        for number, page in numbered:
+            if number:  # a list once begun is finished, and paid for afterwards
+                self._bucket(limit, "").spend()
+            found += [_narrow(model, kind) for model in page]
+        return found
+
+    @contextmanager
+    def _calling(self, doing: str, limit: str, name: str = "") -> Iterator[Any]:
+        write, own = limit == "update", self._bucket(limit, name)
+        counted = self._bucket(limit, "") if limit.endswith("list") else own
+        if wait := max(own.wait(), counted.wait()):
+            raise Throttled(f"cannot {doing}: Azure's rate limit allows it in {math.ceil(wait)} s")
+        client = self._connect()
+        counted.spend()
+        try:
+            yield client
+        except (AzureError, OSError, ValueError) as error:
+            if (response := getattr(error, "response", None)) is None or response.status_code < 300:
+                raise _unanswered(error, doing, write=write) from None
+            if isinstance(error, ClientAuthenticationError) and response.status_code != 401:
+                raise Denied(f"cannot sign in to {doing}: {error.message}") from None
+            pause = response.headers.get("Retry-After", "")
+            if response.status_code == 429 and pause.isdecimal():
+                own.close_for(min(int(pause), _LONGEST_PAUSE))
+            rejected = Rejected(response.status_code, _problem(response))
+            raise rejected.translated(doing, write=write) from rejected
+
+    def _bucket(self, limit: str, name: str) -> Bucket:
+        return self._buckets.setdefault((limit, name.casefold()), Bucket(self._clock, *_LIMITS[limit]))
+
+    def _connect(self) -> Any:
+        with self._connecting:
+            if self._client is None:
+                cloud = self._config.cloud
+                secure = cloud.endpoint.lower().startswith("https:")
+                # Our own list, as the SDK's replays writes, sleeps on Retry-After and registers providers.
+                pipeline = [
+                    policies.RequestIdPolicy(),
+                    policies.UserAgentPolicy(base_user_agent="nodegroups"),
+                ]
+                if secure:  # plain HTTP is for a mock on loopback, which gets no token
+                    scope = f"{cloud.audience}/.default"
+                    pipeline.append(ARMChallengeAuthenticationPolicy(self._credential, scope))
+                self._client = ComputeManagementClient(
+                    self._credential,
+                    self._config.subscription_id or _own_subscription(self._config.metadata_service),
+                    cloud.endpoint,
+                    policies=pipeline,
+                    connection_timeout=CONNECT_TIME,
+                    read_timeout=READ_TIME,
+                    use_env_settings=secure,
+                )
+                self._resources.callback(self._client.close)
+            return self._client
+
+
+def _narrow(model: Any, kind: type[W]) -> W:
+    return msgspec.convert(model.as_dict(), kind)
+
+
+def _problem(response: Any) -> Problem:
+    try:
+        problem = msgspec.json.decode(response.text(), type=Outcome).error
+    except (AzureError, msgspec.DecodeError):
+        problem = None
+    return problem or Problem(f"HTTP {response.status_code}", response.reason or "")
+
+
+def _unanswered(error: Exception, doing: str, *, write: bool) -> CloudError:
+    if isinstance(error, ClientAuthenticationError):
+        return Denied(f"cannot sign in to {doing}: {error}")
+    # The SDK also calls it a request error when TLS fails after the request has gone out.
+    cause = next(iter(getattr(getattr(error, "inner_exception", None), "args", ())), None)
+    unsent = isinstance(error, ServiceRequestTimeoutError) or isinstance(
+        getattr(cause, "reason", None), NewConnectionError
+    )
+    if write and not unsent:
+        return OutcomeUnknown(f"no reply to the request to {doing}: {error}")
+    return CloudError(f"cannot {doing}: {error}")
+
+
+def _own_subscription(service: str) -> str:
+    """The subscription of the machine that we run on."""
+    request = HttpRequest(
+        "GET",
+        f"{service}/metadata/instance/compute/subscriptionId",
+        params={"api-version": "2021-02-01", "format": "text"},
+        headers={"Metadata": "true"},
+    )
+    try:
+        with PipelineClient(service, policies=[], use_env_settings=False) as client:
+            response = client.send_request(request, connection_timeout=CONNECT_TIME, read_timeout=READ_TIME)
+            response.raise_for_status()
+            return str(response.text()).strip()
+    except AzureError:
+        raise CloudError(
+            "no subscription is set, and the instance metadata service does not tell it. "
+            "Set subscriptionId in --cloud-config, or ARM_SUBSCRIPTION_ID."
+        ) from None

@@ -1,0 +1,181 @@
+"""Scale sets as the kit's groups."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from nodegroups import (
+    BadConfiguration,
+    Clock,
+    CloudError,
+    Conflict,
+    Declared,
+    GroupState,
+    GroupStatus,
+    Instance,
+    NodeGroupsError,
+    Refused,
+)
+from providers.azure._api import Compute
+from providers.azure._config import Config
+from providers.azure._discovery import Bounds, Discovery
+from providers.azure._members import staying
+from providers.azure._template import Templates
+from providers.azure._tracker import Tracker
+from providers.azure._wire import ScaleSet
+
+_ROUTINE_LOOKS = 3
+"""How many unchanged sets have their machines listed in one refresh."""
+_PARALLEL_LOOKS = 8
+_LIST_REUSE_TIME = 10
+
+
+class ScaleSetDriver:
+    def __init__(self, compute: Compute, discovery: Discovery, config: Config, clock: Clock) -> None:
+        self._compute, self._discovery, self._config, self._clock = compute, discovery, config, clock
+        self._templates = Templates(compute, clock, predict_labels=config.predict_labels)
+        self._trackers: dict[str, Tracker] = {}
+        self._listed: dict[str, ScaleSet] = {}
+        self._listed_at = float("-inf")
+
+    def read_all(self) -> Mapping[str, GroupState[ScaleSet] | NodeGroupsError]:
+        found: dict[str, GroupState[ScaleSet] | NodeGroupsError] = {}
+        managed: dict[str, tuple[ScaleSet, Bounds]] = {}
+        for group_id, scale_set in self._discovery.select(self._list()):
+            try:
+                managed[group_id] = self._admit(scale_set)
+            except NodeGroupsError as error:
+                found[group_id] = error
+        for group_id in self._trackers.keys() - managed.keys() - found.keys():
+            del self._trackers[group_id]
+        found |= self._catch_up({group_id: scale_set for group_id, (scale_set, _) in managed.items()})
+        return {i: self._state(i, *admitted) for i, admitted in managed.items() if i not in found} | found
+
+    def read(self, group_id: str) -> GroupState[ScaleSet]:
+        scale_set, bounds = self._admit(self._compute.scale_set(group_id))
+        self._listed[scale_set.name] = scale_set
+        self._tracker(group_id).look(scale_set)
+        return self._state(group_id, scale_set, bounds)
+
+    def grow(self, group: GroupState[ScaleSet], delta: int) -> None:
+        capacity, machines = group.target + delta, len(staying(group.instances))
+        if capacity < machines:  # Azure has been seen to give a full set's capacity as 0
+            raise Conflict(
+                f"{group.id} shows capacity {group.target} but {machines} machines; "
+                f"at {capacity} Azure would remove some"
+            )
+        self._tracker(group.id).operations.grow(group.native, capacity)
+
+    def withdraw(self, group: GroupState[ScaleSet], delta: int) -> None:
+        raise Refused(
+            f"{group.id} cannot withdraw {delta}: at a lower capacity Azure picks what to remove, "
+            "and a machine that it does not list yet could cost a busy one. Delete failed machines by name."
+        )
+
+    def delete(self, group: GroupState[ScaleSet], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        tracker = self._tracker(group.id)
+        tracker.check_upgrade(group.native)
+        if tracker.upgrade:
+            raise Refused(f"{group.id} cannot shrink: {tracker.upgrade}")
+        force = self._config.force_delete and group.native.properties.host_group is None
+        tracker.operations.delete(instances, force=force)
+        return {}
+
+    def _list(self) -> list[ScaleSet]:
+        """The resource group's sets. A busy caller that has spent the allowance gets the last list again."""
+        now = self._clock.now()
+        if self._compute.allows("set list") or now - self._listed_at >= _LIST_REUSE_TIME:
+            self._listed_at = float("-inf")
+            self._listed = {scale_set.name: scale_set for scale_set in self._compute.scale_sets()}
+            self._listed_at = now
+        return list(self._listed.values())
+
+    def _admit(self, scale_set: ScaleSet | None) -> tuple[ScaleSet, Bounds]:
+        if scale_set is None:
+            raise BadConfiguration(
+                f"resource group {self._config.resource_group} has no such scale set. Check both names."
+            )
+        bounds, properties = self._discovery.bounds(scale_set), scale_set.properties
+        if properties.overprovision:
+            raise BadConfiguration(
+                "it overprovisions, so Azure would start extra nodes and delete them undrained. "
+                "Set overprovision to false."
+            )
+        if scale_set.flexible and not self._config.flexible:
+            raise BadConfiguration(
+                "it is a Flexible scale set. Turn on enableVmssFlex in --cloud-config, "
+                "or AZURE_ENABLE_VMSS_FLEX."
+            )
+        if scale_set.flexible and properties.virtual_machine_profile is None:
+            raise BadConfiguration("it has no scaling profile, so it cannot make machines. Give it one.")
+        if scale_set.sku.capacity is None or scale_set.sku.capacity < 0:
+            raise CloudError(f"Azure did not give the capacity of {scale_set.name}")
+        return scale_set, bounds
+
+    def _catch_up(self, scale_sets: Mapping[str, ScaleSet]) -> dict[str, CloudError]:
+        """Poll operations and list machines where that is due. Returns the groups that failed."""
+        trackers = {group_id: self._tracker(group_id) for group_id in scale_sets}
+        overdue = {group_id: trackers[group_id].overdue(s) for group_id, s in scale_sets.items()}
+        oldest = sorted(overdue, key=overdue.__getitem__, reverse=True)[:_ROUTINE_LOOKS]
+        wanted = {
+            i for i, s in scale_sets.items() if trackers[i].busy(s) or (i in oldest and overdue[i] >= 0)
+        }
+
+        def catch_up(group_id: str) -> CloudError | None:
+            tracker, scale_set = trackers[group_id], scale_sets[group_id]
+            tracker.operations.poll()
+            try:
+                if tracker.changed(scale_set) or (
+                    group_id in wanted and self._compute.allows("machine list")
+                ):
+                    tracker.look(scale_set)
+            except CloudError as error:
+                return error
+            tracker.operations.repeat_deletions(tracker.instances, allowed=not tracker.upgrade)
+            return None
+
+        due = [i for i, t in trackers.items() if i in wanted or t.operations.due or t.changed(scale_sets[i])]
+        with ThreadPoolExecutor(_PARALLEL_LOOKS) as pool:  # so that one slow set does not hold up the rest
+            return {i: error for i, error in zip(due, pool.map(catch_up, due), strict=True) if error}
+
+    def _tracker(self, group_id: str) -> Tracker:
+        return self._trackers.get(group_id) or self._trackers.setdefault(
+            group_id, Tracker(self._compute, self._clock, group_id, self._config.members_ttl)
+        )
+
+    def _state(self, group_id: str, scale_set: ScaleSet, bounds: Bounds) -> GroupState[ScaleSet]:
+        tracker, declared = self._tracker(group_id), Declared.from_tags(scale_set.tags)
+        template = self._templates.build(scale_set, declared)
+        capacity, instances = scale_set.sku.capacity or 0, tracker.instances
+        ceiling = 100 if scale_set.properties.single_placement_group and not scale_set.flexible else 1000
+        leaving = "it is being deleted" if scale_set.properties.provisioning_state == "Deleting" else None
+        warnings = [*declared.warnings, *_hazards(scale_set, bounds, ceiling), *tracker.operations.warnings()]
+        return GroupState(
+            id=group_id,
+            min_size=min(bounds.min_size, ceiling),
+            max_size=min(bounds.max_size, ceiling),
+            target=capacity,
+            instances=instances,
+            native=scale_set,
+            template=template,
+            options=declared.options,
+            status=GroupStatus(
+                cannot_grow=leaving,
+                cannot_shrink=leaving or tracker.upgrade,
+                launch_error=tracker.operations.launch_error(capacity, len(staying(instances))),
+                warnings=tuple(warnings),
+            ),
+        )
+
+
+def _hazards(scale_set: ScaleSet, bounds: Bounds, ceiling: int) -> list[str]:
+    properties, found = scale_set.properties, []
+    if bounds.max_size > ceiling:
+        cause = "singlePlacementGroup" if ceiling == 100 else "Azure"
+        found.append(f"its maximum is {bounds.max_size}, but {cause} limits it to {ceiling}")
+    if properties.resiliency_policy.automatic_zone_rebalancing_policy.enabled:
+        found.append("automatic zone rebalancing deletes its machines undrained; turn it off")
+    if properties.spot_restore_policy.enabled:
+        found.append("Spot restore brings back machines that may have been replaced already; turn it off")
+    if not scale_set.etag:
+        found.append("Azure gives it no ETag, so a resize by another hand just before ours goes unnoticed")
+    return found

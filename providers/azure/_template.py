@@ -1,0 +1,156 @@
+"""The node that a scale set's next machine will become."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+
+from nodegroups import Clock, CloudError, Declared, NodeTemplate
+from nodegroups._cache import TtlCache
+from nodegroups._shapes import Shape, node_template, smallest
+from providers.azure._api import Compute
+from providers.azure._wire import ResourceSku, ScaleSet
+
+_AKS = "kubernetes.azure.com/"
+_DISK_DRIVER = "disk.csi.azure.com"
+_DISK_ZONE = "topology.disk.csi.azure.com/zone"
+_FPGA = "xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0"
+
+GPU_LABEL = _AKS + "accelerator"
+BALANCING_IGNORED_LABELS = (
+    "agentpool",
+    "aks-managed-poolName",
+    "aksEngineVersion",
+    "creationSource",
+    "poolName",
+    "resourceNameSuffix",
+    _AKS + "agentpool",
+    _AKS + "consolidated-additional-properties",
+    _AKS + "node-image-version",
+    _DISK_ZONE,
+)
+
+_OLD_KEYS = {
+    "kubernetes.io/arch": "beta.kubernetes.io/arch",
+    "kubernetes.io/os": "beta.kubernetes.io/os",
+    "node.kubernetes.io/instance-type": "beta.kubernetes.io/instance-type",
+    "topology.kubernetes.io/region": "failure-domain.beta.kubernetes.io/region",
+    "topology.kubernetes.io/zone": "failure-domain.beta.kubernetes.io/zone",
+}
+_LABEL_TEXT = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+_OWN_TAG = re.compile(r"min$|max$|cluster-autoscaler-|k8s\.io_cluster-autoscaler_|nodegroups_")
+# The catalogue does not name a GPU's maker. These series have AMD's: NVv4, NG, and those named for the card.
+_AMD_GPU = re.compile(r"_NV\d+as_v4|_NG\d|_MI\d+X?_|_V710_", re.IGNORECASE)
+_DAY = 86400
+
+
+class Templates:
+    def __init__(self, compute: Compute, clock: Clock, *, predict_labels: bool) -> None:
+        self._compute, self._predict_labels = compute, predict_labels
+        self._catalogues = TtlCache[tuple[str, str], dict[str, ResourceSku]](clock, _DAY, retry=60)
+
+    def build(self, scale_set: ScaleSet, declared: Declared) -> NodeTemplate | None:
+        """None if its size is neither listed nor declared; the cause is added to `declared.warnings`."""
+        names = [size.name for size in scale_set.properties.sku_profile.vm_sizes] or [scale_set.sku.name]
+        try:
+            skus = [self._find(scale_set.location, name) for name in names]
+            shape = smallest([_shape(name, sku) for name, sku in zip(names, skus, strict=True)])
+            disks = min(_amount(sku, "MaxDataDiskCount") for sku in skus)
+        except CloudError as error:
+            if not {"cpu", "memory"} <= declared.resources.keys():
+                declared.warnings.append(f"no template, unless tags declare its cpu and memory: {error}")
+                return None
+            shape, disks = (
+                Shape(name=names[0] if len(names) == 1 else "", cpu=0, memory=0, arch=""),
+                Fraction(),
+            )
+        return declared.apply(self._node(scale_set, shape, int(disks)))
+
+    def _find(self, location: str, name: str) -> ResourceSku:
+        def load() -> dict[str, ResourceSku]:
+            sizes = self._compute.sizes(location)
+            return {sku.name.casefold(): sku for sku in sizes if sku.resource_type == "virtualMachines"}
+
+        key = name.casefold()
+        for reason in ("", key):  # a size that is newer than the catalogue gets one more load
+            sizes = self._catalogues.get((location, reason), load)
+            if sku := sizes.get(key) or sizes.get(key.replace("_promo", "")):
+                return sku
+        raise CloudError(f"Azure lists no size {name!r} in {location}")
+
+    def _node(self, scale_set: ScaleSet, shape: Shape, disks: int) -> NodeTemplate:
+        region, storage = scale_set.location.lower().replace(" ", ""), scale_set.profile.storage_profile
+        disk = storage.os_disk
+        if disk and disk.disk_size_gb:
+            shape = replace(shape, extra={**shape.extra, "ephemeral-storage": disk.disk_size_gb * 2**30})
+        windows = scale_set.profile.os_profile.windows_configuration is not None or (
+            disk is not None and disk.os_type == "Windows"
+        )
+        node = node_template(
+            shape,
+            region=region,
+            zones=[f"{region}-{zone}" for zone in sorted(scale_set.zones)] or ["0"],
+            os="windows" if windows else "linux",
+            zone_labels=[_DISK_ZONE],
+            labels={} if scale_set.zones else {_DISK_ZONE: ""},
+            spot=scale_set.spot,
+            attach_limits={_DISK_DRIVER: max(0, disks - len(storage.data_disks))} if disks else None,
+        )
+        labels = {
+            **_tag_labels(scale_set),
+            **node.labels,
+            **{old: node.labels[key] for key, old in _OLD_KEYS.items() if key in node.labels},
+            **(_aks_labels(scale_set, shape) if self._predict_labels else {}),
+        }
+        return replace(node, labels=labels)
+
+
+def _amount(sku: ResourceSku, capability: str) -> Fraction:
+    with suppress(ValueError):
+        return Fraction(_capability(sku, capability))
+    return Fraction()
+
+
+def _capability(sku: ResourceSku, name: str) -> str:
+    return next((found.value for found in sku.capabilities if found.name == name), "")
+
+
+def _shape(name: str, sku: ResourceSku) -> Shape:
+    cpu = int(_amount(sku, "vCPUsAvailable") or _amount(sku, "vCPUs"))  # a constrained size has fewer
+    memory, accelerators = int(_amount(sku, "MemoryGB") * 2**30), int(_amount(sku, "GPUs"))
+    if not (cpu and memory):
+        raise CloudError(f"Azure does not give the cores and memory of {name}")
+    arch = "arm64" if _capability(sku, "CpuArchitectureType").lower() == "arm64" else "amd64"
+    if name.lower().startswith("standard_np"):
+        return Shape(name=name, cpu=cpu, memory=memory, arch=arch, extra={_FPGA: accelerators})
+    maker = "amd" if _AMD_GPU.search(name) else "nvidia"
+    return Shape(
+        name=name,
+        cpu=cpu,
+        memory=memory,
+        arch=arch,
+        gpus=accelerators,
+        gpu_resource=f"{maker}.com/gpu",
+        gpu_type=maker,
+    )
+
+
+def _tag_labels(scale_set: ScaleSet) -> dict[str, str]:
+    """The Cluster Autoscaler takes every tag for a label; these are the ones that a node could have."""
+    return {
+        key: value
+        for key, value in scale_set.tags.items()
+        if _LABEL_TEXT.fullmatch(key) and _LABEL_TEXT.fullmatch(value) and not _OWN_TAG.match(key)
+    }
+
+
+def _aks_labels(scale_set: ScaleSet, shape: Shape) -> dict[str, str]:
+    disk = scale_set.profile.storage_profile.os_disk
+    predicted = {
+        "agentpool": scale_set.tags.get("aks-managed-poolName") or scale_set.tags.get("poolName"),
+        "accelerator": shape.gpu_type,
+    }
+    if disk:
+        predicted["storageprofile"] = "managed" if disk.diff_disk_settings is None else "ephemeral"
+        predicted["storagetier"] = disk.managed_disk.storage_account_type
+    return {prefix + key: value for key, value in predicted.items() if value for prefix in ("", _AKS)}

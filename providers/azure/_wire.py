@@ -1,0 +1,158 @@
+"""The parts of Azure's replies that matter here, under their names on the wire."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+
+class Wire(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Switch(Wire, frozen=True):
+    enabled: bool = False
+
+
+class Named(Wire, frozen=True):
+    name: str = ""
+
+
+class Sku(Named, frozen=True):
+    capacity: int | None = None
+
+
+class SkuProfile(Wire, frozen=True):
+    vm_sizes: tuple[Named, ...] = ()
+
+
+class ManagedDisk(Wire, frozen=True):
+    storage_account_type: str = ""
+
+
+class OsDisk(Wire, frozen=True):
+    os_type: str = ""
+    disk_size_gb: int = field(default=0, name="diskSizeGB")
+    diff_disk_settings: Wire | None = None
+    managed_disk: ManagedDisk = ManagedDisk()
+
+
+class StorageProfile(Wire, frozen=True):
+    os_disk: OsDisk | None = None
+    data_disks: tuple[Wire, ...] = ()
+
+
+class OsProfile(Wire, frozen=True):
+    computer_name: str = ""
+    windows_configuration: Wire | None = None
+
+
+class MachineProfile(Wire, frozen=True):
+    priority: str = "Regular"
+    os_profile: OsProfile = OsProfile()
+    storage_profile: StorageProfile = StorageProfile()
+
+
+class OsUpgradePolicy(Wire, frozen=True):
+    enabled: bool = field(default=False, name="enableAutomaticOSUpgrade")
+
+
+class UpgradePolicy(Wire, frozen=True):
+    mode: str = "Manual"
+    os: OsUpgradePolicy = field(default=OsUpgradePolicy(), name="automaticOSUpgradePolicy")
+
+
+class ResiliencyPolicy(Wire, frozen=True):
+    automatic_zone_rebalancing_policy: Switch = Switch()
+
+
+class ScaleSetProperties(Wire, frozen=True):
+    provisioning_state: str = ""
+    orchestration_mode: str = "Uniform"
+    overprovision: bool = False
+    single_placement_group: bool = False
+    host_group: Wire | None = None
+    sku_profile: SkuProfile = SkuProfile()
+    upgrade_policy: UpgradePolicy = UpgradePolicy()
+    spot_restore_policy: Switch = Switch()
+    resiliency_policy: ResiliencyPolicy = ResiliencyPolicy()
+    virtual_machine_profile: MachineProfile | None = None
+
+
+class ScaleSet(Named, frozen=True):
+    id: str = ""
+    location: str = ""
+    etag: str = ""
+    zones: tuple[str, ...] = ()
+    tags: dict[str, str] = field(default_factory=dict)
+    sku: Sku = Sku()
+    properties: ScaleSetProperties = ScaleSetProperties()
+
+    @property
+    def flexible(self) -> bool:
+        return self.properties.orchestration_mode == "Flexible"
+
+    @property
+    def profile(self) -> MachineProfile:
+        return self.properties.virtual_machine_profile or MachineProfile()
+
+    @property
+    def spot(self) -> bool:
+        return self.profile.priority in ("Spot", "Low")
+
+    @property
+    def upgrades_itself(self) -> bool:
+        policy = self.properties.upgrade_policy
+        return policy.mode != "Manual" or policy.os.enabled
+
+
+class Status(Wire, frozen=True):
+    code: str = ""
+    message: str = ""
+
+
+class InstanceView(Wire, frozen=True):
+    statuses: tuple[Status, ...] = ()
+
+
+class MachineProperties(Wire, frozen=True):
+    provisioning_state: str = ""
+    time_created: datetime | None = None
+    os_profile: OsProfile = OsProfile()
+    instance_view: InstanceView | None = None
+
+
+class Machine(Wire, frozen=True):
+    id: str = ""
+    properties: MachineProperties = MachineProperties()
+
+
+class UpgradeProperties(Wire, frozen=True):
+    running_status: Status = Status()
+
+
+class Upgrade(Wire, frozen=True):
+    properties: UpgradeProperties = UpgradeProperties()
+
+
+class Problem(Status, frozen=True):
+    details: tuple["Problem", ...] | None = None
+
+    def causes(self) -> list[Status]:
+        """Itself, then what it wraps."""
+        return [self, *(cause for detail in self.details or () for cause in detail.causes())]
+
+
+class Outcome(Wire, frozen=True):
+    """The state of a long-running operation, or the body of an error."""
+
+    status: str = ""
+    error: Problem | None = None
+
+
+class Capability(Named, frozen=True):
+    value: str = ""
+
+
+class ResourceSku(Named, frozen=True):
+    resource_type: str = "virtualMachines"
+    capabilities: tuple[Capability, ...] = ()

@@ -1,0 +1,124 @@
+"""The mock as a test sees it: groups, nodes, settings, and Azure's own ways to go wrong."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from werkzeug import Request, Response
+
+from nodegroups import Clock, Context, NodeTemplate, Provider
+from nodegroups.testing import GroupSpec
+from nodegroups.testing._fleet import FleetGroup, Member
+from nodegroups.testing._http import HttpCloud
+from providers.azure import plugin
+from providers.azure.mock import _resources as resources
+from providers.azure.mock._service import ComputeService
+
+
+class AzureCloud(HttpCloud):
+    """A `ServedCloud` with one resource group of Uniform scale sets, or of Flexible ones."""
+
+    lists_failed_launches = True
+    deletion_time = 20
+
+    def __init__(self, clock: Clock, *, flexible: bool = False) -> None:
+        super().__init__(clock)
+        self._flexible = flexible
+        self._service = ComputeService(self, flexible=flexible)
+        self._config = self.folder / "azure.json"
+        settings = {
+            "resourceManagerEndpoint": self.url,
+            "subscriptionId": resources.SUBSCRIPTION,
+            "resourceGroup": resources.RESOURCE_GROUP,
+            "tenantId": "mock-tenant",
+            "aadClientId": "mock-client",
+            "aadClientSecret": "mock-secret",
+            "enableVmssFlex": True,
+        }
+        self._config.write_text(json.dumps(settings, indent=2))
+
+    def context(self) -> Context:
+        discovery = [f"label:{resources.DISCOVERY_TAG}=true"]
+        return Context(discovery=discovery, cloud_config=self._config, clock=self.clock)
+
+    def amend(self, group_or_machine_id: str, patch: Mapping[str, Any]) -> None:
+        """Change how Azure shows a scale set or a machine, by a JSON merge patch of its REST body."""
+        with self.lock:
+            self._service.patches.setdefault(group_or_machine_id, []).append(patch)
+            if group := self.groups.get(group_or_machine_id):
+                group.version += 1
+
+    def add_size(self, name: str, **capabilities: str) -> None:
+        """List a machine size, with capabilities such as `vCPUs="4", MemoryGB="16"`."""
+        with self.lock:
+            self._service.sizes[name] = capabilities
+
+    def set_upgrade(self, group_id: str, code: str) -> None:
+        """Give a set a latest rolling upgrade, in a state such as `RollingForward` or `Completed`."""
+        with self.lock:
+            self._service.upgrades[group_id] = code
+
+    def fail_next_operation(self, group_id: str, code: str, message: str = "") -> None:
+        """Accept the set's next write, change nothing, and end its operation with this error."""
+        with self.lock:
+            self._service.doomed.setdefault(group_id, []).append({"code": code, "message": message})
+
+    def add_group(self, spec: GroupSpec) -> str:
+        if spec.zone not in ("a", "b", "c"):
+            raise ValueError(f"there is no zone {spec.zone!r}; use a, b or c")
+        self.add_size(resources.size_name(spec), **resources.capabilities(spec))
+        return super().add_group(spec)
+
+    def preempt(self, machine_id: str) -> None:
+        """Azure lowers the capacity when it deletes a Spot machine, and starts no other."""
+        with self.lock:
+            self.remove(self._find(machine_id)[0].id, machine_id)
+
+    def handle(self, request: Request) -> Response:
+        return self._service.answer(request)
+
+    def create_provider(self) -> Provider:
+        return plugin.create(self.context())
+
+    def member_id(self, group: FleetGroup, serial: int) -> str:
+        return f"{group.id}_{serial:08x}" if self._flexible else f"{group.id}_{serial}"
+
+    def provider_id(self, group: FleetGroup, member: Member) -> str:
+        path = resources.machine_path(
+            group, member, resources.RESOURCE_GROUP.lower(), flexible=self._flexible
+        )
+        return f"azure://{path}"
+
+    def node_name(self, group: FleetGroup, member: Member) -> str:
+        return resources.computer_name(group, member).lower()
+
+    def zone(self, spec: GroupSpec) -> str:
+        return f"{resources.LOCATION}-{resources.zone_number(spec)}"
+
+    def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
+        size, zone = resources.size_name(spec), self.zone(spec)
+        aks = {"storageprofile": "managed", "storagetier": "Premium_LRS"}
+        aks |= {"accelerator": "nvidia"} if spec.gpus else {}
+        return {
+            "beta.kubernetes.io/arch": spec.arch,
+            "beta.kubernetes.io/os": "linux",
+            "beta.kubernetes.io/instance-type": size,
+            "node.kubernetes.io/instance-type": size,
+            "failure-domain.beta.kubernetes.io/region": resources.LOCATION,
+            "topology.kubernetes.io/region": resources.LOCATION,
+            "failure-domain.beta.kubernetes.io/zone": zone,
+            "topology.disk.csi.azure.com/zone": zone,
+            **aks,
+            **{f"kubernetes.azure.com/{key}": value for key, value in aks.items()},
+        }
+
+    def node(self, spec: GroupSpec) -> NodeTemplate:
+        node, disk = super().node(spec), {"ephemeral-storage": Fraction(resources.OS_DISK_GB * 2**30)}
+        return replace(
+            node,
+            capacity={**node.capacity, **disk},
+            allocatable={**node.allocatable, **disk},
+            attach_limits={"disk.csi.azure.com": resources.data_disks(spec)},
+        )

@@ -1,0 +1,161 @@
+"""The mock's groups and machines, as Azure spells them."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from nodegroups import LaunchFailure
+from nodegroups.testing import GroupSpec
+from nodegroups.testing._fleet import FleetGroup, Member
+
+Json = dict[str, Any]
+
+SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
+RESOURCE_GROUP = "Mock-Nodes"
+LOCATION = "eastus"
+DISCOVERY_TAG = "cluster-autoscaler-enabled"
+OS_DISK_GB = 128
+
+_TEMPLATE = "k8s.io_cluster-autoscaler_node-template_"
+
+LAUNCH_PROBLEMS = {
+    LaunchFailure.OUT_OF_CAPACITY: {
+        "code": "ZonalAllocationFailed",
+        "message": "Allocation failed. There is not enough capacity for this VM size in this zone.",
+    },
+    LaunchFailure.OVER_QUOTA: {
+        "code": "OperationNotAllowed",
+        "message": "The operation would exceed the approved Total Regional Cores quota.",
+    },
+}
+
+
+def compute_path(resource_group: str = RESOURCE_GROUP) -> str:
+    return f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{resource_group}/providers/Microsoft.Compute"
+
+
+def set_path(name: str, resource_group: str = RESOURCE_GROUP) -> str:
+    return f"{compute_path(resource_group)}/virtualMachineScaleSets/{name}"
+
+
+def machine_path(group: FleetGroup, member: Member, resource_group: str, *, flexible: bool) -> str:
+    parent = compute_path(resource_group) if flexible else set_path(group.id, resource_group)
+    return f"{parent}/virtualMachines/{delete_id(member, flexible=flexible)}"
+
+
+def delete_id(member: Member, *, flexible: bool) -> str:
+    return member.id if flexible else member.id.rpartition("_")[2]
+
+
+def computer_name(group: FleetGroup, member: Member) -> str:
+    return f"{group.id}{member.id.rpartition('_')[2].upper():0>6}"
+
+
+def zone_number(spec: GroupSpec) -> str:
+    return str("abc".index(spec.zone) + 1)
+
+
+def size_name(spec: GroupSpec) -> str:
+    series = {2: "F", 4: "D", 8: "E"}.get(
+        spec.memory_gib // spec.cpu if spec.memory_gib % spec.cpu == 0 else 0
+    )
+    features = "ps" if spec.arch == "arm64" else "s"
+    if spec.gpus:
+        return f"Standard_NC{spec.cpu}{features}_{spec.memory_gib}_{spec.gpus}xT4_v5"
+    if series:
+        return f"Standard_{series}{spec.cpu}{features}_v5"
+    return f"Standard_M{spec.cpu}{features}_{spec.memory_gib}_v5"
+
+
+def data_disks(spec: GroupSpec) -> int:
+    return min(32, 2 * spec.cpu)
+
+
+def capabilities(spec: GroupSpec) -> dict[str, str]:
+    return {
+        "vCPUs": str(spec.cpu),
+        "MemoryGB": str(spec.memory_gib),
+        "MaxDataDiskCount": str(data_disks(spec)),
+        "CpuArchitectureType": "Arm64" if spec.arch == "arm64" else "x64",
+        **({"GPUs": str(spec.gpus)} if spec.gpus else {}),
+    }
+
+
+def size(name: str, offers: Mapping[str, str]) -> Json:
+    return {
+        "resourceType": "virtualMachines",
+        "name": name,
+        "locations": [LOCATION],
+        "capabilities": [{"name": key, "value": value} for key, value in offers.items()],
+    }
+
+
+def scale_set(group: FleetGroup, *, flexible: bool) -> Json:
+    spec = group.spec
+    tags = {DISCOVERY_TAG: "true", "min": str(spec.min_size), "max": str(spec.max_size)}
+    tags |= {_tag("label", key): value for key, value in spec.labels.items()}
+    tags |= {_tag("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in spec.taints}
+    disk = {"osType": "Linux", "diskSizeGB": OS_DISK_GB, "managedDisk": {"storageAccountType": "Premium_LRS"}}
+    return {
+        "id": set_path(group.id),
+        "name": group.id,
+        "location": LOCATION,
+        "etag": f'"{group.version + 1}"',
+        "zones": [zone_number(spec)],
+        "tags": tags,
+        "sku": {"name": size_name(spec), "tier": "Standard", "capacity": group.target},
+        "properties": {
+            "provisioningState": "Succeeded",
+            "orchestrationMode": "Flexible" if flexible else "Uniform",
+            "singlePlacementGroup": False,
+            "upgradePolicy": {"mode": "Manual"},
+            "virtualMachineProfile": {
+                "osProfile": {"computerNamePrefix": group.id},
+                "storageProfile": {"osDisk": disk},
+            },
+        },
+    }
+
+
+def machine(group: FleetGroup, member: Member, now: float, *, flexible: bool, expanded: bool) -> Json:
+    if member.gone_at is not None:
+        state, statuses = "Deleting", [{"code": "ProvisioningState/deleting"}]
+    elif member.failure:
+        problem = LAUNCH_PROBLEMS[member.failure]
+        state, statuses = "Failed", [{**problem, "code": f"ProvisioningState/failed/{problem['code']}"}]
+    elif member.boots_at > now:
+        state, statuses = "Creating", [{"code": "ProvisioningState/creating"}]
+    else:
+        state, statuses = (
+            "Succeeded",
+            [{"code": "ProvisioningState/succeeded"}, {"code": "PowerState/running"}],
+        )
+    return {
+        # Azure's calls do not agree on the case of a resource group.
+        "id": machine_path(group, member, RESOURCE_GROUP.upper(), flexible=flexible),
+        "name": member.id,
+        **({} if flexible else {"instanceId": delete_id(member, flexible=False)}),
+        "location": LOCATION,
+        "properties": {
+            "provisioningState": state,
+            "timeCreated": datetime.fromtimestamp(member.created, UTC).isoformat(),
+            "osProfile": {"computerName": computer_name(group, member)},
+            **({"instanceView": {"statuses": statuses}} if expanded else {}),
+        },
+    }
+
+
+def merged(document: Any, patch: Any) -> Any:
+    """`document` under a JSON merge patch, in which None removes a key."""
+    if not isinstance(patch, Mapping):
+        return patch
+    result = dict(document) if isinstance(document, Mapping) else {}
+    for key, value in patch.items():
+        result[key] = merged(result.get(key), value)
+        if value is None:
+            del result[key]
+    return result
+
+
+def _tag(kind: str, key: str) -> str:
+    return f"{_TEMPLATE}{kind}_{key.replace('_', '~2').replace('/', '_')}"
