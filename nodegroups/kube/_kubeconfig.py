@@ -114,8 +114,8 @@ def _read(path: Path) -> _File:
     except msgspec.ValidationError as error:
         problem = f"is not laid out like a kubeconfig ({error}). Compare it with `kubectl config view`."
     except ryaml.InvalidYamlError as error:
-        place = re.search(r" at line \d+ column \d+", str(error))  # the rest may quote a secret
-        problem = f"is not valid YAML{place[0] if place else ''}. Mend it, or fetch it again."
+        place = re.search(r"line \d+ column \d+", str(error))  # the rest may quote a secret
+        problem = f"is not valid YAML{f' at {place[0]}' if place else ''}. Mend it, or fetch it again."
     raise BadConfiguration(f"Kubeconfig {path} {problem}")
 
 
