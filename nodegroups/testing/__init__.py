@@ -1,6 +1,6 @@
 """For testing providers, and programs that use them, with no cloud account."""
 
-from nodegroups.testing._clock import VirtualClock
+from nodegroups._clock import VirtualClock
 from nodegroups.testing._cloud import (
     ClusterMockablePlugin,
     Fault,
@@ -11,17 +11,21 @@ from nodegroups.testing._cloud import (
     ServedCloud,
 )
 from nodegroups.testing._kubelets import Kubelets
+from nodegroups.testing._machines import MachineCloud
 from nodegroups.testing._memory import MemoryCloud
+from nodegroups.testing._scratch import ScratchCloud
 
 __all__ = [
     "ClusterMockablePlugin",
     "Fault",
     "GroupSpec",
     "Kubelets",
+    "MachineCloud",
     "MemoryCloud",
     "MockCloud",
     "MockMachine",
     "MockablePlugin",
+    "ScratchCloud",
     "ServedCloud",
     "VirtualClock",
 ]

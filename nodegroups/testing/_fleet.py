@@ -2,14 +2,13 @@
 
 import copy
 import itertools
-import threading
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodegroups import Clock, LaunchFailure, NodeTemplate, Provider
+from nodegroups import Clock, LaunchFailure, NodeTemplate
 from nodegroups.testing._cloud import Fault, GroupSpec, MockMachine
+from nodegroups.testing._faulty import FaultyCloud
 
 _LAUNCH_FAULTS = {
     Fault.OUT_OF_CAPACITY: LaunchFailure.OUT_OF_CAPACITY,
@@ -45,33 +44,39 @@ class FleetGroup:
         return [member for member in self.members if member.gone_at is None]
 
 
-class FleetCloud(ABC):
+def plain_node(
+    spec: GroupSpec, zone: str = "", cloud_labels: Mapping[str, str] | None = None
+) -> NodeTemplate:
+    zone = zone or f"zone-{spec.zone}"
+    gpus = {"nvidia.com/gpu": spec.gpus} if spec.gpus else {}
+    labels = {
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": spec.arch,
+        "topology.kubernetes.io/zone": zone,
+    }
+    return NodeTemplate(
+        capacity={"cpu": spec.cpu, "memory": spec.memory_gib * 2**30, **gpus},
+        labels={**labels, **(cloud_labels or {}), **spec.labels},
+        taints=spec.taints,
+        zones=[zone],
+    )
+
+
+class FleetCloud(FaultyCloud[FleetGroup]):
     """A `MockCloud` but for its API. A subclass serves that from `view`, `resize` and `remove`.
 
     Hold `lock` around each request.
     """
 
-    faults: Collection[Fault] = frozenset(Fault)
     lists_failed_launches = False
     """Whether a failed launch stays as a member, rather than as a shortfall that is retried."""
     deletion_time: float = 0
     """How long a deleted machine stays listed."""
 
     def __init__(self, clock: Clock) -> None:
-        self.clock = clock
-        self.lock = threading.RLock()
+        super().__init__(clock)
         self.groups: dict[str, FleetGroup] = {}
-        self.calls = 0
-        self.unnamed_victims: list[str] = []
-        self.resources = ExitStack()
-        """What `close` releases."""
         self._serial = itertools.count(1)
-        self._active: set[tuple[Fault, str | None]] = set()
-        self._frozen: dict[str, FleetGroup] = {}
-
-    @abstractmethod
-    def create_provider(self) -> Provider:
-        """The provider that `open` returns."""
 
     @abstractmethod
     def provider_id(self, group: FleetGroup, member: Member) -> str:
@@ -95,18 +100,7 @@ class FleetCloud(ABC):
 
     def node(self, spec: GroupSpec) -> NodeTemplate:
         """What a machine of this group registers."""
-        gpus = {"nvidia.com/gpu": spec.gpus} if spec.gpus else {}
-        labels = {
-            "kubernetes.io/os": "linux",
-            "kubernetes.io/arch": spec.arch,
-            "topology.kubernetes.io/zone": self.zone(spec),
-        }
-        return NodeTemplate(
-            capacity={"cpu": spec.cpu, "memory": spec.memory_gib * 2**30, **gpus},
-            labels={**labels, **self.cloud_labels(spec), **spec.labels},
-            taints=spec.taints,
-            zones=[self.zone(spec)],
-        )
+        return plain_node(spec, self.zone(spec), self.cloud_labels(spec))
 
     # For the subclass's API
 
@@ -161,16 +155,6 @@ class FleetCloud(ABC):
             if lower_target:
                 group.target, group.version = group.target - 1, group.version + 1
 
-    def has(self, fault: Fault, group_id: str | None = None) -> bool:
-        """Whether a fault is on for this group; with no group, whether it is on for all."""
-        return (fault, None) in self._active or (fault, group_id) in self._active
-
-    def loses_reply(self, group_id: str) -> bool:
-        """Whether to drop the reply to the write that just landed. It uses the fault up."""
-        lost = self.has(Fault.LOST_REPLY, group_id)
-        self._active -= {(Fault.LOST_REPLY, None), (Fault.LOST_REPLY, group_id)}
-        return lost
-
     # MockCloud
 
     def add_group(self, spec: GroupSpec) -> str:
@@ -184,11 +168,6 @@ class FleetCloud(ABC):
             ]
             self.groups[group.id] = group
             return group.id
-
-    def open(self) -> Provider:
-        provider = self.create_provider()
-        self.resources.callback(provider.close)
-        return provider
 
     def target(self, group_id: str) -> int:
         return self.group(group_id).target
@@ -219,26 +198,11 @@ class FleetCloud(ABC):
         with self.lock:
             self.remove(self._find(machine_id)[0].id, machine_id, lower_target=False)
 
-    def inject(self, fault: Fault, group_id: str | None = None) -> None:
-        with self.lock:
-            for chosen in self._chosen(group_id):
-                group = self.group(chosen)  # what was due before the fault is not touched by it
-                if fault is Fault.STALE_READS:
-                    self._frozen.setdefault(chosen, copy.deepcopy(group))
-            self._active.add((fault, group_id))
+    def _known_group_ids(self) -> list[str]:
+        return list(self.groups)
 
-    def clear(self, fault: Fault, group_id: str | None = None) -> None:
-        with self.lock:
-            if (fault, None) in self._active:
-                self._active |= {(fault, other) for other in self.groups}
-            self._active -= {(fault, chosen) for chosen in (None, *self._chosen(group_id))}
-            self._frozen = {i: group for i, group in self._frozen.items() if self.has(Fault.STALE_READS, i)}
-
-    def close(self) -> None:
-        self.resources.close()
-
-    def _chosen(self, group_id: str | None) -> list[str]:
-        return list(self.groups) if group_id is None else [group_id]
+    def _still_image(self, group_id: str) -> FleetGroup:
+        return copy.deepcopy(self.group(group_id))
 
     def _find(self, machine_id: str) -> tuple[FleetGroup, Member]:
         for group in self.groups.values():

@@ -10,7 +10,6 @@ from nodegroups import (
     Instance,
     InstanceState,
     LaunchError,
-    OutcomeUnknown,
     Provider,
     Refused,
     Throttled,
@@ -39,7 +38,7 @@ class MemoryDriver:
         self._cloud = cloud
 
     def read_all(self) -> Mapping[str, GroupState[None] | CloudError]:
-        self._call(Fault.THROTTLED_READS, None)
+        self._cloud.admit_call(Fault.THROTTLED_READS, None)
         return {
             group_id: Throttled("too many reads")
             if self._cloud.has(Fault.THROTTLED_READS, group_id)
@@ -48,40 +47,31 @@ class MemoryDriver:
         }
 
     def read(self, group_id: str) -> GroupState[None]:
-        self._call(Fault.THROTTLED_READS, group_id)
+        self._cloud.admit_call(Fault.THROTTLED_READS, group_id)
         return self._state(group_id)
 
     def grow(self, group: GroupState[None], delta: int) -> None:
-        self._call(Fault.THROTTLED_WRITES, group.id)
+        self._cloud.admit_call(Fault.THROTTLED_WRITES, group.id)
         self._cloud.resize(group.id, group.target + delta)
-        self._reply(group.id)
+        self._cloud.reply_to_write(group.id)
 
     def withdraw(self, group: GroupState[None], delta: int) -> None:
-        self._call(Fault.THROTTLED_WRITES, group.id)
+        self._cloud.admit_call(Fault.THROTTLED_WRITES, group.id)
         with self._cloud.lock:
             if len(self._cloud.group(group.id).staying()) > group.target - delta:
                 raise Refused(f"the requests of {group.id} have been filled meanwhile")
             self._cloud.resize(group.id, group.target - delta)
-        self._reply(group.id)
+        self._cloud.reply_to_write(group.id)
 
     def delete(self, group: GroupState[None], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
-        self._call(Fault.THROTTLED_WRITES, group.id)
+        self._cloud.admit_call(Fault.THROTTLED_WRITES, group.id)
         with self._cloud.lock:
             if missing := {i.id for i in instances} - {m.id for m in self._cloud.group(group.id).staying()}:
                 raise Refused(f"{group.id} has no machine {min(missing)}")
             for instance in instances:
                 self._cloud.remove(group.id, instance.id)
-        self._reply(group.id)
+        self._cloud.reply_to_write(group.id)
         return {}
-
-    def _call(self, throttle: Fault, group_id: str | None) -> None:
-        self._cloud.calls += 1
-        if self._cloud.has(throttle, group_id):
-            raise Throttled("too many calls")
-
-    def _reply(self, group_id: str) -> None:
-        if self._cloud.loses_reply(group_id):
-            raise OutcomeUnknown("the reply was lost")
 
     def _state(self, group_id: str) -> GroupState[None]:
         with self._cloud.lock:

@@ -62,9 +62,11 @@ class HidesAStockOut(MemoryDriver):
 
 
 class CallsALostReplyAFailure(MemoryDriver):
-    def _reply(self, group_id):
-        if self._cloud.loses_reply(group_id):
-            raise CloudError("connection reset")
+    def grow(self, group, delta):
+        try:
+            super().grow(group, delta)
+        except OutcomeUnknown:
+            raise CloudError("connection reset") from None
 
 
 class SmallPages(ProviderConformance):

@@ -138,7 +138,7 @@ class ReadChecks(Suite):
         for _ in range(3):  # a watch may happen to reconnect meanwhile
             scene.open()
             group, node = scene.group(group_id), node_of(scene.cloud.machines(group_id)[0])
-            before = scene.cloud.calls
+            before = scene.calls()
             for read in (group.target_size, group.instances, group.template_node_info, group.status):
                 read()
             group.options(GroupOptions())
@@ -146,7 +146,7 @@ class ReadChecks(Suite):
             scene.provider.instance_for_node(node)
             scene.provider.instance_for_node(NodeIdentity(name="stranger", provider_id="elsewhere:///x"))
             scene.provider.warnings()
-            if not (calls := scene.cloud.calls - before):
+            if not (calls := scene.calls() - before):
                 break
             scene.restart()
         require_equal("the number of calls", calls, 0)
@@ -180,11 +180,11 @@ class ReadChecks(Suite):
         for number in range(_IDLE_GROUPS):
             scene.add(f"pool-{number:03}", size=1)
         scene.open()
-        before = scene.cloud.calls
+        before = scene.calls()
         for _ in range(_IDLE_REFRESHES):
             scene.clock.sleep(scene.poll_interval)
             scene.provider.refresh()
-        calls = (scene.cloud.calls - before) / _IDLE_REFRESHES
+        calls = (scene.calls() - before) / _IDLE_REFRESHES
         require(
             calls <= self.idle_refresh_calls, f"a refresh of {_IDLE_GROUPS} groups made {calls:.0f} calls"
         )

@@ -106,6 +106,12 @@ class Scene:
         )
         return groups[group_id]
 
+    def calls(self) -> int:
+        """The calls so far. Ask only once the provider has refreshed."""
+        if not self.cloud.calls:
+            raise NotImplementedError("this cloud does not count calls")
+        return self.cloud.calls
+
     def machines(self, group_id: str) -> list[str]:
         """The ids of the machines that really exist."""
         return [machine.id for machine in self.cloud.machines(group_id)]

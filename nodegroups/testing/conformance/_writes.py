@@ -22,20 +22,19 @@ _FORBIDDEN: dict[str, tuple[type[Exception], Callable[[NodeGroup], object]]] = {
     "growing by a negative": (ValueError, lambda group: group.increase_size(-1)),
     "withdrawing zero": (ValueError, lambda group: group.decrease_target_size(0)),
     "withdrawing a negative": (ValueError, lambda group: group.decrease_target_size(-1)),
-    "growing past the maximum": (Refused, lambda group: group.increase_size(3)),
+    "growing past the maximum": (Refused, lambda group: group.increase_size(group.max_size - 1)),
     "withdrawing a running machine": (Refused, lambda group: group.decrease_target_size(1)),
-    "deleting past the minimum": (Refused, lambda group: group.delete_nodes(i.id for i in group.instances())),
 }
 
 
 class WriteChecks(Suite):
     @promise
     def test_a_group_grows_from_zero_and_shrinks_back(self, scene: Scene) -> None:
-        """Both bounds can be reached, and an accepted write shows in `target_size()` at once.
+        """A group can leave zero and return to it, and an accepted write shows in `target_size()` at once.
 
         A size that lags behind a write makes the autoscaler send that write again.
         """
-        group = scene.start(max_size=2)
+        group = scene.start()
         group.increase_size(2)
         require_equal("target_size() just after growing", group.target_size(), 2)
         scene.settles(group.id, 2)
@@ -47,15 +46,27 @@ class WriteChecks(Suite):
 
     @promise
     def test_a_forbidden_write_changes_nothing(self, scene: Scene) -> None:
-        """A write with a wrong sign, past a bound, or that would cost a running machine is turned down.
+        """A write with a wrong sign, past the maximum, or that would cost a running machine is refused.
 
         Bounds are the operator's last guard on cost and on availability.
         """
-        group = scene.start(min_size=1, max_size=4, size=2)
+        group = scene.start(size=2)
         kept = scene.machines(group.id)
         for what, (error, write) in _FORBIDDEN.items():
             require_error(error, what, partial(write, group))
         scene.settles(group.id, 2, keeping=kept)
+
+    @promise
+    def test_bounds_can_be_reached_but_not_passed(self, scene: Scene) -> None:
+        """A group grows to its maximum, and a deletion that would pass its minimum is refused whole.
+
+        Bounds are the operator's last guard on cost and on availability.
+        """
+        group = scene.start(min_size=1, max_size=3, size=2)
+        kept = scene.machines(group.id)
+        require_error(Refused, "deleting past the minimum", lambda: group.delete_nodes(kept))
+        group.increase_size(1)
+        scene.settles(group.id, 3, keeping=kept)
 
     @promise
     def test_a_repeated_increase_buys_once(self, scene: Scene) -> None:

@@ -1,0 +1,53 @@
+"""A nodegroups provider whose machines are files in a folder."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+
+from nodegroups import BadConfiguration, Clock, Context, Flag, Provider
+from nodegroups.machines import Machine, MachineProvider, MachineRequest
+from nodegroups.testing import MachineCloud
+
+
+class FolderMachines:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def list_machines(self) -> Iterator[Machine]:
+        for file in self.folder.iterdir():
+            if file.suffix == ".json":
+                with suppress(FileNotFoundError):  # deleted while we list
+                    yield Machine(name=file.stem, tags=json.loads(file.read_text())["tags"])
+
+    def create_machine(self, request: MachineRequest) -> None:
+        # A machine appears whole or not at all, and a repeat finds its name taken.
+        with NamedTemporaryFile("w", dir=self.folder) as draft, suppress(FileExistsError):
+            json.dump({"tags": request.tags, "settings": request.settings}, draft, default=str)
+            draft.flush()
+            (self.folder / f"{request.name}.json").hardlink_to(draft.name)
+
+    def delete_machine(self, machine: Machine) -> None:
+        (self.folder / f"{machine.name}.json").unlink(missing_ok=True)
+
+
+class FolderPlugin:
+    description = "files in a folder (an example)"
+    requires: Mapping[str, str] = {}
+    flags = (Flag("machines-folder", "machines", "The folder that holds a file for each machine."),)
+
+    def create(self, context: Context) -> Provider:
+        folder = Path(str(context.flags["machines-folder"]))
+        if not folder.is_dir():
+            raise BadConfiguration(f"--machines-folder {folder} is not a folder. Create it first.")
+        return MachineProvider(FolderMachines(folder), context)
+
+    def mock(self, clock: Clock) -> MachineCloud:
+        """Optional: it lets `autoscaler demo` and `autoscaler mock` run on this provider."""
+        folder = TemporaryDirectory()
+        flags = {"machines-folder": folder.name}
+        return MachineCloud(FolderMachines(Path(folder.name)), clock, flags=flags, on_close=folder.cleanup)
+
+
+plugin = FolderPlugin()

@@ -1,0 +1,68 @@
+"""The three functions that a provider's author writes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from nodegroups import InstanceState, LaunchError, NodeTemplate
+
+CLUSTER_TAG = "nodegroups-cluster"
+GROUP_TAG = "nodegroups-group"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    """A machine as the cloud lists it."""
+
+    name: str
+    """The name that it was created with. Its kubelet must register under it, or set `provider_id`."""
+    tags: Mapping[str, str]
+    """At least those that it was created with. They decide which group it belongs to, if any."""
+    id: str = ""
+    """The cloud's own handle, if it has one. It, or else the name, becomes the `Instance.id`."""
+    state: InstanceState = InstanceState.RUNNING
+    provider_id: str | None = None
+    """The `spec.providerID` of its node, where something sets that."""
+    created: float | None = None
+    """Unix time."""
+    error: LaunchError | None = None
+    """Set only if it never came up."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MachineRequest:
+    """One machine to create."""
+
+    name: str
+    """A valid host name, the same each time this request is repeated."""
+    tags: Mapping[str, str]
+    """Set them in the call that creates it: without them it belongs to no group, and is never deleted."""
+    group: str
+    template: NodeTemplate
+    """The node that the group promises. Hand its labels and taints to the kubelet."""
+    settings: Mapping[str, Any] = field(repr=False)
+    """The group's `machine` block in the cloud config, such as its size and image."""
+
+
+class MachineApi(Protocol):
+    """A cloud's machines. Calls come from several threads, and each needs a time-out.
+
+    Raise a `CloudError` when nothing changed. Any other exception from a write is taken as an unknown
+    outcome, which is safe but slower.
+    """
+
+    def list_machines(self) -> Iterable[Machine]:
+        """Every machine, to the last page, including those being created. Raise rather than list some."""
+
+    def create_machine(self, request: MachineRequest) -> None:
+        """Start a machine. It may take minutes, as it runs in the background.
+
+        If one of this name exists, make no second: return, or raise `Conflict`.
+        """
+
+    def delete_machine(self, machine: Machine) -> None:
+        """Have this machine deleted, and return once the cloud has agreed. If it is gone, just return."""
+
+
+def instance_id(machine: Machine) -> str:
+    return machine.id or machine.name

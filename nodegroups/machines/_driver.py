@@ -1,0 +1,171 @@
+"""Groups made of tagged machines. A group's target is its machines plus its open requests."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from nodegroups import (
+    BadConfiguration,
+    CloudError,
+    Context,
+    GroupState,
+    GroupStatus,
+    Instance,
+    InstanceState,
+)
+from nodegroups._guarded import write_error
+from nodegroups._ledger import DELETION_TIME
+from nodegroups.machines._api import CLUSTER_TAG, GROUP_TAG, Machine, MachineApi, MachineRequest, instance_id
+from nodegroups.machines._config import GroupConfig, parse_config
+from nodegroups.machines._launcher import Launcher
+from nodegroups.machines._reaper import NodeReaper
+
+Members = Mapping[str, Machine]
+
+
+class MachineDriver:
+    def __init__(self, api: MachineApi, context: Context, settle_time: float) -> None:
+        self._api, self._context, self._settle_time = api, context, settle_time
+        self._text = context.read_cloud_config()
+        self._config = parse_config(self._text, str(context.cloud_config))
+        self._reaper = NodeReaper(context, settle_time) if self._config.delete_nodes else None
+        self._launchers: dict[str, Launcher] = {}
+        self._deleted: dict[str, float] = {}
+        self._lock = threading.Lock()
+        self.warnings: list[str] = []
+
+    def read_all(self) -> Mapping[str, GroupState[Members] | BadConfiguration]:
+        warnings = self._reload()
+        try:
+            machines = list(self._api.list_machines())
+        except Exception:
+            if self._reaper:
+                self._reaper.doubt()
+            raise
+        members = self._members(machines)
+        states: dict[str, GroupState[Members] | BadConfiguration] = {}
+        for name, group in self._config.groups.items():
+            if isinstance(group, BadConfiguration):
+                states[name] = group
+            else:
+                states[name] = self._state(name, group, members[name])
+                self._launcher(name).send_due()
+        warnings += [
+            f"{len(members[name])} machines are tagged for group {name!r}, which is not declared. "
+            f"Declare it in {self._context.cloud_config}, or delete them."
+            for name in sorted(members.keys() - states.keys())
+        ]
+        if self._reaper:
+            warnings += self._reaper.reap(
+                listed={machine.name for machine in machines},
+                members={machine.name for name in states for machine in members[name].values()},
+                prefixes={f"{self._config.cluster}-{name}" for name in states},
+            )
+        self.warnings = warnings
+        return states
+
+    def read(self, group_id: str) -> GroupState[Members]:
+        group = self._group(group_id)
+        return self._state(group_id, group, self._members(list(self._api.list_machines()))[group_id])
+
+    def grow(self, group: GroupState[Members], delta: int) -> None:
+        self._launcher(group.id).add(delta)
+
+    def withdraw(self, group: GroupState[Members], delta: int) -> None:
+        self._launcher(group.id).withdraw(delta)
+
+    def delete(self, group: GroupState[Members], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        errors = {}
+        for instance in instances:
+            machine = group.native[instance.id]
+            self._launcher(group.id).forget(machine.name)
+            try:
+                self._api.delete_machine(machine)
+            except Exception as error:
+                errors[instance.id] = write_error(error)
+                continue
+            with self._lock:
+                self._deleted[instance.id] = self._context.clock.now() + DELETION_TIME
+            if self._reaper:
+                self._reaper.expect(machine.name)
+        return errors
+
+    def close(self) -> None:
+        for launcher in list(self._launchers.values()):
+            launcher.close()
+        if self._reaper:
+            self._reaper.close()
+
+    def _reload(self) -> list[str]:
+        path, old = str(self._context.cloud_config), self._config
+        try:
+            if (text := self._context.read_cloud_config()) != self._text:
+                new = parse_config(text, path)
+                if (new.cluster, new.delete_nodes) != (old.cluster, old.delete_nodes):
+                    raise BadConfiguration(f"{path}: cluster or deleteNodes changed. Restart to apply that.")
+                self._text, self._config = text, new
+        except BadConfiguration as error:
+            return [f"keeping the last good groups: {error}"]
+        return []
+
+    def _members(self, machines: Sequence[Machine]) -> defaultdict[str, dict[str, Machine]]:
+        members: defaultdict[str, dict[str, Machine]] = defaultdict(dict)
+        for machine in machines:
+            if machine.tags.get(CLUSTER_TAG) == self._config.cluster:
+                members[machine.tags.get(GROUP_TAG, "")][instance_id(machine)] = machine
+        return members
+
+    def _state(self, name: str, group: GroupConfig, members: Members) -> GroupState[Members]:
+        with self._lock:
+            now = self._context.clock.now()
+            deleted = self._deleted = {i: until for i, until in self._deleted.items() if until > now}
+        instances = [
+            Instance(
+                id=i,
+                state=InstanceState.DELETING if i in deleted else InstanceState(machine.state),
+                provider_id=machine.provider_id,
+                node_name=machine.name,
+                created=machine.created,
+                error=machine.error,
+            )
+            for i, machine in members.items()
+        ]
+        staying = Counter(i.node_name for i in instances if i.state is not InstanceState.DELETING)
+        twins = [f"two machines are named {twin}; delete one" for twin, count in staying.items() if count > 1]
+        requests, error = self._launcher(name).observe({machine.name for machine in members.values()})
+        return GroupState(
+            id=name,
+            min_size=group.min_size,
+            max_size=group.max_size,
+            target=staying.total() + requests,
+            instances=instances,
+            native=members,
+            template=group.template,
+            options=group.options,
+            status=GroupStatus(launch_error=error, cannot_shrink=twins[0] if twins else None),
+        )
+
+    def _group(self, name: str) -> GroupConfig:
+        group = self._config.groups.get(name)
+        if not isinstance(group, GroupConfig):
+            raise BadConfiguration(str(group or f"group {name!r} is no longer declared"))
+        return group
+
+    def _launcher(self, name: str) -> Launcher:
+        with self._lock:
+            if name not in self._launchers:
+                create = partial(self._create, name)
+                self._launchers[name] = Launcher(
+                    self._config.cluster, name, create, self._context.clock, self._settle_time
+                )
+            return self._launchers[name]
+
+    def _create(self, group_name: str, name: str) -> None:
+        group = self._group(group_name)
+        tags = {CLUSTER_TAG: self._config.cluster, GROUP_TAG: group_name}
+        self._api.create_machine(
+            MachineRequest(
+                name=name, tags=tags, group=group_name, template=group.template, settings=group.settings
+            )
+        )
