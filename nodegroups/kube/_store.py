@@ -85,6 +85,9 @@ class Store(Generic[T]):
     def wait_listed(self, timeout: float | None) -> bool:
         return self._watch.wait_listed(timeout)
 
+    def wait_for(self, version: str, timeout: float) -> bool:
+        return self._watch.wait_for(version, timeout)
+
     def items(self) -> list[T]:
         """The objects themselves, as `Client.items` gives them."""
         with self._lock:

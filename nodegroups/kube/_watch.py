@@ -87,6 +87,7 @@ class Watch(Generic[T]):
         self._response_lock = threading.Lock()
         self._version = ""
         """Where to resume; empty if a list is needed."""
+        self._progress = threading.Condition()
         self._caught_up = False
         self._heard = 0.0
         self._delay = FIRST_DELAY
@@ -120,6 +121,11 @@ class Watch(Generic[T]):
     def wait_listed(self, timeout: float | None) -> bool:
         """Whether `sink` has had its first `ListEnded`, after waiting up to `timeout` seconds for it."""
         return self._listed.wait(timeout)
+
+    def wait_for(self, version: str, timeout: float) -> bool:
+        """Whether `sink` has had all up to a resourceVersion, such as that of our own write, in time."""
+        with self._progress:
+            return self._progress.wait_for(lambda: _reached(self._version, version), timeout)
 
     def _run(self) -> None:
         while not (self._stopped.is_set() or self._transport.closed):
@@ -166,7 +172,8 @@ class Watch(Generic[T]):
                 break
             page = self._transport.page(self._path, self._params, page)
         self._emit(ListEnded())
-        self._version, self._heard = page.metadata.version, time.monotonic()
+        self._advance(page.metadata.version)
+        self._heard = time.monotonic()
         if self._heard - began < GRACE:  # all pages show the moment of the first
             self._become_fresh()
         self._listed.set()
@@ -240,8 +247,13 @@ class Watch(Generic[T]):
         is_change = line.type in ("ADDED", "MODIFIED", "DELETED")
         if is_change:
             self._emit_object(line.object, removed=line.type == "DELETED")
-        self._version = version or self._version
+        self._advance(version or self._version)
         return is_change
+
+    def _advance(self, version: str) -> None:
+        with self._progress:
+            self._version = version
+            self._progress.notify_all()
 
     def _emit_object(self, raw: msgspec.Raw, *, removed: bool) -> None:
         data = bytes(raw)  # a copy, or an item with a `Raw` field would keep its whole page alive
