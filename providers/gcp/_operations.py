@@ -23,6 +23,7 @@ class _Running:
     grows: bool
     sent: float
     polled: float = float("-inf")
+    shown: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +90,10 @@ class Operations:
         with self._lock:
             self._unanswered = {key: sent for key, sent in self._unanswered.items() if key[0] == size}
             failed = self._failed
+            for running in self._running.values():
+                running.shown |= running.size_before != size
             # The kit holds writes for SETTLE_TIME. After that it would take the write as dropped.
-            late = [
-                r for r in self._running.values() if r.size_before == size and now - r.sent >= SETTLE_TIME
-            ]
+            late = [r for r in self._running.values() if not r.shown and now - r.sent >= SETTLE_TIME]
         hold = f"its operation {late[0].name} has not taken effect yet" if late else None
         if failed is None or now - failed.noticed > _WARNING_TIME:
             return GroupStatus(cannot_grow=hold, cannot_shrink=hold)

@@ -35,7 +35,7 @@ class Blueprint:
 class Blueprints:
     def __init__(self, compute: Compute, clock: Clock) -> None:
         self._compute = compute
-        self._templates: TtlCache[str, Message] = TtlCache(clock, 60)
+        self._templates: TtlCache[str, Message] = TtlCache(clock, 60, retry=60)
         self._machine_types: TtlCache[tuple[Scope, str], Message] = TtlCache(clock, 3600)
 
     def update(self, known: Blueprint, scope: Scope, mig: Message) -> Blueprint:
