@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from nodegroups._clock import Clock, SystemClock
-from nodegroups._context import Context, NodesSpec
+from nodegroups._context import Context, Flag, NodesSpec
 from nodegroups._errors import BadConfiguration, ProviderUnavailable
 from nodegroups._protocols import Plugin, Provider
 
@@ -81,6 +81,9 @@ def open_provider(
         raise BadConfiguration(
             f"Provider {name!r} has no setting {unknown[0]!r}. Its own are: {', '.join(defaults) or 'none'}."
         )
+    for flag, value in given.items():
+        if isinstance(value, bool) != isinstance(defaults[flag], bool):
+            raise BadConfiguration(f"Setting {flag!r} takes a {type(defaults[flag]).__name__}. Give it one.")
     if isinstance(nodes, str) or isinstance(discovery, str):
         raise BadConfiguration('nodes and discovery are lists. Write them like nodes=["0:10:web"].')
     provider = plugin.create(
@@ -127,8 +130,7 @@ def _inspect(name: str, entries: list[metadata.EntryPoint]) -> InstalledProvider
         )
     try:
         plugin = entries[0].load()
-        if not isinstance(plugin, Plugin):
-            raise TypeError(f"{entries[0].value} lacks one of description, requires, flags and create")
+        _require_plugin(plugin, entries[0].value)
         missing = [(module, extra) for module, extra in plugin.requires.items() if not _importable(module)]
     except (Exception, SystemExit) as error:  # a stranger's import can fail in any way
         return result(None, f"is broken ({type(error).__name__}: {error}). Upgrade or uninstall {owners}.")
@@ -138,6 +140,15 @@ def _inspect(name: str, entries: list[metadata.EntryPoint]) -> InstalledProvider
             plugin, f"needs {module}, which is not installed. Reinstall {owners} with its [{extra}] extra."
         )
     return result(plugin, None)
+
+
+def _require_plugin(plugin: object, target: str) -> None:
+    if isinstance(plugin, type):
+        raise TypeError(f"{target} is a class; the entry point must name an instance")
+    if not isinstance(plugin, Plugin):
+        raise TypeError(f"{target} lacks one of description, requires, flags and create")
+    if not all(isinstance(flag, Flag) for flag in plugin.flags):
+        raise TypeError(f"one of the flags of {target} is not a Flag")
 
 
 def _shadow(entry: metadata.EntryPoint) -> str | None:
