@@ -104,8 +104,10 @@ class KubeEnv:
 def _load(text: str) -> dict[str, str]:
     try:
         env = ryaml.loads(text) or {}
-    except ValueError:
-        env = None
+    except ValueError as error:  # its text may quote a private key
+        line = re.search(r"line [0-9]+", str(error))
+        near = f", near {line[0]}" if line else ""
+        raise ValueError(f"its kube-env metadata is not valid YAML{near}") from None
     if not isinstance(env, dict):
         raise ValueError("its kube-env metadata is not a YAML map")
     return {key: str(value) for key, value in env.items() if value is not None}
