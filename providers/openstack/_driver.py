@@ -1,0 +1,226 @@
+"""Reads Magnum's node groups in few calls, and resizes them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from nodegroups import (
+    Clock,
+    CloudError,
+    GroupState,
+    Instance,
+    LaunchError,
+    NodeGroupsError,
+    NodesSpec,
+    OutcomeUnknown,
+    Refused,
+)
+from providers.openstack._api import Api
+from providers.openstack._capi import ClusterApi, Sorting
+from providers.openstack._heat import Heat
+from providers.openstack._magnum import Cluster, Detail, Magnum, Summary
+from providers.openstack._nova import Nova, Server, launch_error
+from providers.openstack._record import Record
+from providers.openstack._roster import Roster
+from providers.openstack._rules import bounds, cluster_warnings, group_status, require_drivable, select
+from providers.openstack._settings import Backend, Settings, detect_backend
+from providers.openstack._template import Templates, read_declared
+from providers.openstack._writer import Writer
+
+# What the list does not show is read again after this many seconds, for only a few groups per refresh.
+_DETAIL_AGE, _DETAILS_PER_REFRESH = 60, 2
+_STACK_AGE, _STACKS_PER_REFRESH = 600, 1
+_MOVING_STACK_AGE = 5
+_READERS = 4
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a write needs from the read before it."""
+
+    group: Detail
+    record: Record
+    roster: Roster
+    leaving: frozenset[str]
+    """Members that we named before, and that are counted out but still there."""
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What is read once for the whole cluster."""
+
+    cluster: Cluster
+    backend: Backend
+    groups: Sequence[Summary]
+    servers: Mapping[str, Server] | None
+    sorting: Sorting | None
+    details_due: set[str] = field(default_factory=set)
+    stacks_due: set[str] = field(default_factory=set)
+
+
+class MagnumDriver:
+    def __init__(self, api: Api, settings: Settings, clock: Clock, region: str) -> None:
+        self.backend = settings.backend
+        self.warnings: list[str] = []
+        self._settings, self._clock = settings, clock
+        self._magnum, self._nova = Magnum(api, settings.cluster), Nova(api, clock)
+        self._heat, self.capi = Heat(api, self._nova), ClusterApi(self._nova, clock)
+        self._templates = Templates(api, self._nova, clock, region)
+        self._writer = Writer(self._magnum, clock)
+        self._records: dict[str, Record] = {}
+
+    def read_all(self) -> Mapping[str, GroupState[Seen] | NodeGroupsError]:
+        survey = self._survey(self._nova.follow_servers)
+        chosen, refused = select(self._settings, survey.groups)
+        self._records = records = {g.uuid: self._records.get(g.uuid) or Record() for g in chosen}
+        self.capi.forget_all_but(survey.servers or ())
+        self.warnings = cluster_warnings(self._settings, survey.cluster, survey.backend, survey.groups)
+        now = self._clock.now()
+        details = _oldest({key: r.detail_read for key, r in records.items()}, now - _DETAIL_AGE)
+        stacks = _oldest({key: r.roster_read for key, r in records.items()}, now - _STACK_AGE)
+        survey.details_due.update(details[:_DETAILS_PER_REFRESH])
+        survey.stacks_due.update(stacks[:_STACKS_PER_REFRESH])
+
+        def alone(group: Summary) -> GroupState[Seen] | NodeGroupsError | None:
+            try:
+                return self._read_group(survey, group, chosen[group], records[group.uuid])
+            except NodeGroupsError as error:
+                return error
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = dict(zip(chosen, pool.map(alone, chosen), strict=True))
+        return {**refused, **{group.id: state for group, state in found.items() if state}}
+
+    def read(self, group_id: str) -> GroupState[Seen]:
+        # Heat's members do not depend on Nova's list, so a large project need not be listed in full.
+        survey = self._survey(
+            self._nova.follow_servers if self.backend is Backend.HEAT else self._nova.servers
+        )
+        for group, spec in select(self._settings, survey.groups)[0].items():
+            if group.id == group_id:
+                survey.details_due.add(group.uuid)
+                survey.stacks_due.add(group.uuid)
+                if state := self._read_group(survey, group, spec, self._records.get(group.uuid) or Record()):
+                    return state
+        raise Refused(f"{group_id} is no longer among the cluster's managed node groups")
+
+    def grow(self, group: GroupState[Seen], delta: int) -> None:
+        self._writer.resize(group.native.group, group.target + delta)
+
+    def withdraw(self, group: GroupState[Seen], delta: int) -> None:
+        seen = group.native
+        if seen.roster.cannot_withdraw:
+            raise Refused(f"{group.id} cannot withdraw its requests: {seen.roster.cannot_withdraw}")
+        if group.target - delta < len(seen.roster.staying):
+            raise Refused(f"{group.id} has {len(seen.roster.staying)} members, and Magnum would pick one")
+        self._writer.resize(seen.group, group.target - delta)
+
+    def delete(self, group: GroupState[Seen], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        seen, doomed = group.native, {instance.id for instance in instances}
+        if seen.roster.cannot_delete:
+            raise Refused(f"{group.id} cannot shrink: {seen.roster.cannot_delete}")
+        names = [name for name, member in seen.roster.members.items() if member.id in doomed]
+        try:
+            # Each resize replaces the list of the one before, which the driver may not have acted on yet.
+            self._writer.resize(seen.group, group.target - len(names), sorted({*names, *seen.leaving}))
+        except OutcomeUnknown:
+            self._note_removal(seen.record, names)
+            raise
+        self._note_removal(seen.record, names)
+        return {}
+
+    def _note_removal(self, record: Record, names: list[str]) -> None:
+        with record.lock:
+            record.name_for_removal(names, self._clock.now())
+
+    def _survey(self, list_servers: Callable[[str], Mapping[str, Server]]) -> _Survey:
+        cluster = self._magnum.cluster()
+        if not cluster.stack_id:
+            raise CloudError(f"the cluster is {cluster.status}, and has no stack yet")
+        self.backend = backend = self.backend or detect_backend(cluster.stack_id)
+        groups = self._magnum.groups()
+        servers = sorting = None
+        if backend is Backend.HEAT:
+            with suppress(CloudError):  # here Nova only tells sooner that a server has gone
+                servers = list_servers("")
+        else:
+            servers = list_servers(f"{cluster.stack_id}-")
+            sorting = self.capi.sort(backend, cluster.stack_id, groups, servers)
+        return _Survey(cluster, backend, groups, servers, sorting)
+
+    def _read_group(
+        self, survey: _Survey, listed: Summary, spec: NodesSpec | None, record: Record
+    ) -> GroupState[Seen] | None:
+        """None if discovery passes the group over."""
+        require_drivable(survey.cluster, survey.backend)
+        with record.lock:
+            now = self._clock.now()
+            if record.listed != listed:
+                record.roster_read = None
+            if record.detail is None or record.listed != listed or listed.uuid in survey.details_due:
+                record.listed, record.detail_read = None, now
+                record.detail, record.listed = self._magnum.group(listed.uuid), listed
+            group = record.detail
+            if (group.node_count, group.status) != (listed.node_count, listed.status):
+                record.listed = None  # it changed between the two reads, so neither is to be kept
+            if spec is None and group.max_node_count is None:
+                return None
+            record.follow(group)
+            self._read_roster(survey, group, record, now)
+            return self._state(survey, group, spec, record, now)
+
+    def _read_roster(self, survey: _Survey, group: Detail, record: Record, now: float) -> None:
+        if survey.sorting:
+            named = record.named(now)
+            earlier = {name: i for name, i in record.roster.members.items() if name not in named}
+            record.roster = self.capi.roster(survey.backend, group, survey.sorting, earlier)
+            return
+        moving = (group.status or "").endswith("_IN_PROGRESS") or record.heat.in_motion
+        due = record.roster_read is None or (moving and now - record.roster_read >= _MOVING_STACK_AGE)
+        if due or group.uuid in survey.stacks_due or record.heat.differs_from(survey.servers):
+            record.roster_read = None  # stays so if the read fails
+            record.heat = self._heat.read(group, record.heat, survey.servers)
+            record.roster, record.roster_read = record.heat.roster, now
+
+    def _state(
+        self, survey: _Survey, group: Detail, spec: NodesSpec | None, record: Record, now: float
+    ) -> GroupState[Seen]:
+        roster = record.roster
+        declared = read_declared(group, self._settings.sections.get(group.name))
+        low, high = bounds(group, spec, declared.warnings, reaches_zero=self._magnum.reaches_zero)
+        template = self._templates.build(survey.backend, group, declared)
+        ours = roster.staying & record.named(now)
+        leaving = frozenset(ours if len(roster.staying) - len(ours) == group.node_count else ())
+        record.name_for_removal(leaving, now)
+        status = group_status(survey.cluster, survey.backend, survey.groups, group, record, leaving)
+        return GroupState(
+            id=group.id,
+            min_size=low,
+            max_size=high,
+            target=group.node_count,
+            instances=tuple(roster.members.values()),
+            native=Seen(group, record, roster, leaving),
+            template=template,
+            options=declared.options,
+            status=replace(
+                status,
+                launch_error=self._launch_error(survey.backend, group, roster),
+                warnings=(*status.warnings, *declared.warnings),
+            ),
+        )
+
+    def _launch_error(self, backend: Backend, group: Detail, roster: Roster) -> LaunchError | None:
+        if roster.launch_error or group.node_count <= len(roster.staying):
+            return roster.launch_error
+        if backend is not Backend.HEAT:
+            # Cluster API retries a launch that is over quota without end, and Magnum never hears of it.
+            with suppress(CloudError):
+                if error := self._nova.quota_error(self._nova.flavor(group.flavor_id or "")):
+                    return error
+        return launch_error(group.status or "", group.status_reason or "") if group.failed else None
+
+
+def _oldest(read_at: Mapping[str, float | None], before: float) -> list[str]:
+    """The groups last read before that time. One that has no time is read in any case."""
+    return [key for _, key in sorted((t, key) for key, t in read_at.items() if t is not None and t <= before)]

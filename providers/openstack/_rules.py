@@ -1,0 +1,113 @@
+"""Which groups are managed, within which bounds, and what holds them back. No I/O."""
+
+from collections.abc import Collection, Sequence
+
+from nodegroups import BadConfiguration, GroupStatus, NodesSpec
+from providers.openstack._capi import USE_CLUSTER_API
+from providers.openstack._magnum import Cluster, Detail, Summary
+from providers.openstack._record import Record
+from providers.openstack._settings import Backend, Settings
+
+_UPGRADE = "Magnum is upgrading it, or updating it for another reason than its size"
+
+
+def select(
+    settings: Settings, groups: Sequence[Summary]
+) -> tuple[dict[Summary, NodesSpec | None], dict[str, BadConfiguration]]:
+    """The groups to manage with their `--nodes`, and why some of those are refused."""
+    groups = [group for group in groups if group.status != "DELETE_COMPLETE"]
+    chosen: dict[Summary, NodesSpec | None] = {
+        group: None for group in groups if group.role in settings.roles and group.role != "master"
+    }
+    refused = {}
+    known = {key: group for group in groups for key in (group.name, group.uuid)}
+    for spec in settings.nodes:
+        if (group := known.get(spec.name)) is None:
+            problem = "the cluster has no such node group. See `openstack coe nodegroup list`."
+        elif group.role == "master":
+            problem = "it is the control plane. Take it out of --nodes."
+        elif group in chosen:
+            problem = f"--nodes names it twice, also as {chosen[group]}. Keep one."
+        else:
+            chosen[group] = spec
+            continue
+        refused[spec.name] = BadConfiguration(problem)
+    return chosen, refused
+
+
+def require_drivable(cluster: Cluster, backend: Backend) -> None:
+    if backend is not Backend.HEAT and _scales_itself(cluster, backend):
+        raise BadConfiguration(
+            f"the cluster has the label auto_scaling_enabled, so {backend} ignores node_count and runs "
+            f"an autoscaler of its own. To replace that one, {USE_CLUSTER_API}."
+        )
+
+
+def cluster_warnings(
+    settings: Settings, cluster: Cluster, backend: Backend, groups: Sequence[Summary]
+) -> list[str]:
+    warnings = [
+        f'[NodeGroup "{name}"] in --cloud-config names no node group of the cluster. Fix or remove it.'
+        for name in sorted(settings.sections.keys() - {group.name for group in groups})
+    ]
+    if backend is Backend.HEAT and _scales_itself(cluster, backend):
+        warnings.append(
+            "the cluster has the label auto_scaling_enabled, so Magnum deployed a Cluster Autoscaler in "
+            "kube-system. Unless this one has replaced it, scale it to zero."
+        )
+    return warnings
+
+
+def bounds(
+    group: Detail, spec: NodesSpec | None, warnings: list[str], *, reaches_zero: bool
+) -> tuple[int, int]:
+    """Magnum refuses a count outside its own bounds, whatever `--nodes` says."""
+    low, high = group.min_node_count or 0, group.max_node_count or 0
+    if spec:
+        magnums = f"Magnum's own bounds for it are {low}..{high or 'unlimited'}"
+        low, high = max(low, spec.min_size), min(high or spec.max_size, spec.max_size)
+        if low > high:
+            raise BadConfiguration(f"--nodes={spec} allows no size, as {magnums}. Change one of them.")
+        if (low, high) != (spec.min_size, spec.max_size):
+            warnings.append(f"--nodes={spec} is narrowed to {low}..{high}, as {magnums}")
+    if low == 0 < high and not reaches_zero:
+        warnings.append("its minimum is 1, as Magnum before API version 1.10 refuses a size of zero")
+        low = 1
+    return low, max(low, high)
+
+
+def group_status(
+    cluster: Cluster,
+    backend: Backend,
+    groups: Sequence[Summary],
+    group: Detail,
+    record: Record,
+    leaving: Collection[str],
+) -> GroupStatus:
+    roster, heat = record.roster, backend is Backend.HEAT
+    frozen = None
+    if cluster.drops_resizes:
+        frozen = f"Magnum drops every resize while the cluster is {cluster.status}"
+    elif (group.status or "").startswith(("CREATE_IN", "DELETE_")):
+        frozen = f"it is {group.status}"
+    # Cluster API upgrades the control plane first. Under Heat that shares its status with default-worker.
+    control_plane = not heat and any(other.role == "master" and other.updating for other in groups)
+    suspect = group.updating and (roster.looks_rolling or control_plane)
+    upgrade = _UPGRADE if record.upgrading or suspect else None
+    # A resize would replace Heat's update, which goes one batch at a time, with one that does not.
+    interrupts = upgrade if heat and (record.upgrading or not record.resizing) else None
+    surplus = None
+    if (members := len(roster.staying) - len(leaving)) > group.node_count:
+        surplus = f"it has {members} members for a size of {group.node_count}, so some are on their way out"
+    return GroupStatus(
+        cannot_grow=frozen or interrupts,
+        cannot_shrink=frozen or roster.cannot_shrink or upgrade or surplus,
+        warnings=(f"Magnum shows {group.status}: {group.status_reason}",) if group.failed else (),
+    )
+
+
+def _scales_itself(cluster: Cluster, backend: Backend) -> bool:
+    # Only the Helm driver falls back on the labels of the cluster's template.
+    inherited = cluster.labels_skipped if backend is Backend.CAPI_HELM else None
+    value = ((inherited or {}) | (cluster.labels or {})).get("auto_scaling_enabled")
+    return str(value).strip().lower() in ("1", "t", "true", "on", "y", "yes")

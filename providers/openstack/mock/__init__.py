@@ -1,0 +1,93 @@
+"""OpenStack on loopback: Keystone, Magnum, Nova, Heat and Glance, for the real SDK to talk to."""
+
+from http import HTTPStatus
+
+from werkzeug import Request, Response
+
+from nodegroups import Clock, Context, Provider
+from providers.openstack import plugin
+from providers.openstack.mock._cluster import HEAT, REGION, MockCluster
+from providers.openstack.mock._heat import Heat
+from providers.openstack.mock._keystone import PASSWORD, TRUST_ID, USER_ID, Keystone
+from providers.openstack.mock._magnum import serve_magnum
+from providers.openstack.mock._nova import Nova, serve_glance
+from providers.openstack.mock._wire import Failure, reply, throttle
+
+__all__ = ["OpenStackCloud"]
+
+
+class OpenStackCloud(MockCluster):
+    """A `ServedCloud` with one Magnum cluster, on `heat`, `magnum-cluster-api` or `magnum-capi-helm`."""
+
+    def __init__(self, clock: Clock, driver: str = HEAT) -> None:
+        super().__init__(clock, driver)
+        self.keystone, self.heat, self._nova = Keystone(), Heat(self), Nova(self)
+        self.outages: dict[str, int] = {}
+        """The error status to give to each request whose method and path start so, as `GET /nova`."""
+        (self.folder / "cloud.conf").write_text(
+            f"[Global]\nauth-url = {self.url}/v3\nuser-id = {USER_ID}\npassword = {PASSWORD}\n"
+            f"trust-id = {TRUST_ID}\nregion = {REGION}\n",
+            encoding="utf-8",
+        )
+
+    def context(self) -> Context:
+        return Context(
+            discovery=["magnum:role=worker"],
+            cloud_config=self.folder / "cloud.conf",
+            cluster_name=self.cluster_name,
+            flags={flag.name: flag.default for flag in plugin.flags},
+            clock=self.clock,
+        )
+
+    def create_provider(self) -> Provider:
+        return plugin.create(self.context())
+
+    def handle(self, request: Request) -> Response:
+        self.conduct()
+        magnum = request.path.startswith("/magnum")
+        try:
+            response = self._route(request)
+        except Failure as failure:
+            title = HTTPStatus(failure.status).phrase
+            if magnum:
+                body: object = {
+                    "errors": [{"status": failure.status, "title": title, "detail": str(failure)}]
+                }
+            else:
+                body = {"error": {"code": failure.status, "title": title, "message": str(failure)}}
+            response = reply(body, failure.status)
+        if magnum:
+            response.headers["OpenStack-API-Maximum-Version"] = (
+                f"container-infra 1.{self.newest_microversion}"
+            )
+        return response
+
+    def _route(self, request: Request) -> Response:
+        for start, status in self.outages.items():
+            if f"{request.method} {request.path}".startswith(start):
+                raise Failure(status, "The service cannot do that now.")
+        path = request.path.strip("/").split("/")
+        if path == ["v3", "auth", "tokens"]:
+            return self.keystone.login(request)
+        throttle(self, request, None)
+        if len(path) <= 2:
+            return self._versions(path[0])
+        self.keystone.check(request)
+        match path:
+            case ["magnum", "v1", *rest]:
+                return serve_magnum(self, request, rest)
+            case ["nova", "v2.1", *rest]:
+                return self._nova.serve(request, rest)
+            case ["heat", "v1", _, *rest]:
+                return self.heat.serve(request, rest)
+            case ["glance", "v2", *rest]:
+                return serve_glance(self, request, rest)
+        raise Failure(404, "The resource could not be found.")
+
+    def _versions(self, service: str) -> Response:
+        path = {"nova": "v2.1", "glance": "v2"}.get(service, "v1")
+        links = [{"rel": "self", "href": f"{self.url}/{service}/{path}/"}]
+        if service == "magnum":
+            return reply({"id": path, "links": links})
+        microversions = {"min_version": "2.1", "version": "2.96"} if service == "nova" else {}
+        return reply({"versions": [{"id": path, "status": "CURRENT", "links": links, **microversions}]})

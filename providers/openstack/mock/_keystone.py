@@ -1,0 +1,68 @@
+"""Keystone: logins, tokens and the catalog."""
+
+from werkzeug import Request, Response
+
+from providers.openstack.mock._cluster import REGION
+from providers.openstack.mock._wire import Document, Failure, reply
+
+USER_ID, PASSWORD, TRUST_ID, PROJECT_ID = "mock-user-id", "mock-password", "mock-trust-id", "mock-project-id"
+PATHS = {
+    "container-infra": "/magnum/v1",
+    "compute": "/nova/v2.1",
+    "orchestration": f"/heat/v1/{PROJECT_ID}",
+    "image": "/glance",
+}
+
+
+class Keystone:
+    """It knows `mock-user` and `mock-project` in the domain `Default`, and `mock-credential`."""
+
+    def __init__(self) -> None:
+        self.password = PASSWORD
+        """Also the secret of the application credential."""
+        self.logins = 0
+        self.tokens: set[str] = set()
+        """Clear it to revoke them."""
+        self.may_write = True
+        """False for a user who has the role `reader`, and not `member`."""
+        self.services = dict(PATHS)
+
+    def check(self, request: Request) -> None:
+        if request.headers.get("X-Auth-Token") not in self.tokens:
+            raise Failure(401, "The request you have made requires authentication.")
+        if request.method != "GET" and not self.may_write:
+            raise Failure(403, "Policy doesn't allow cluster:resize to be performed.")
+
+    def login(self, request: Request) -> Response:
+        auth = request.get_json()["auth"]
+        if not self._accepts(auth["identity"], auth.get("scope")):
+            raise Failure(401, "The request you have made requires authentication.")
+        self.logins += 1
+        self.tokens.add(token := f"mock-token-{self.logins}")
+        endpoint = {"interface": "public", "region": REGION, "region_id": REGION}
+        catalog = [
+            {"type": kind, "name": kind, "endpoints": [endpoint | {"url": request.host_url[:-1] + path}]}
+            for kind, path in self.services.items()
+        ]
+        body = {
+            "expires_at": "2999-01-01T00:00:00.000000Z",  # the SDK compares it with the system's clock
+            "project": {"id": PROJECT_ID},
+            "user": {"id": USER_ID},
+            "catalog": catalog,
+        }
+        return reply({"token": body}, 201, {"X-Subject-Token": token})
+
+    def _accepts(self, identity: Document, scope: Document | None) -> bool:
+        if credential := identity.get("application_credential"):
+            named = credential.get("name") == "mock-credential" and _is("user", credential.get("user"))
+            known = named or credential.get("id") == "mock-credential-id"
+            return known and credential["secret"] == self.password and not scope
+        user = identity["password"]["user"]
+        scoped = scope == {"OS-TRUST:trust": {"id": TRUST_ID}} or _is("project", (scope or {}).get("project"))
+        return _is("user", user) and user["password"] == self.password and scoped
+
+
+def _is(kind: str, given: Document | None) -> bool:
+    given = given or {}
+    in_domain = given.get("domain") in ({"id": "default"}, {"name": "Default"})
+    return given.get("id") == f"mock-{kind}-id" or (given.get("name") == f"mock-{kind}" and in_domain)
