@@ -15,7 +15,7 @@ _PAGE = 25
 _MOST = 200
 _FAILED = ("Failed", "Cancelled")
 _INSTANCE_ID = re.compile(r"\bi-[0-9a-f]+")
-_LAUNCH = re.compile("Launching|Placing Spot")
+_LAUNCH = re.compile("Launching(?!.* into warm pool)|Placing Spot")
 # An activity has no error code, only these words. Quotas come first: their messages say "capacity" too.
 _CAUSES = [
     (re.compile(f"{code}|{words}", re.IGNORECASE), code, kind)
@@ -88,7 +88,7 @@ class Activities:
         for activity in self._since(asg, self._clock.now() - _RECENT):
             description = activity.get("Description", "")
             ids = _INSTANCE_ID.findall(description)
-            if activity["StatusCode"] in _FAILED or "warm pool:" in description:
+            if activity["StatusCode"] in _FAILED:
                 continue
             if _LAUNCH.match(description):
                 launched.update(ids or ([] if "EndTime" in activity else [activity["ActivityId"]]))

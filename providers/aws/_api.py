@@ -40,6 +40,10 @@ _UNSENT = (
 _BROKEN_OFF = (exceptions.ConnectionError, exceptions.HTTPClientError, ResponseParserError)
 
 
+class NotAllowed(Denied):
+    """The credentials are good, and the IAM policy lacks this action."""
+
+
 class Api:
     """Operations are named as IAM names them, such as `ec2:DescribeImages`."""
 
@@ -92,6 +96,11 @@ class Api:
                 client = self._clients[service]
             reply: Json = getattr(client, xform_name(operation))(**parameters)
         except exceptions.ClientError as error:
+            if error.operation_name != operation:  # a call for credentials, such as to STS
+                code = error.response.get("Error", {}).get("Code")
+                raise Denied(
+                    f"{error.operation_name} gave no credentials ({code}). Check the role's trust policy."
+                ) from None
             raise _rejection(action, error.response, unclear) from None
         except _UNSENT as error:
             raise CloudError(f"{action}: {error}") from None
@@ -118,7 +127,7 @@ def _rejection(action: str, response: Json, unclear: type[CloudError]) -> CloudE
         return Denied(f"{action}: AWS does not accept the credentials ({code}). Check them, and the clock.")
     text = f"{action}: {code}: {error.get('Message', '')}".rstrip(":. ")
     if kind is Denied:
-        return Denied(f"{text}. Allow {action} in the IAM policy.")
+        return NotAllowed(f"{text}. Allow {action} in the IAM policy.")
     if kind is None and status == 429:
         kind = Throttled
     return (kind or (Refused if 400 <= status < 500 and status != 408 else unclear))(text)

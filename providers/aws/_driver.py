@@ -56,7 +56,7 @@ class AwsDriver:
         found = self._discovery.all()
         self._activities.keep_only(found)
         self._templates.renew()
-        self.rollouts.poll(list(found.values()))
+        self.rollouts.poll(found.values())
         states: dict[str, GroupState[Asg] | NodeGroupsError] = {
             name: self._discovery.missing(name) for name in self._discovery.named
         }

@@ -36,30 +36,23 @@ class Lookups:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._entries: dict[Hashable, _Entry] = {}
-        self._outage: _Entry | None = None
+        self._failed: _Entry | None = None
         self._lock = threading.Lock()  # never held across a load
 
     def get(
         self, key: Hashable, load: Callable[[], V], lifetime: float, *, wait: bool
     ) -> V | CloudError | None:
         """The last good answer, else the last failure. Unless `wait`, the first is left to `renew`."""
-        with self._lock:
-            entry = self._entries.setdefault(key, _Entry(load, lifetime))
-            entry.load, entry.lifetime, entry.wanted = load, lifetime, True
+        entry = self._entry(key, load, lifetime)
         if wait and entry.value is None and entry.error is None:
-            # In an outage, each of 200 groups would otherwise wait out its own time-outs.
-            if (outage := self._outage) and outage.error and outage.due > self._clock.now():
-                return outage.error
+            if outage := self._outage():
+                return outage
             self._load(entry)
         return entry.error if entry.value is None else cast(V, entry.value)
 
     def reload(self, key: Hashable, load: Callable[[], V], lifetime: float) -> V | CloudError:
         """The answer as it is now."""
-        self.get(key, load, lifetime, wait=False)
-        with self._lock:
-            entry = self._entries.setdefault(key, _Entry(load, lifetime))
-        self._load(entry)
-        return entry.error or cast(V, entry.value)
+        return cast("V | CloudError", self._load(self._entry(key, load, lifetime)))
 
     def renew(self) -> None:
         """Load the most overdue answers again, and drop those that nobody asked for since last time."""
@@ -69,13 +62,27 @@ class Lookups:
                 entry.wanted = False
             overdue = [entry for entry in self._entries.values() if entry.due <= self._clock.now()]
         for entry in sorted(overdue, key=lambda entry: entry.due)[:_RENEWALS_PER_REFRESH]:
-            self._load(entry)
+            if not self._outage():
+                self._load(entry)
 
-    def _load(self, entry: _Entry) -> None:
+    def _entry(self, key: Hashable, load: Callable[[], Any], lifetime: float) -> _Entry:
+        with self._lock:
+            entry = self._entries.setdefault(key, _Entry(load, lifetime))
+            entry.load, entry.lifetime, entry.wanted = load, lifetime, True
+            return entry
+
+    def _outage(self) -> CloudError | None:
+        """A recent failure that any key would meet. Each of 200 groups must not wait out its own."""
+        failed = self._failed
+        return failed.error if failed and self._clock.now() < failed.loaded + _RETRY else None
+
+    def _load(self, entry: _Entry) -> Any:
         try:
-            entry.value, entry.error = entry.load(), None
+            outcome = entry.load()
         except CloudError as error:
-            entry.error = error
+            entry.error, entry.loaded = error, self._clock.now()
             if not isinstance(error, Denied | Refused):
-                self._outage = entry
-        entry.loaded = self._clock.now()
+                self._failed = entry
+            return error
+        entry.value, entry.error, entry.loaded = outcome, None, self._clock.now()
+        return outcome

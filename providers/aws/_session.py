@@ -1,6 +1,7 @@
 """boto3 clients whose region, endpoints, proxy and credentials come from the `Context` alone."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,7 @@ from nodegroups._gcfg import read_gcfg
 
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 20
+_SERVICE = re.compile(r"[a-z0-9]+([.-][a-z0-9]+)*")
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _WEB_IDENTITY = {
     "web_identity_token_file": "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -168,6 +170,8 @@ def _overrides(context: Context, region: str) -> dict[str, _Endpoint]:
         service, its_region, url, signing_region = values = [section.get(k.lower()).strip() for k in keys]
         if not all(values):
             raise BadConfiguration(f"{where} has no {keys[values.index('')]}. Give it {', '.join(keys)}.")
+        if not _SERVICE.fullmatch(service.lower()):
+            raise section.error("service", "is not a service name. Write it like autoscaling, ec2 or eks.")
         if not _is_url(url):
             raise section.error("url", "is not a URL. Write it like https://aws.example.com.")
         if (key := (service.lower(), its_region.lower())) in found:

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from moto.autoscaling.models import autoscaling_backends
+from moto.core.utils import service_name_from_moto_package_name
 from moto.ec2.models import EC2Backend, ec2_backends
 from moto.ec2.models.amis import Ami
 from moto.ec2.models.instance_types import INSTANCE_TYPES
@@ -40,6 +41,7 @@ class Account:
             )
         self.autoscaling = autoscaling_backends[self.id][REGION]
         self.eks = eks_backends[self.id][REGION]
+        service_name_from_moto_package_name("ec2")  # it opens a session, which must not wait for an error
         self._chosen: dict[tuple[int, int, int, str], str] = {}
 
     def close(self) -> None:

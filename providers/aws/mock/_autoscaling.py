@@ -11,6 +11,7 @@ from moto.core.responses import ActionResult, EmptyResult
 
 from nodegroups.testing._fleet import FleetGroup, Member
 from nodegroups.testing._http import DropConnection
+from providers.aws._launch import SOURCE_KEYS
 from providers.aws.mock._front import Front, invalid
 
 _PENDING_TIME = 30
@@ -55,9 +56,10 @@ class AutoScaling(Front, AutoScalingResponse):  # type: ignore[misc]
         size = self._get_param("DesiredCapacity", min(max(group.target, low), high))
         _require_within(size, low, high)
         self.params["DesiredCapacity"] = 0
-        if not (self._get_param("LaunchTemplate") or self._get_param("LaunchConfigurationName")):
-            self.params.setdefault("MixedInstancesPolicy", settings.mixed_instances_policy)
+        policy = settings.mixed_instances_policy
         super().update_auto_scaling_group()
+        if not any(map(self._get_param, SOURCE_KEYS)):
+            settings.mixed_instances_policy = policy  # moto drops it
         self.cloud.resize(group.id, size)
         return EmptyResult()
 
@@ -74,9 +76,12 @@ class AutoScaling(Front, AutoScalingResponse):  # type: ignore[misc]
             raise invalid("The number of group names that may be passed in is limited to MaxRecords")
         found = self.autoscaling_backend.describe_auto_scaling_groups(names, self._get_param("Filters", []))
         groups, token = self.page(found, 50, 100)
-        return ActionResult(
-            {"AutoScalingGroups": [self._shown(group) for group in groups], "NextToken": token}
-        )
+        shown = [self._shown(group) for group in groups]
+        state = token, [(group.name, group.desired_capacity, group.instance_states) for group in shown]
+        if self.cloud.listings.get(self.raw_body, [None])[0] != state:
+            reply = self.serialized(ActionResult({"AutoScalingGroups": shown, "NextToken": token}))
+            self.cloud.listings[self.raw_body] = state, reply
+        return self.cloud.listings[self.raw_body][1]
 
     def set_desired_capacity(self) -> Any:
         group, size = self._group(), self._get_param("DesiredCapacity")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from werkzeug import Request, Response
@@ -16,6 +17,7 @@ from providers.aws._session import ClientFactory
 from providers.aws._templates import EBS_ZONE_LABEL, KUBE_PROXY
 from providers.aws.mock._account import REGION, Account
 from providers.aws.mock._history import History
+from providers.aws.mock._isolation import without_user_config
 from providers.aws.mock._services import dispatch
 
 _ENABLED = "k8s.io/cluster-autoscaler/enabled"
@@ -28,7 +30,8 @@ class AwsCloud(HttpCloud):
     deletion_time = 30
 
     def __init__(self, clock: Clock) -> None:
-        self.account = Account()
+        with without_user_config():
+            self.account = Account()
         self.histories: dict[str, History] = {}
         self.protected: set[str] = set()
         """Machines with scale-in protection."""
@@ -44,6 +47,8 @@ class AwsCloud(HttpCloud):
         """How often each IAM action was called."""
         self.page_size = 100
         """The most items on a page, however many were asked for."""
+        self.listings: dict[bytes, tuple[object, Any]] = {}
+        """By request, the last reply that listed groups and what it showed: moto is slow to write one."""
         super().__init__(clock)
         self.resources.callback(self.account.close)
 
@@ -59,9 +64,13 @@ class AwsCloud(HttpCloud):
 
     def client(self, service: str) -> Any:
         """A boto3 client for this account's `autoscaling`, `ec2` or `eks`."""
-        client = ClientFactory(self.context()).client(service)
+        client = self._client_factory.client(service)
         self.resources.callback(client.close)
         return client
+
+    @cached_property
+    def _client_factory(self) -> ClientFactory:
+        return ClientFactory(self.context())
 
     def create_provider(self) -> Provider:
         return AwsProvider(self.context())
@@ -131,6 +140,7 @@ class AwsCloud(HttpCloud):
         if any(process["ProcessName"] == "Launch" for process in self.settings(group.id).suspended_processes):
             return
         history, now = self.histories[group.id], self.clock.now()
+        group.failure = None
         if group.id not in self.launch_failures:
             super().launch(group, member_id)
         if cause := self.launch_failures.get(group.id) or group.failure:
@@ -144,17 +154,15 @@ class AwsCloud(HttpCloud):
     def resize(self, group_id: str, size: int) -> None:
         """Protected machines are spared, and the size drops all the same."""
         with self.lock:
-            group, victims = self.group(group_id), len(self.unnamed_victims)
-            spared = [member for member in group.staying() if member.id in self.protected]
-            everyone = group.members
-            if len(group.staying()) > size:
-                group.members = [member for member in everyone if member not in spared]
-                super().resize(group_id, max(0, size - len(spared)))
-                group.members, group.target = everyone, size
-            else:
-                super().resize(group_id, size)
-            for victim in self.unnamed_victims[victims:]:
-                self.histories[group_id].record(f"Terminating EC2 instance: {victim}", self.clock.now())
+            group = self.group(group_id)
+            group.target, group.version = size, group.version + 1
+            exposed = sorted(
+                (m for m in group.staying() if m.id not in self.protected), key=lambda m: not m.busy
+            )
+            for victim in exposed[: max(0, len(group.staying()) - size)]:
+                self.remove(group_id, victim.id, lower_target=False)
+                self.unnamed_victims.append(victim.id)
+            self.group(group_id)
 
     def remove(self, group_id: str, member_id: str, *, lower_target: bool = True) -> None:
         with self.lock:

@@ -1,15 +1,24 @@
 """What every mocked service does before moto answers: count, deny, throttle and page."""
 
+import json
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from moto.core.exceptions import ServiceException
-from moto.core.responses import ActionResult, BaseResponse
+from moto.core.responses import BaseResponse
 
 from nodegroups.testing import Fault
 
 if TYPE_CHECKING:
     from providers.aws.mock._cloud import AwsCloud
+
+_STATUSES = {
+    **dict.fromkeys(("AccessDenied", "AccessDeniedException", "UnauthorizedOperation"), 403),
+    **dict.fromkeys(("ExpiredToken", "InvalidClientTokenId", "SignatureDoesNotMatch"), 403),
+    **dict.fromkeys(("InternalFailure", "ResourceContention"), 500),
+    **dict.fromkeys(("RequestLimitExceeded", "ServiceUnavailable"), 503),
+}
 
 
 class Front(BaseResponse):  # type: ignore[misc]
@@ -20,6 +29,7 @@ class Front(BaseResponse):  # type: ignore[misc]
     def __init__(self, cloud: "AwsCloud") -> None:
         super().__init__()
         self.cloud = cloud
+        self._get_action = cache(super()._get_action)  # moto routes the request anew each time it asks
 
     def get_current_account(self) -> str:
         return self.cloud.account.id
@@ -37,12 +47,22 @@ class Front(BaseResponse):  # type: ignore[misc]
         reading = operation.startswith(("Describe", "Get", "List"))
         throttle = Fault.THROTTLED_READS if reading else Fault.THROTTLED_WRITES
         if code := self.cloud.errors.get(action):
-            return self.serialized(
-                ActionResult(ServiceException(code, f"The mock was told to fail {action}"))
-            )
+            return self._failure(code, f"The mock was told to fail {action}")
         if any(self.cloud.has(throttle, group) for group in self.groups_concerned()):
-            return self.serialized(ActionResult(ServiceException(*self.throttling)))
+            return self._failure(*self.throttling)
+        if not reading:
+            self.cloud.listings.clear()
         return super().call_action()
+
+    def _failure(self, code: str, message: str) -> tuple[int, dict[str, str], str]:
+        """Moto gives these codes no status of their own, and warns about them."""
+        error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+        bodies = {
+            "autoscaling": f"<ErrorResponse>{error}</ErrorResponse>",
+            "ec2": f"<Response><Errors>{error}</Errors></Response>",
+            "eks": json.dumps({"__type": code, "message": message}),
+        }
+        return _STATUSES.get(code, 400), {}, bodies[self.service_name]
 
     def page(
         self, items: Sequence[Any], default: int, most: int, limit: str = "MaxRecords"
