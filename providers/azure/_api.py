@@ -1,8 +1,9 @@
 """The calls to Azure: each sent once, with a time-out, within the rate limits, raising the kit's errors."""
 
+import logging
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -29,8 +30,13 @@ from providers.azure._wire import Machine, Outcome, Problem, ResourceSku, ScaleS
 
 W = TypeVar("W", bound=Wire)
 
-CONNECT_TIME, READ_TIME = 5, 20
+# Unless logging is set up, the SDK prints tracebacks for failures that we report ourselves.
+logging.getLogger("azure").addHandler(logging.NullHandler())
+
+_CONNECT_TIME, _READ_TIME = 5, 20
 _LONGEST_PAUSE = 300
+_RESERVE = 50
+"""Calls kept back for what cannot wait, such as the read before a write."""
 
 # Calls a minute, and the burst. Of the subscription's limits we take half: its other controllers need some.
 _LIMITS = {
@@ -60,8 +66,8 @@ class Compute:
         self._resources.close()
 
     def allows(self, limit: str) -> bool:
-        """Whether a call that counts against this limit of the subscription would be sent now."""
-        return not self._bucket(limit, "").wait()
+        """Whether this limit of the subscription has room for a call that could be left out."""
+        return not self._bucket(limit, "").wait(_RESERVE)
 
     def scale_sets(self) -> list[ScaleSet]:
         group = self._config.resource_group
@@ -149,8 +155,7 @@ class Compute:
 
     def _paged(self, pages: Any, kind: type[W], limit: str) -> list[W]:
         found: list[W] = []
-        numbered: Iterable[tuple[int, Any]] = enumerate(pages.by_page())
-        for number, page in numbered:
+        for number, page in enumerate(pages.by_page()):
             if number:  # a list once begun is finished, and paid for afterwards
                 self._bucket(limit, "").spend()
             found += [_narrow(model, kind) for model in page]
@@ -198,8 +203,8 @@ class Compute:
                     self._config.subscription_id or _own_subscription(self._config.metadata_service),
                     cloud.endpoint,
                     policies=pipeline,
-                    connection_timeout=CONNECT_TIME,
-                    read_timeout=READ_TIME,
+                    connection_timeout=_CONNECT_TIME,
+                    read_timeout=_READ_TIME,
                     use_env_settings=secure,
                 )
                 self._resources.callback(self._client.close)
@@ -207,7 +212,15 @@ class Compute:
 
 
 def _narrow(model: Any, kind: type[W]) -> W:
-    return msgspec.convert(model.as_dict(), kind)
+    return msgspec.convert(_without_nulls(model.as_dict()), kind)
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value if item is not None]
+    return value
 
 
 def _problem(response: Any) -> Problem:
@@ -222,10 +235,8 @@ def _unanswered(error: Exception, doing: str, *, write: bool) -> CloudError:
     if isinstance(error, ClientAuthenticationError):
         return Denied(f"cannot sign in to {doing}: {error}")
     # The SDK also calls it a request error when TLS fails after the request has gone out.
-    cause = next(iter(getattr(getattr(error, "inner_exception", None), "args", ())), None)
-    unsent = isinstance(error, ServiceRequestTimeoutError) or isinstance(
-        getattr(cause, "reason", None), NewConnectionError
-    )
+    cause = getattr(error, "inner_exception", None)
+    unsent = isinstance(error, ServiceRequestTimeoutError) or isinstance(cause, NewConnectionError)
     if write and not unsent:
         return OutcomeUnknown(f"no reply to the request to {doing}: {error}")
     return CloudError(f"cannot {doing}: {error}")
@@ -241,7 +252,7 @@ def _own_subscription(service: str) -> str:
     )
     try:
         with PipelineClient(service, policies=[], use_env_settings=False) as client:
-            response = client.send_request(request, connection_timeout=CONNECT_TIME, read_timeout=READ_TIME)
+            response = client.send_request(request, connection_timeout=_CONNECT_TIME, read_timeout=_READ_TIME)
             response.raise_for_status()
             return str(response.text()).strip()
     except AzureError:

@@ -11,13 +11,13 @@ class Bucket:
         self._tokens, self._counted, self._closed_until = size, clock.now(), 0.0
         self._lock = threading.Lock()
 
-    def wait(self) -> float:
-        """Seconds until a call is allowed."""
+    def wait(self, calls: int = 1) -> float:
+        """Seconds until this many calls are allowed."""
         with self._lock:
             now = self._clock.now()
             self._tokens = min(self._size, self._tokens + max(0, now - self._counted) * self._rate)
             self._counted = now
-            return max(0, self._closed_until - now, round((1 - self._tokens) / self._rate, 6))
+            return max(0, self._closed_until - now, round((calls - self._tokens) / self._rate, 6))
 
     def spend(self) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from azure import identity as entra
 from nodegroups import BadConfiguration
 from providers.azure._config import Cloud, Identity
 
-_TIME_OUTS = {"connection_timeout": 5, "read_timeout": 20, "retry_total": 1}
+_TIME_OUTS = {"connection_timeout": 5, "read_timeout": 20, "retry_total": 0}
 
 
 def build_credential(identity: Identity, cloud: Cloud) -> Any:

@@ -10,6 +10,7 @@ class TestUniform(ProviderConformance):
         return AzureCloud(clock)
 
 
+@pytest.mark.long
 class TestFlexible(ProviderConformance):
     @pytest.fixture
     def cloud(self, clock):

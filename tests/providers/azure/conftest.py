@@ -1,0 +1,17 @@
+from contextlib import closing
+
+import pytest
+
+from tests.providers.azure.scene import Azure
+
+
+@pytest.fixture
+def azure():
+    with closing(Azure()) as cloud:
+        yield cloud
+
+
+@pytest.fixture(params=[False, True], ids=["uniform", "flexible"])
+def either(request):
+    with closing(Azure(flexible=request.param)) as cloud:
+        yield cloud
