@@ -1,0 +1,172 @@
+"""Reads and writes the groups of one or more machine APIs in a management cluster."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nodegroups import (
+    BadConfiguration,
+    CloudError,
+    Conflict,
+    Context,
+    GroupState,
+    Instance,
+    NodeGroupsError,
+    Refused,
+)
+from nodegroups.kube import Client
+from providers.clusterapi._discovery import Scope
+from providers.clusterapi._inventory import Inventory
+from providers.clusterapi._marks import unmark
+from providers.clusterapi._objects import MACHINE_POOL
+from providers.clusterapi._removal import Remover
+from providers.clusterapi._source import Source
+from providers.clusterapi._state import Group, bounds, describe
+from providers.clusterapi._template import InfrastructureReader
+from providers.clusterapi._update import scale
+
+_ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
+
+Admit = Callable[[Group], Group | None]
+"""Drops a group that is not ours after all, or gives it a reason to be `held`."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    inventory: Inventory
+    state: GroupState[Group]
+
+
+class MachineDriver:
+    def __init__(
+        self, client: Client, context: Context, sources: Sequence[Source], admit: Admit | None = None
+    ) -> None:
+        self._client, self._sources, self._admit = client, sources, admit
+        self._read_only = context.read_only
+        self._infrastructure = InfrastructureReader(client, context.clock)
+        self._remover = Remover(client, context.clock)
+        self._known: dict[str, _Known] = {}
+        self.warnings: list[str] = []
+        self._arch = context.env.get("CAPI_SCALE_ZERO_DEFAULT_ARCH", "").strip().lower() or "amd64"
+        if self._arch not in _ARCHITECTURES:
+            raise BadConfiguration(
+                f"CAPI_SCALE_ZERO_DEFAULT_ARCH is {self._arch!r}. Use one of {', '.join(_ARCHITECTURES)}."
+            )
+
+    def states(self) -> list[GroupState[Group]]:
+        """As of the last `read_all`. A group that has not changed keeps its state object."""
+        return [known.state for known in self._known.values()]
+
+    def close(self) -> None:
+        for source in self._sources:
+            source.close()
+        self._client.close()
+
+    def read_all(self) -> Mapping[str, GroupState[Group] | NodeGroupsError]:
+        current, failures = self._synchronize()
+        warnings = [str(failure) for failure in failures]
+        found: dict[str, GroupState[Group] | NodeGroupsError] = {}
+        known = {}
+        for inventory, scopes in current.items():
+            warnings += inventory.warnings()
+            for group_id, state in self._read_inventory(inventory, scopes):
+                found[group_id] = state
+                if isinstance(state, GroupState):
+                    known[group_id] = _Known(inventory, state)
+                    found[group_id] = inventory.failure(state.native.resource.kind) or state
+                    warnings += self._sweep(inventory, state)
+        for group_id, old in self._known.items():
+            if failures and old.inventory not in current and group_id not in found:
+                known[group_id], found[group_id] = old, failures[0]
+        self._known, self.warnings = known, warnings
+        return found
+
+    def read(self, group_id: str) -> GroupState[Group]:
+        known = self._find(group_id)
+        group = self._admitted(known.inventory.with_fresh_size(known.state.native))
+        if group is None:
+            raise Refused(f"{group_id} is not ours to scale any more")
+        return self._describe(group)
+
+    def grow(self, group: GroupState[Group], delta: int) -> None:
+        seen = group.native
+        if seen.doomed and (doomed := self._find(group.id).inventory.read_afresh(seen).doomed):
+            raise Conflict(f"growing now would keep the drained Machine {min(doomed)}, not add a new one")
+        scale(self._client, seen.path, seen.resource, group.target + delta)
+
+    def withdraw(self, group: GroupState[Group], delta: int) -> None:
+        seen = group.native
+        if seen.resource.kind == MACHINE_POOL:
+            raise Refused(f"{group.id} may have machines that it does not list yet; the cloud would pick one")
+        fresh = self._find(group.id).inventory.read_afresh(seen)
+        if len(fresh.staying) > group.target - delta:
+            raise Refused(
+                f"{group.id} has {len(fresh.staying)} Machines by now; the controller would pick one"
+            )
+        for machine, intent in fresh.stale_marks:
+            unmark(self._client, seen.api, machine, intent)
+        # The version is older than the list, so a Machine that the controller has counted since conflicts.
+        scale(self._client, seen.path, seen.resource, group.target - delta)
+
+    def delete(self, group: GroupState[Group], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        return self._remover.delete(self._find(group.id).inventory, group.native, {i.id for i in instances})
+
+    def _find(self, group_id: str) -> _Known:
+        if (known := self._known.get(group_id)) is None:
+            raise Refused(f"{group_id} is not among the groups any more")
+        return known
+
+    def _synchronize(self) -> tuple[dict[Inventory, Sequence[Scope]], list[CloudError]]:
+        """What can be read, and why the rest cannot. An API or a namespace fails alone."""
+        current, failures = {}, []
+        for source in self._sources:
+            try:
+                inventories = source.inventories()
+            except CloudError as error:
+                failures.append(error)
+                continue
+            for inventory in inventories:
+                try:
+                    inventory.synchronize()
+                    current[inventory] = source.scopes
+                except CloudError as error:
+                    failures.append(error)
+        if failures and not current:
+            raise failures[0]
+        return current, failures
+
+    def _read_inventory(
+        self, inventory: Inventory, scopes: Sequence[Scope]
+    ) -> Iterator[tuple[str, GroupState[Group] | BadConfiguration]]:
+        for group in inventory.groups():
+            api, resource = group.api, group.resource
+            if not any(scope.includes(api, resource) for scope in scopes):
+                continue
+            try:
+                if (admitted := self._admitted(group)) and bounds(api, resource)[1] > 0:
+                    yield resource.id, self._describe(self._with_infrastructure(admitted))
+            except BadConfiguration as error:
+                yield resource.id, error
+
+    def _admitted(self, group: Group) -> Group | None:
+        return self._admit(group) if self._admit else group
+
+    def _with_infrastructure(self, group: Group) -> Group:
+        if (ref := group.resource.spec.template.spec.infrastructure_ref) is None:
+            return group
+        try:
+            found = self._infrastructure.read(group.resource.metadata.namespace, ref)
+        except CloudError as error:
+            return replace(group, infrastructure=f"{ref.kind} {ref.name} cannot be read: {error}")
+        return replace(group, infrastructure=found)
+
+    def _describe(self, group: Group) -> GroupState[Group]:
+        known = self._known.get(group.resource.id)
+        return known.state if known and known.state.native == group else describe(group, self._arch)
+
+    def _sweep(self, inventory: Inventory, state: GroupState[Group]) -> Iterator[str]:
+        if self._read_only or state.status.cannot_grow:
+            return
+        try:
+            self._remover.sweep(inventory, state.native)
+        except CloudError as error:
+            yield f"a stale delete annotation in {state.id} could not be cleared: {error}"

@@ -1,0 +1,151 @@
+"""The fields that we read of Machines and of what scales them, in every supported version."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+Json = dict[str, Any]
+
+MACHINE_SET, MACHINE_DEPLOYMENT, MACHINE_POOL = "MachineSet", "MachineDeployment", "MachinePool"
+
+
+def timestamp(unix_time: float) -> str:
+    return datetime.fromtimestamp(unix_time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Wire(Struct, rename="camel", frozen=True, gc=False):
+    pass
+
+
+class Reference(Wire, frozen=True):
+    kind: str = ""
+    name: str = ""
+    api_version: str = ""
+    api_group: str = ""
+    """Replaces `api_version` in v1beta2."""
+
+
+class Metadata(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    owner_references: tuple[Reference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+    def owner(self, *kinds: str) -> Reference | None:
+        return next((owner for owner in self.owner_references if owner.kind in kinds), None)
+
+
+class Named(Wire, frozen=True):
+    metadata: Metadata
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _OtherVersion(Wire, frozen=True):
+    """The status fields of one version, where the other version keeps them."""
+
+    failure_reason: str = ""
+    failure_message: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Deprecated(Wire, frozen=True):
+    v1beta1: _OtherVersion = _OtherVersion()
+
+
+class Status(Wire, frozen=True):
+    replicas: int = 0
+    phase: str = ""
+    node_ref: Reference | None = None
+    failure_reason: str = ""
+    failure_message: str = ""
+    error_reason: str | None = None
+    error_message: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    deprecated: _Deprecated = _Deprecated()
+    v1beta2: _OtherVersion = _OtherVersion()
+    authoritative_api: str = field(default="", name="authoritativeAPI")
+
+    @property
+    def failure(self) -> tuple[str, str] | None:
+        """The reason and message of a terminal failure."""
+        old = self.deprecated.v1beta1
+        reason = self.error_reason or self.failure_reason or old.failure_reason
+        message = self.error_message or self.failure_message or old.failure_message
+        return (reason, message) if reason or message or self.phase == "Failed" else None
+
+    def condition(self, kind: str, status: str) -> Condition | None:
+        conditions = self.conditions + self.v1beta2.conditions + self.deprecated.v1beta1.conditions
+        return next((c for c in conditions if c.type == kind and c.status == status), None)
+
+
+class _MachineSpec(Wire, frozen=True):
+    provider_id: str = field(default="", name="providerID")
+
+
+class Machine(Named, frozen=True):
+    spec: _MachineSpec = _MachineSpec()
+    status: Status = Status()
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def staying(self) -> bool:
+        return self.metadata.deletion_timestamp is None
+
+
+class _Taint(Wire, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _TemplateSpec(Wire, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    taints: tuple[_Taint, ...] = ()
+    infrastructure_ref: Reference | None = None
+
+
+class _Template(Wire, frozen=True):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: _TemplateSpec = field(default_factory=_TemplateSpec)
+
+
+class _Selector(Wire, frozen=True):
+    match_labels: dict[str, str] = field(default_factory=dict)
+
+
+class _ScalableSpec(Wire, frozen=True):
+    replicas: int | None = None
+    cluster_name: str = ""
+    selector: _Selector = field(default_factory=_Selector)
+    template: _Template = field(default_factory=_Template)
+    provider_id_list: tuple[str, ...] = field(default=(), name="providerIDList")
+    authoritative_api: str = field(default="", name="authoritativeAPI")
+
+
+class Scalable(Named, frozen=True):
+    """A MachineSet, MachineDeployment or MachinePool."""
+
+    kind: str
+    spec: _ScalableSpec = field(default_factory=_ScalableSpec)
+    status: Status = Status()
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}/{self.metadata.namespace}/{self.metadata.name}"

@@ -1,0 +1,139 @@
+"""Deletes named Machines, where the API only lets us say which we would prefer to lose.
+
+    check -> mark -> check again -> lower the size -> confirm
+
+Each check reads from the server, and the size is written only if the resource is as it was read. Until that
+write any failure takes the marks back. If its outcome is unknown they stay, since it may have landed; a
+mark that proves stale is cleared by `sweep`, in this process or the next.
+"""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+
+from nodegroups import Clock, CloudError, Conflict, OutcomeUnknown, Refused
+from nodegroups.kube import Client
+from providers.clusterapi._inventory import Inventory
+from providers.clusterapi._marks import Intent, foreign_mark, mark, unmark
+from providers.clusterapi._objects import Machine
+from providers.clusterapi._state import Group, cannot_shrink
+from providers.clusterapi._update import SCALE_TIMEOUT, scale
+
+SETTLE_TIME = 3 * SCALE_TIMEOUT
+_CONFIRMATION_PAUSES = (0.1, 0.3, 0.6, 1, 0)
+_MARK_DELIVERY = 2
+
+
+class Remover:
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client, self._clock = client, clock
+        self._no_sweep_until: dict[str, float] = {}
+
+    def delete(self, inventory: Inventory, seen: Group, names: Collection[str]) -> dict[str, CloudError]:
+        self._no_sweep_until[seen.resource.id] = math.inf
+        try:
+            self._mark_and_lower(inventory, seen, names)
+        finally:
+            self._postpone_sweep(seen)
+        return self._confirm(inventory, seen, names)
+
+    def sweep(self, inventory: Inventory, seen: Group) -> None:
+        """Clear our marks for which no size write can be under way any more."""
+        now = self._clock.now()
+
+        def overdue(group: Group) -> list[tuple[Machine, Intent]]:
+            return [(m, intent) for m, intent in group.stale_marks if abs(now - intent.time) > SETTLE_TIME]
+
+        if overdue(seen) and now >= self._no_sweep_until.get(seen.resource.id, now):
+            self._postpone_sweep(seen)
+            for machine, intent in overdue(inventory.read_afresh(seen)):
+                unmark(self._client, seen.api, machine, intent)
+
+    def _postpone_sweep(self, group: Group) -> None:
+        self._no_sweep_until[group.resource.id] = self._clock.now() + SETTLE_TIME
+
+    def _mark_and_lower(self, inventory: Inventory, seen: Group, names: Collection[str]) -> None:
+        group = _checked(inventory.read_afresh(seen), seen, names)
+        intent = Intent(seen.replicas - len(names), int(self._clock.now()))
+        marked: list[Machine] = []
+        try:
+            group = self._mark(inventory, group, names, intent, marked)
+            scale(self._client, seen.path, group.resource, intent.replicas)
+        except OutcomeUnknown:
+            raise
+        except CloudError:
+            self._take_back(seen, marked, intent)
+            raise
+
+    def _mark(
+        self,
+        inventory: Inventory,
+        group: Group,
+        names: Collection[str],
+        intent: Intent,
+        marked: list[Machine],
+    ) -> Group:
+        version = ""
+        try:
+            for machine, stale in group.stale_marks:
+                if machine.name not in names:
+                    unmark(self._client, group.api, machine, stale)
+            for machine in group.staying:
+                if machine.name in names:
+                    marked.append(machine)
+                    version = mark(self._client, group.api, machine, intent)
+        except OutcomeUnknown as error:
+            raise CloudError(f"the size of {group.resource.id} was left alone: {error}") from error
+        # The controller reads through a watch too, and must see the marks before the size.
+        inventory.machines.wait_for(version, _MARK_DELIVERY)
+        return _checked(inventory.read_afresh(group), group, names)
+
+    def _take_back(self, group: Group, machines: list[Machine], intent: Intent) -> None:
+        for machine in machines:
+            with suppress(CloudError):  # the sweep will try again
+                unmark(self._client, group.api, machine, intent)
+
+    def _confirm(self, inventory: Inventory, seen: Group, names: Collection[str]) -> dict[str, CloudError]:
+        """The named Machines that the controller has spared. If it is slow, we trust it."""
+        for pause in _CONFIRMATION_PAUSES:
+            try:
+                group = inventory.read_afresh(seen)
+            except CloudError:
+                break
+            if not (spared := [machine for machine in group.staying if machine.name in names]):
+                break
+            if group.stale_marks and len(group.staying) <= group.replicas:
+                for machine, intent in group.stale_marks:
+                    self._take_back(group, [machine], intent)
+                lost = {m.name for m in seen.staying} - {m.name for m in group.staying} - set(names)
+                instead = f"deleted {', '.join(sorted(lost))} instead" if lost else "found no surplus"
+                return {
+                    m.name: CloudError(f"{m.name} stays: the size was lowered, but the controller {instead}")
+                    for m in spared
+                }
+            self._clock.sleep(pause)
+        return {}
+
+
+def _checked(group: Group, seen: Group, names: Collection[str]) -> Group:
+    """`group`, if lowering it now would cost exactly the named Machines."""
+    name, before, now = seen.resource.id, seen.resource.metadata, group.resource.metadata
+    if (now.uid, now.generation, now.annotations) != (before.uid, before.generation, before.annotations):
+        raise Conflict(f"{name} has been edited")
+    named = [m for m in group.staying if m.name in names and m.name not in group.doomed]
+    if len(named) < len(names):
+        raise Conflict(f"a named Machine of {name} is leaving already")
+    if reason := cannot_shrink(group):
+        raise Refused(f"{name} cannot shrink: {reason}")
+    if (count := len(group.staying) - len(group.doomed)) != group.replicas:
+        raise Conflict(f"{name} has {count} Machines for {group.replicas} replicas: its controller is behind")
+    all_failed = all(machine.status.failure for machine in named)
+    for other in group.staying:
+        if other.name in names or other.name in group.doomed:
+            continue
+        # The Machine API ranks a failed Machine level with a marked one.
+        rival = foreign_mark(group.api, other) or (group.api.is_machine_api and other.status.failure)
+        if rival and not (all_failed and other.status.failure):
+            why = "has failed" if other.status.failure else "has another's delete annotation"
+            raise Refused(f"{name} could lose Machine {other.name} instead, which {why}. Delete that first.")
+    return group

@@ -1,0 +1,133 @@
+"""The node that a group's next Machine becomes: from annotations, its spec and its infrastructure."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from msgspec import field
+
+from nodegroups import Clock, Declared, NodeTemplate, Refused, parse_quantity
+from nodegroups._cache import TtlCache
+from nodegroups.kube import Client
+from providers.clusterapi._api import CAPACITY, MACHINE_API, Api, served_kinds, served_versions
+from providers.clusterapi._objects import Reference, Scalable, Wire
+
+_NVIDIA = "nvidia.com/gpu"
+_OLDER_KEYS = {"vCPU": "cpu", "memoryMb": "memory", "GPU": "gpu-count", "maxPods": "maxPods"}
+_SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
+
+
+class _NodeInfo(Wire, frozen=True):
+    architecture: str = ""
+    operating_system: str = ""
+
+
+class Infrastructure(Wire, frozen=True):
+    """The status of an infrastructure template."""
+
+    capacity: dict[str, str | int] = field(default_factory=dict)
+    node_info: _NodeInfo = _NodeInfo()
+
+
+class _InfrastructureTemplate(Wire, frozen=True):
+    status: Infrastructure = field(default_factory=Infrastructure)
+
+
+class InfrastructureReader:
+    """Polls infrastructure templates. They are immutable, but their status is filled in later."""
+
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client = client
+        self._statuses: TtlCache[str, Infrastructure] = TtlCache(clock, 60)
+        self._resources: TtlCache[tuple[str, str, str], tuple[Api, str]] = TtlCache(clock, 600)
+
+    def read(self, namespace: str, ref: Reference) -> Infrastructure:
+        key = (ref.api_group, ref.api_version, ref.kind)
+        api, plural = self._resources.get(key, lambda: self._locate(ref))
+        path = f"/apis/{api}/namespaces/{namespace}/{plural}/{ref.name}"
+        return self._statuses.get(path, lambda: self._client.get(path, _InfrastructureTemplate).status)
+
+    def _locate(self, ref: Reference) -> tuple[Api, str]:
+        group, _, named = (ref.api_group or ref.api_version).partition("/")
+        for version in [named] if named else served_versions(self._client, group):
+            if plural := served_kinds(self._client, Api(group, version)).get(ref.kind):
+                return Api(group, version), plural
+        raise Refused(f"the cluster serves no {ref.kind} in {group}")
+
+
+def translate_older_keys(annotations: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The Machine API's own capacity annotations as the newer ones, and a warning for each bad one."""
+    newer, warnings = {}, []
+    for old, new in _OLDER_KEYS.items():
+        text = annotations.get(f"{MACHINE_API}/{old}", "").strip()
+        if text.isascii() and text.isdecimal() and len(text) < 10:
+            newer[CAPACITY + new] = str(int(text) * (2**20 if new == "memory" else 1))
+        elif text:
+            warnings.append(f"ignoring {MACHINE_API}/{old}: {text!r} is not a whole number")
+    if CAPACITY + "gpu-count" in newer:
+        newer[CAPACITY + "gpu-type"] = _NVIDIA
+    return newer, warnings
+
+
+def declare(api: Api, resource: Scalable, infrastructure: Infrastructure | None, arch: str) -> Declared:
+    """All that is known of the group's nodes and options. Each source overrides those before it."""
+    declared = Declared(labels={"kubernetes.io/os": "linux", "kubernetes.io/arch": arch})
+    template = resource.spec.template
+    annotations = {key: value for key, value in resource.metadata.annotations.items() if value}
+    for taint in template.spec.taints:
+        declared.add_taints(f"{taint.key}={taint.value}:{taint.effect}", source="spec.template.spec.taints")
+    if api.is_machine_api:
+        declared.labels |= template.spec.metadata.labels
+        annotations = _with_older_keys(annotations, declared)
+    else:
+        if infrastructure:
+            _add_infrastructure(infrastructure, declared)
+        declared.labels |= {k: v for k, v in template.metadata.labels.items() if _reaches_node(k)}
+        if CAPACITY + "gpu-type" not in annotations:
+            count = annotations.pop(CAPACITY + "gpu-count", "0")
+            if count != "0" and CAPACITY + "dra-driver" not in annotations:
+                declared.warnings.append(f"ignoring {CAPACITY}gpu-count: add gpu-type, such as {_NVIDIA}")
+    if driver := annotations.get(CAPACITY + "dra-driver"):
+        declared.warnings.append(f"devices of {driver} are not simulated: a resource claim buys no node")
+    declared.add_annotations(annotations, api_group=api.group)
+    declared.resources = {name: amount for name, amount in declared.resources.items() if amount}
+    return declared
+
+
+def node_template(declared: Declared) -> NodeTemplate | None:
+    if not {"cpu", "memory"} <= declared.resources.keys():
+        return None
+    template = declared.apply(NodeTemplate(capacity={}))
+    return replace(template, spot=any(key.endswith("/interruptible-instance") for key in template.labels))
+
+
+def _with_older_keys(annotations: dict[str, str], declared: Declared) -> dict[str, str]:
+    translated, warnings = translate_older_keys(annotations)
+    declared.warnings += warnings
+    for old, new in _OLDER_KEYS.items():
+        fallback, winner = translated.get(CAPACITY + new), annotations.get(CAPACITY + new)
+        if not (fallback and winner):
+            continue
+        try:
+            if parse_quantity(winner.strip()) != int(fallback):
+                declared.warnings.append(
+                    f"{CAPACITY}{new} is {winner} and wins, but {MACHINE_API}/{old} is "
+                    f"{annotations[f'{MACHINE_API}/{old}']}; if the instance type changed, remove the former"
+                )
+        except ValueError as error:
+            declared.warnings.append(f"ignoring {CAPACITY}{new}: {error}")
+            del annotations[CAPACITY + new]
+    return translated | annotations | {CAPACITY + "gpu-type": _NVIDIA}
+
+
+def _add_infrastructure(infrastructure: Infrastructure, declared: Declared) -> None:
+    for name, amount in infrastructure.capacity.items():
+        if name != "pods":  # the kubelet's setting decides that, not the machine type
+            declared.add_resource(name, str(amount), source=f"the infrastructure template's {name}")
+    info = infrastructure.node_info
+    labels = {"kubernetes.io/arch": info.architecture, "kubernetes.io/os": info.operating_system}
+    declared.labels |= {key: value for key, value in labels.items() if value}
+
+
+def _reaches_node(label: str) -> bool:
+    domain = label.partition("/")[0]
+    return domain == "node-role.kubernetes.io" or f".{domain}".endswith(_SYNCED_DOMAINS)

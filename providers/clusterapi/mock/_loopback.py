@@ -1,0 +1,142 @@
+"""The mock with an API server of its own. Its controller runs before and after each request."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import msgspec
+from werkzeug import Request, Response
+
+from nodegroups import Clock, Context
+from nodegroups.kube import ApiError
+from nodegroups.testing import Fault, MockMachine
+from nodegroups.testing._http import DropConnection, HttpCloud
+from providers.clusterapi._api import Api
+from providers.clusterapi._objects import MACHINE_SET, Json
+from providers.clusterapi._watching import LOCKSTEP
+from providers.clusterapi.mock._controller import GROUP_LABEL, MachineCloud
+from providers.clusterapi.mock._objects import Address, Kind, Objects
+from providers.clusterapi.mock._server import Server
+
+_DISCOVERY = re.compile(r"/apis/([^/]+)(?:/([^/]+))?")
+_TOKEN = "mock"
+
+
+class LoopbackCloud(MachineCloud, HttpCloud):
+    objects: Objects
+    watches_lag = False
+    """Unlike `STALE_READS`, it leaves gets and lists true, as on a real server. `catch_up` ends it."""
+
+    def __init__(
+        self, clock: Clock, *, openshift: bool = False, version: str = "v1beta2", kind: str = MACHINE_SET
+    ) -> None:
+        super().__init__(clock, openshift=openshift, version=version, kind=kind)
+        self.server = Server(clock, self.lock, self._lags)
+        self.objects = self.server.objects
+        self.resources.callback(self.server.hang_up)
+        for served in (*self.kinds(), Kind(Api("", "v1"), "Event", status=False)):
+            self.objects.define(served)
+        self._reconciled: tuple[float, int] | None = None
+        self.kubeconfig = self.folder / "kubeconfig"
+        config = {
+            "current-context": "mock",
+            "contexts": [{"name": "mock", "context": {"cluster": "mock", "user": "mock"}}],
+            "clusters": [{"name": "mock", "cluster": {"server": self.url}}],
+            "users": [{"name": "mock", "user": {"token": _TOKEN}}],
+        }
+        self.kubeconfig.write_text(json.dumps(config))
+
+    def context(self) -> Context:
+        return Context(cloud_config=self.kubeconfig, env={LOCKSTEP: "1"}, clock=self.clock)
+
+    def machines(self, group_id: str) -> Sequence[MockMachine]:
+        self._reconcile_if_due()
+        return super().machines(group_id)
+
+    def preempt(self, machine_id: str) -> None:
+        super().preempt(machine_id)
+        self.reconcile()
+
+    def clear(self, fault: Fault, group_id: str | None = None) -> None:
+        with self.lock:
+            super().clear(fault, group_id)
+            self.server.catch_up()
+
+    def catch_up(self) -> None:
+        with self.lock:
+            self.watches_lag = False
+            self.server.catch_up()
+
+    def handle(self, request: Request) -> Response:
+        self._reconcile_if_due()
+        try:
+            if request.headers.get("Authorization") != f"Bearer {_TOKEN}":
+                raise ApiError(401, "Unauthorized", "Unauthorized")
+            reply = self._read(request) if request.method == "GET" else self._write(request)
+        except ApiError as error:
+            status = {
+                "kind": "Status",
+                "code": error.status,
+                "reason": error.reason,
+                "message": error.message,
+            }
+            return _json(status, error.status)
+        return reply if isinstance(reply, Response) else _json(reply)
+
+    def _read(self, request: Request) -> Json | Response:
+        if api := _DISCOVERY.fullmatch(request.path):
+            self._throttle(Fault.THROTTLED_READS, None)
+            return self.server.discover(api[1], api[2])
+        address, subresource = self.objects.locate(request.path)
+        self._throttle(Fault.THROTTLED_READS, self._group_at(address))
+        if "watch" in request.args:
+            return Response(self.server.watch(address, request.args), content_type="application/json")
+        if not address.name:
+            return self.server.list(address, request.args, lagging=not self.watches_lag)
+        body = self.server.get(address, lagging=not self.watches_lag)
+        return _scale(body) if subresource == "scale" else body
+
+    def _write(self, request: Request) -> Json:
+        address, subresource = self.objects.locate(request.path)
+        self._throttle(Fault.THROTTLED_WRITES, group_id := self._group_at(address))
+        if request.method == "DELETE":
+            self.objects.delete(request.path)
+            return {"kind": "Status", "status": "Success"}
+        verb = {"POST": self.objects.post, "PUT": self.objects.put, "PATCH": self.objects.patch}[
+            request.method
+        ]
+        body = verb(request.path, json.loads(request.data))
+        self._reconcile_if_due()
+        if subresource == "scale" and group_id and self.loses_reply(group_id):
+            raise DropConnection
+        return _scale(body) if subresource == "scale" else body
+
+    def _reconcile_if_due(self) -> None:
+        with self.lock:
+            if not self.stalled and self._reconciled != (self.clock.now(), self.objects.version):
+                self.reconcile()
+                self._reconciled = self.clock.now(), self.objects.version
+
+    def _throttle(self, fault: Fault, group_id: str | None) -> None:
+        if self.has(fault, group_id):
+            raise ApiError(429, "TooManyRequests", "Too many requests, please try again later.")
+
+    def _group_at(self, address: Address) -> str | None:
+        return self._group_of(self.objects.stored[address.kind].get(address, {"metadata": {}}))
+
+    def _group_of(self, body: Json) -> str | None:
+        name = body["metadata"].get("labels", {}).get(GROUP_LABEL)
+        return f"{self.kind}/{self.namespace}/{name}" if name else None
+
+    def _lags(self, body: Json) -> bool:
+        return self.watches_lag or self.has(Fault.STALE_READS, self._group_of(body))
+
+
+def _scale(body: Json) -> Json:
+    meta = {key: body["metadata"][key] for key in ("name", "namespace", "resourceVersion")}
+    spec = {"replicas": replicas} if (replicas := body["spec"].get("replicas")) else {}
+    return {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": meta, "spec": spec}
+
+
+def _json(body: Json, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(body), status, content_type="application/json")
