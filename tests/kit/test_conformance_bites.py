@@ -1,15 +1,18 @@
 """Providers that are broken on purpose must fail the suite, and be told why."""
 
 import functools
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from nodegroups import CloudError, DriverProvider, GroupStatus, OutcomeUnknown
-from nodegroups.testing import MemoryCloud, VirtualClock
+from nodegroups.machines import Machine
+from nodegroups.testing import GroupSpec, MachineCloud, MemoryCloud, ScratchCloud, VirtualClock
 from nodegroups.testing._memory import MemoryDriver
-from nodegroups.testing.conformance import ProviderConformance
+from nodegroups.testing.conformance import MachineConformance, ProviderConformance
 from nodegroups.testing.conformance._scene import Scene
+from tests.kit.machines import Hypervisor
 
 
 class DeletesTheWrongMachine(MemoryDriver):
@@ -114,6 +117,38 @@ def test_a_broken_provider_is_told_which_promise_broke(driver, check, seen):
         AssertionError, match=f"Broken promise: .+\nWhy it matters: .+\nWhat happened: .*{seen}"
     ):
         run(check, driver)
+
+
+def test_a_wrong_deletion_shows_with_no_mock_at_all():
+    real = MemoryCloud(VirtualClock())
+    real.add_group(GroupSpec("scratch"))
+    cloud = ScratchCloud(lambda: DriverProvider(DeletesTheWrongMachine(real), real.clock), real.clock)
+
+    with pytest.raises(AssertionError, match="which nobody had named"):
+        SmallPages().test_exactly_the_named_machines_are_deleted(Scene(cloud, real.clock, None))
+
+
+class AllowsTwins(Hypervisor):
+    def create_machine(self, request):
+        handle = str(len(self.machines))
+        self.machines[handle] = Machine(name=request.name, id=handle, tags=request.tags)
+
+
+class MindsAMissingMachine(Hypervisor):
+    def delete_machine(self, machine):
+        del self.machines[machine.name]
+
+
+@pytest.mark.parametrize(
+    ("api", "check", "seen"),
+    [
+        (AllowsTwins, MachineConformance.test_creating_a_name_twice_makes_one_machine, "is 2, not 1"),
+        (MindsAMissingMachine, MachineConformance.test_deleting_a_machine_that_is_gone_succeeds, "KeyError"),
+    ],
+)
+def test_a_function_that_is_unsafe_to_repeat_fails(api, check, seen):
+    with closing(MachineCloud(api(), VirtualClock())) as cloud, pytest.raises(AssertionError, match=seen):
+        check(MachineConformance(), Scene(cloud, cloud.clock, None), cloud)
 
 
 def test_a_misspelled_exemption_is_an_error():

@@ -1,0 +1,65 @@
+"""Whatever is public is frozen, so a change here must be deliberate and documented."""
+
+import importlib
+import re
+
+import pytest
+
+from tests.kit.distributions import ROOT
+
+PUBLIC = {
+    "nodegroups": """
+        BadConfiguration Clock CloudError Conflict Context Declared Deletion Denied Driver DriverProvider
+        Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState LaunchError
+        LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec OutOfCapacity
+        OutcomeUnknown OverQuota Plugin Provider ProviderUnavailable Refused SettingsSource Taint Throttled
+        format_quantity installed_providers load_plugin open_provider parse_duration parse_quantity
+    """,
+    "nodegroups.grpc": "MutualTls Server",
+    "nodegroups.kube": """
+        ApiError Changed Client ListBegan ListEnded NotFound Removed Store Undecodable Watch WatchEvent
+        connect
+    """,
+    "nodegroups.machines": "Machine MachineApi MachineProvider MachineRequest",
+    "nodegroups.testing": """
+        ClusterMockablePlugin Fault GroupSpec Kubelets MachineCloud MemoryCloud MockCloud MockMachine
+        MockablePlugin ScratchCloud ServedCloud VirtualClock
+    """,
+    "nodegroups.testing.conformance": "MachineConformance ProviderConformance",
+    "nodegroups.testing.fixtures": """
+        aws_cloud azure_cloud clock clusterapi_cloud gce_cloud magnum_cloud memory_cloud mock_cloud
+        openshift_cloud
+    """,
+}
+MEMBERS = {
+    "NodeGroup": """
+        id min_size max_size target_size increase_size decrease_target_size delete_nodes instances
+        template_node_info options status
+    """,
+    "Provider": "gpu_label balancing_ignored_labels refresh node_groups instance_for_node warnings close",
+    "Plugin": "description requires flags create",
+    "Driver": "read_all read grow withdraw delete",
+}
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_public_names_are_pinned_and_in_the_reference(module):
+    imported = importlib.import_module(module)
+    section = (ROOT / "docs/api.md").read_text().split(f"\n## `{module}`\n")[1].split("\n## ")[0]
+
+    assert {name for name in imported.__all__ if hasattr(imported, name)} == set(PUBLIC[module].split())
+    assert set(imported.__all__) <= set(re.findall(r"`(\w+)[`(]", section))
+
+
+def test_every_public_module_is_pinned():
+    paths = [path.relative_to(ROOT) for path in (ROOT / "nodegroups").rglob("*.py")]
+    modules = {".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths}
+
+    assert {module for module in modules if "._" not in module} == PUBLIC.keys()
+
+
+@pytest.mark.parametrize("protocol", MEMBERS)
+def test_a_protocol_gains_no_member(protocol):
+    members = vars(getattr(importlib.import_module("nodegroups"), protocol))
+
+    assert {name for name in members if not name.startswith("_")} == set(MEMBERS[protocol].split())
