@@ -72,6 +72,12 @@ class ScaleSetDriver:
         )
 
     def delete(self, group: GroupState[ScaleSet], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        left = len(staying(group.instances))
+        # The capacity can go on counting machines that are being deleted, and so hide the minimum.
+        if left < len(group.instances) and left - len(instances) < group.min_size:
+            raise Refused(
+                f"{group.id} would be left with fewer than its minimum of {group.min_size} machines"
+            )
         tracker = self._tracker(group.id)
         tracker.check_upgrade(group.native)
         if tracker.upgrade:

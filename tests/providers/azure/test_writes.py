@@ -131,6 +131,18 @@ def test_the_capacity_is_never_lowered(azure):
     assert azure.writes == []
 
 
+def test_a_capacity_that_still_counts_a_leaving_machine_does_not_hide_the_minimum(azure):
+    web = azure.start(size=3, min_size=2)
+    leaving, *kept = azure.ids()
+    azure.remove("web", leaving)
+    azure.amend("web", {"sku": {"capacity": 3}})
+
+    (outcome,) = web.delete_nodes(kept[:1]).values()
+
+    assert isinstance(outcome, Refused)
+    assert azure.ids() == kept
+
+
 def test_several_machines_go_in_one_call(either):
     web = either.start(size=3)
     kept, *doomed = either.ids()
