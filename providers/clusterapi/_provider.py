@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from nodegroups import Context, DriverProvider, GroupState, Membership, NodeIdentity
+from nodegroups import BadConfiguration, Context, DriverProvider, GroupState, Membership, NodeIdentity
 from nodegroups.kube import Client, connect
 from providers.clusterapi import AUTHORITATIVE
 from providers.clusterapi._api import CLUSTER_API, GPU_LABEL, Api
@@ -17,6 +17,11 @@ def management_client(context: Context) -> Client:
     if context.cloud_config:
         return connect(context.cloud_config, env=context.env)
     if context.flags.get(AUTHORITATIVE.name):
+        if "KUBERNETES_SERVICE_HOST" not in context.env:
+            raise BadConfiguration(
+                f"--{AUTHORITATIVE.name} without --cloud-config means the cluster that we run in, but this "
+                "is not a pod. Give the management cluster's kubeconfig as --cloud-config."
+            )
         return connect(None, env={k: v for k, v in context.env.items() if k not in ("KUBECONFIG", "HOME")})
     return context.kube_client()
 

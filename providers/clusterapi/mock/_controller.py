@@ -160,7 +160,9 @@ class MachineCloud(FleetCloud):
             if member.id not in machines:
                 self.objects.post(self.path("Machine"), self._machine(group, member, owner))
                 self._published.add(member.id)
-            elif self._has_node(member) and "nodeRef" not in machines[member.id].get("status", {}):
+            elif (
+                self._has_node(member) and machines[member.id].get("status", {}).get("phase") == "Provisioned"
+            ):
                 self.objects.patch(self.path("Machine", member.id), {"status": self._status(member)})
         for machine_name, machine in machines.items():
             if machine_name not in members or members[machine_name].gone_at is not None:
