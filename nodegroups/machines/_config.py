@@ -125,7 +125,7 @@ def _convert(value: object, kind: type[S]) -> S:
     if not isinstance(value, dict):
         raise ValueError(f"expected a mapping. Write one with the keys {required}.")
     if kind is _File and value.get("version") != 1:
-        raise ValueError("version is missing or unknown. This release reads files with `version: 1`.")
+        raise ValueError("version is missing or unknown. This release reads `version: 1`, with no quotes.")
     for key in value:
         if key not in keys.values():
             close = difflib.get_close_matches(str(key).lower(), keys, n=1)
