@@ -18,10 +18,7 @@ _SUFFIX = re.compile(r"(?:[a-z0-9]{5,10}-){1,2}[a-z0-9]{5}")
 _SUFFIX_DASHES = {Backend.CLUSTER_API: 2, Backend.CAPI_HELM: 1}
 # A server this old that is not a node yet will hardly become one.
 _JOIN_TIME = 900
-_OPEN_REQUESTS = (
-    "magnum-cluster-api cannot remove a named machine while another has no server; "
-    "withdraw the open requests first"
-)
+_OPEN_REQUESTS = "magnum-cluster-api cannot remove a named machine while another has no server"
 USE_CLUSTER_API = "use --cloud-provider=clusterapi against the management cluster"
 
 
@@ -83,14 +80,24 @@ class ClusterApi:
         lost = self._lost(unlisted, group.node_count - len(live) - len(failed))
         members = [*(_instance(s) for s in servers if not s.never_started), *lost]
         requests = group.node_count - len(live) - len(lost)
+        cannot_delete, cannot_withdraw = _OPEN_REQUESTS if requests > 0 else None, self._cannot_withdraw(live)
+        neither = cannot_delete and cannot_withdraw and f"{cannot_withdraw}, and {cannot_delete}"
         return Roster(
             members={member.id: member for member in members},
             launch_error=launch_error("ERROR", failed[0].fault.message) if failed and requests > 0 else None,
             looks_rolling=_mixed(group, live + failed),
-            cannot_shrink=_cannot_shrink(backend, live, sorting.doubtful.get(group.uuid, [])),
-            cannot_delete=_OPEN_REQUESTS if requests > 0 else None,
-            cannot_withdraw=self._cannot_withdraw(live),
+            cannot_shrink=_cannot_shrink(backend, live, sorting.doubtful.get(group.uuid, [])) or neither,
+            cannot_delete=cannot_delete,
+            cannot_withdraw=cannot_withdraw,
         )
+
+    def recall(
+        self, backend: Backend, stack_id: str, groups: Sequence[Summary], group: Summary
+    ) -> dict[str, Instance]:
+        """A group's deleted servers, latest first: what stands in for the last read after a restart."""
+        deleted = self.sort(backend, stack_id, groups, self._nova.deleted_servers(f"{stack_id}-"))
+        started = [server for server in deleted.certain.get(group.uuid, []) if server.launched]
+        return {i.id: i for i in map(_instance, sorted(started, key=lambda s: s.updated, reverse=True))}
 
     def _lost(self, unlisted: Sequence[Instance], shortfall: int) -> list[Instance]:
         """A server that vanishes while the count stays has left its Machine behind."""
@@ -106,8 +113,12 @@ class ClusterApi:
         """Cluster API removes Machines without a healthy node first, but chooses freely among those."""
         young = self._clock.now() - _JOIN_TIME
         for server in live:
-            if server.id.lower() not in self._labels and (unix_time(server.created) or 0) > young:
-                return f"server {server.name} is not a node yet, and Cluster API might remove it instead"
+            joining = server.id.lower() not in self._labels and (unix_time(server.created) or 0) > young
+            if joining or server.status != "ACTIVE":
+                state = "not a node yet" if joining else server.status
+                return (
+                    f"server {server.name} is {state}, so Cluster API might remove it in place of a request"
+                )
         return None
 
 

@@ -172,9 +172,8 @@ class MagnumDriver:
 
     def _read_roster(self, survey: _Survey, group: Detail, record: Record, now: float) -> None:
         if survey.sorting:
-            named = record.named(now)
-            earlier = {name: i for name, i in record.roster.members.items() if name not in named}
-            record.roster = self.capi.roster(survey.backend, group, survey.sorting, earlier)
+            record.roster = self._capi_roster(survey, survey.sorting, group, record, now)
+            record.first_read = False
             return
         moving = (group.status or "").endswith("_IN_PROGRESS") or record.heat.in_motion
         due = record.roster_read is None or (moving and now - record.roster_read >= _MOVING_STACK_AGE)
@@ -182,6 +181,16 @@ class MagnumDriver:
             record.roster_read = None  # stays so if the read fails
             record.heat = self._heat.read(group, record.heat, survey.servers)
             record.roster, record.roster_read = record.heat.roster, now
+
+    def _capi_roster(
+        self, survey: _Survey, sorting: Sorting, group: Detail, record: Record, now: float
+    ) -> Roster:
+        named = record.named(now)
+        earlier = {name: i for name, i in record.roster.members.items() if name not in named}
+        short = len(sorting.certain.get(group.uuid, [])) < group.node_count
+        if record.first_read and short and group.complete:  # no resize explains the missing servers
+            earlier = self.capi.recall(survey.backend, survey.cluster.stack_id or "", survey.groups, group)
+        return self.capi.roster(survey.backend, group, sorting, earlier)
 
     def _state(
         self, survey: _Survey, group: Detail, spec: NodesSpec | None, record: Record, now: float

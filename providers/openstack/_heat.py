@@ -63,7 +63,7 @@ class Heat:
 
     def read(self, group: Summary, last: HeatRead, listed: Mapping[str, Server] | None) -> HeatRead:
         """`listed` is the project's servers, or None if Nova did not answer."""
-        at_rest_and_empty = group.node_count == 0 and (group.status or "").endswith("_COMPLETE")
+        at_rest_and_empty = group.node_count == 0 and group.complete
         if at_rest_and_empty or not (path := last.path or self._members_stack(group)):
             return HeatRead(roster=_roster(group, {}), path=last.path)
         stack = self._api.get("Heat", path, _StackReply).stack

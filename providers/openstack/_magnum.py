@@ -52,6 +52,10 @@ class Summary(Struct, frozen=True):
         return self.status == "UPDATE_IN_PROGRESS"
 
     @property
+    def complete(self) -> bool:
+        return (self.status or "").endswith("_COMPLETE")
+
+    @property
     def failed(self) -> bool:
         return (self.status or "").endswith("_FAILED")
 

@@ -14,6 +14,7 @@ from providers.openstack._api import Api, NotFound, next_query
 # 2.61 puts extra specs into flavors; it is older than Magnum's node groups.
 _VERSION = "compute 2.61"
 _FULL_LIST_INTERVAL = 300
+_GONE = ("DELETED", "SOFT_DELETED")
 # Nova's hosts stamp their own changes, so a change may carry a time before one that was listed already.
 _OVERLAP = timedelta(seconds=60)
 
@@ -122,6 +123,11 @@ class Nova:
                 self._servers = _present(self._servers | changed)
             return self._servers
 
+    def deleted_servers(self, prefix: str) -> dict[str, Server]:
+        """Those that Nova still remembers."""
+        servers = self._list_servers(prefix, {"changes-since": "1970-01-01T00:00:00Z"})
+        return {key: server for key, server in servers.items() if server.status in _GONE}
+
     def is_deleted(self, server_id: str) -> bool:
         try:
             self._api.get("Nova", f"/servers/{server_id}", object, version=_VERSION)
@@ -169,4 +175,4 @@ class Nova:
 
 
 def _present(servers: dict[str, Server]) -> dict[str, Server]:
-    return {key: s for key, s in servers.items() if s.status not in ("DELETED", "SOFT_DELETED")}
+    return {key: s for key, s in servers.items() if s.status not in _GONE}

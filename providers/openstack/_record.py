@@ -24,6 +24,7 @@ class Record:
     roster: Roster = field(default_factory=Roster)
     roster_read: float | None = None
     """None if its stack is to be read at the next chance."""
+    first_read: bool = True
     at_rest: Summary | None = None
     """The group when Magnum was last not updating it."""
     resizing: bool = False

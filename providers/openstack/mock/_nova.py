@@ -11,6 +11,7 @@ from nodegroups.testing._fleet import FleetGroup
 from providers.openstack.mock._cluster import (
     DISK_GIB,
     HEAT,
+    SERVER_DELETED,
     MockCluster,
     flavor_name,
     timestamp,
@@ -83,8 +84,9 @@ class Nova:
                 yield server | _NO_HOST
             elif member.failure is None and cloud.is_building(member):
                 yield server | {"status": "BUILD"}
-            elif member.failure is None:
-                yield server | {"status": "ACTIVE", "OS-SRV-USG:launched_at": timestamp(member.created)[:-1]}
+            elif member.failure in (None, SERVER_DELETED):
+                status = "DELETED" if member.failure else "ACTIVE"
+                yield server | {"status": status, "OS-SRV-USG:launched_at": timestamp(member.created)[:-1]}
         if cloud.driver != HEAT and group.failure is LaunchFailure.OUT_OF_CAPACITY:
             for slot in range(len(group.staying()), group.target):
                 key = uuid_of(group.id, "failed", slot)

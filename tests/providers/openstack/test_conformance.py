@@ -18,5 +18,6 @@ class TestHeat(Magnum):
     driver = "heat"
 
 
+@pytest.mark.long
 class TestClusterApi(Magnum):
     driver = "magnum-cluster-api"
