@@ -3,6 +3,8 @@ import pytest
 from nodegroups.testing.conformance import ProviderConformance
 from providers.openstack.mock import OpenStackCloud
 
+pytestmark = pytest.mark.long
+
 
 class Magnum(ProviderConformance):
     groups_per_page = machines_per_page = 32
@@ -18,6 +20,5 @@ class TestHeat(Magnum):
     driver = "heat"
 
 
-@pytest.mark.long
 class TestClusterApi(Magnum):
     driver = "magnum-cluster-api"
