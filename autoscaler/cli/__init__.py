@@ -1,0 +1,51 @@
+"""The `autoscaler` command. Each subcommand is a module with `main(argv)`, imported only when it runs."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Sequence
+
+from nodegroups import BadConfiguration, NodeGroupsError
+
+COMMANDS = {
+    "run": "scale a real cluster; takes the Cluster Autoscaler's flags",
+    "demo": "watch a short day on a mocked cloud",
+    "groups": "show the groups that a provider finds",
+    "providers": "show the providers that are installed",
+    "mock": "serve a mocked cloud on loopback",
+    "serve-grpc": "offer a provider to an unmodified Cluster Autoscaler",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _dispatch(argv)
+    except NodeGroupsError as error:
+        from autoscaler.cli.terminal import plain
+
+        print(f"autoscaler: {plain(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, BadConfiguration) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        print("usage: autoscaler COMMAND [FLAG...]\n\nA Kubernetes node autoscaler for any cloud.\n")
+        print(*(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+        print("\nFlags with no command mean `run`. `autoscaler COMMAND --help` lists a command's flags.")
+        return 0
+    if argv[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"nodegroups {version('nodegroups')}")
+        return 0
+    command = "run" if argv[0].startswith("-") else argv.pop(0)
+    if command not in COMMANDS:
+        hint = "".join(
+            f" Did you mean {name!r}?" for name in difflib.get_close_matches(command, COMMANDS, n=1)
+        )
+        raise BadConfiguration(f"There is no command {command!r}.{hint} Use one of {', '.join(COMMANDS)}.")
+    status: int = importlib.import_module(f"{__name__}.{command.replace('-', '_')}").main(argv)
+    return status

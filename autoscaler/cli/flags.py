@@ -1,0 +1,139 @@
+"""The flags that make up `Settings`. Each has its field's name, and takes its default from there."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from autoscaler.cli import values
+from autoscaler.cli.parsing import Option
+from autoscaler.cli.values import count, duration, positive, ratio
+from autoscaler.planning.reasons import span
+from autoscaler.planning.settings import Range, Settings
+from nodegroups import BadConfiguration
+from nodegroups._declared import parse_bool as switch
+
+_SECTIONS = vars(Settings())
+_DEFAULTS = {
+    field.name: getattr(section, field.name) for section in _SECTIONS.values() for field in fields(section)
+}
+
+
+def _flag(name: str, parse: Callable[[str], Any], help: str, *aliases: str) -> Option:
+    default = _DEFAULTS[name.replace("-", "_")]
+    shown = None
+    if parse in (duration, values.interval):
+        shown = span(default)
+    elif isinstance(default, tuple):
+        shown = (":" if isinstance(default, Range) else ",").join(map(str, default))
+    return Option(name, parse, help, default, parse in (str, values.gpu_bounds), aliases, shown)
+
+
+SETTINGS_FLAGS = {
+    "limits": [
+        _flag("max-nodes-total", count, "the most nodes in the cluster; 0 for no limit"),
+        _flag("cores-total", values.bounds, "MIN:MAX cores in the cluster"),
+        _flag("memory-total", values.bounds, "MIN:MAX GiB in the cluster"),
+        _flag("gpu-total", values.gpu_bounds, "TYPE:MIN:MAX GPUs in the cluster"),
+    ],
+    "scale-up": [
+        _flag("scan-interval", values.interval, "time between plans when nothing happens"),
+        _flag("expander", values.expanders, "how to choose among groups; commas chain several"),
+        _flag("new-pod-scale-up-delay", duration, "pods no older than this buy nothing"),
+        _flag(
+            "expendable-pods-priority-cutoff",
+            values.integer,
+            "pods of lower priority buy nothing and keep no node",
+        ),
+        _flag("enforce-node-group-min-size", switch, "grow groups that are below their minimum"),
+        _flag(
+            "predict-preemption",
+            switch,
+            "buy for the victims of a preemption, not for the pod that will preempt",
+        ),
+        _flag("max-binpacking-time", duration, "the longest search for nodes to buy"),
+        _flag("balance-similar-node-groups", switch, "keep like groups at like sizes"),
+        _flag("balancing-ignore-label", str, "a label that may differ between like groups"),
+        _flag("balancing-label", str, "groups are alike if these labels are, whatever else differs"),
+        _flag("max-allocatable-difference-ratio", ratio, "how far like groups' allocatable may differ"),
+        _flag("max-free-difference-ratio", ratio, "how far like groups' free resources may differ"),
+        _flag("memory-difference-ratio", ratio, "how far like groups' memory may differ"),
+    ],
+    "health": [
+        _flag("max-node-provision-time", duration, "how long a machine may take to become a node"),
+        _flag("max-node-startup-time", duration, "how long a node may take to become ready"),
+        _flag("startup-taint", str, "a node with this taint is still starting", "ignore-taint"),
+        _flag("startup-taint-prefix", str, "likewise, for taints that begin so"),
+        _flag("status-taint", str, "a taint that comes and goes, and is left out of templates"),
+        _flag("ok-total-unready-count", count, "this many unready nodes never stop scaling"),
+        _flag("max-total-unready-percentage", values.number, "a larger share of unready nodes stops scaling"),
+        _flag(
+            "initial-node-group-backoff-duration", duration, "how long a group rests after its first failure"
+        ),
+        _flag("max-node-group-backoff-duration", duration, "the longest rest"),
+        _flag("node-group-backoff-reset-timeout", duration, "when a group's failures are forgotten"),
+    ],
+    "scale-down": [
+        _flag("scale-down-enabled", switch, "remove unneeded nodes"),
+        _flag("scale-down-unready-enabled", switch, "remove unready ones too"),
+        _flag("scale-down-unneeded-time", duration, "how long a node must be unneeded"),
+        _flag("scale-down-unready-time", duration, "likewise, for an unready node"),
+        _flag("scale-down-utilization-threshold", ratio, "a node with more than this requested stays"),
+        _flag("scale-down-gpu-utilization-threshold", ratio, "likewise, for the GPUs of a GPU node"),
+        _flag("ignore-daemonsets-utilization", switch, "leave DaemonSet pods out of utilisation"),
+        _flag("ignore-mirror-pods-utilization", switch, "leave static pods out of utilisation"),
+        _flag("scale-down-unmeasurable-nodes", switch, "count a node that offers no cpu or memory as idle"),
+        _flag("scale-down-delay-after-add", duration, "pause after a scale-up"),
+        _flag("scale-down-delay-after-delete", duration, "pause after a removal"),
+        _flag("scale-down-delay-after-failure", duration, "pause after a failed removal"),
+        _flag("scale-down-delay-type-local", switch, "those pauses hold for their own group only"),
+        _flag("unremovable-node-recheck-timeout", duration, "how long a node rests once found unremovable"),
+        _flag("scale-down-simulation-timeout", duration, "the longest search for unneeded nodes"),
+        _flag(
+            "scale-down-non-empty-candidates-count", count, "stop at this many nodes to drain; 0 for no limit"
+        ),
+        _flag(
+            "scale-down-candidates-pool-ratio", ratio, "with that limit, the share of nodes tried in one plan"
+        ),
+        _flag("scale-down-candidates-pool-min-count", count, "with that limit, the fewest tried"),
+        _flag("max-scale-down-parallelism", positive, "the most removals at once"),
+        _flag("max-drain-parallelism", positive, "the most of those that evict pods"),
+        _flag("max-bulk-soft-taint-count", count, "the most soft taints changed in one plan; 0 for none"),
+        _flag("max-bulk-soft-taint-time", duration, "the longest spent on them"),
+    ],
+    "draining": [
+        _flag(
+            "skip-nodes-with-local-storage", switch, "pods with hostPath or emptyDir volumes keep their node"
+        ),
+        _flag("skip-nodes-with-system-pods", switch, "young kube-system pods with no budget keep their node"),
+        _flag("blocking-system-pod-distruption-timeout", duration, "how long such a pod is young"),
+        _flag(
+            "skip-nodes-with-custom-controller-pods", switch, "pods of unknown controllers keep their node"
+        ),
+        _flag("min-replica-count", count, "pods of smaller ReplicaSets keep their node"),
+        _flag("cordon-node-before-terminating", switch, "cordon a node as well as tainting it"),
+        _flag("node-delete-delay-after-taint", duration, "pause between the taint and the second look"),
+        _flag("max-graceful-termination-sec", count, "the longest grace period given to a pod, in seconds"),
+        _flag("drain-priority-config", values.drain_bands, "PRIORITY:SECONDS,... evicts in rising bands"),
+        _flag("max-pod-eviction-time", duration, "how long a refused eviction is retried"),
+        _flag("daemonset-eviction-for-empty-nodes", switch, "evict DaemonSet pods from empty nodes"),
+        _flag("daemonset-eviction-for-occupied-nodes", switch, "evict DaemonSet pods from drained nodes"),
+        _flag(
+            "node-deletion-delay-timeout",
+            duration,
+            "the longest that a delay-deletion annotation holds a node",
+        ),
+    ],
+}
+
+
+def settings_from(flags: Mapping[str, Any]) -> Settings:
+    if flags["balancing_label"] and flags["balancing_ignore_label"]:
+        raise BadConfiguration(
+            "--balancing-label and --balancing-ignore-label exclude each other. Use one of them."
+        )
+    return Settings(
+        **{
+            name: replace(section, **{field.name: flags[field.name] for field in fields(section)})
+            for name, section in _SECTIONS.items()
+        }
+    )

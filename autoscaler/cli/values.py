@@ -1,0 +1,81 @@
+"""Readers of flag values. Each raises ValueError with the way to write one."""
+
+import math
+import re
+
+from autoscaler.planning.settings import EXPANDERS, DrainBand, GpuRange, Range
+from nodegroups import parse_duration
+
+
+def integer(text: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def count(text: str) -> int:
+    if (value := integer(text)) < 0:
+        raise ValueError(f"{text} is negative; use 0 or more")
+    return value
+
+
+def positive(text: str) -> int:
+    if (value := integer(text)) < 1:
+        raise ValueError(f"{text} is too low; use 1 or more")
+    return value
+
+
+def number(text: str) -> float:
+    if not re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text) or math.isinf(float(text)):
+        raise ValueError(f"{text!r} is not a number of 0 or more")
+    return float(text)
+
+
+def ratio(text: str) -> float:
+    if (value := number(text)) > 1:
+        raise ValueError(f"{text} is above 1; write half as 0.5")
+    return value
+
+
+def duration(text: str) -> float:
+    if (value := parse_duration(text)) < 0:
+        raise ValueError(f"{text} is negative; use 0s or more")
+    return value
+
+
+def interval(text: str) -> float:
+    if (value := duration(text)) < 0.1:
+        raise ValueError(f"{text} is too short; use 100ms or more")
+    return value
+
+
+def bounds(text: str) -> Range:
+    least, colon, most = text.partition(":")
+    if not colon or count(least) > count(most):
+        raise ValueError(f"{text!r} is not MIN:MAX with MIN at most MAX; write it like 0:1000")
+    return Range(int(least), int(most))
+
+
+def gpu_bounds(text: str) -> GpuRange:
+    if text.count(":") != 2 or text.startswith(":"):
+        raise ValueError(f"{text!r} is not TYPE:MIN:MAX; write it like nvidia-tesla-t4:0:16")
+    kind, _, rest = text.partition(":")
+    return GpuRange(kind, *bounds(rest))
+
+
+def expanders(text: str) -> tuple[str, ...]:
+    for name in (chain := tuple(name.strip() for name in text.split(","))):
+        if name not in EXPANDERS:
+            raise ValueError(
+                f"there is no expander {name!r}; use {', '.join(EXPANDERS)}, or several with commas"
+            )
+    return chain
+
+
+def drain_bands(text: str) -> tuple[DrainBand, ...]:
+    pairs = [item.strip().split(":") for item in text.split(",") if item.strip()]
+    if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
+        raise ValueError(
+            f"{text!r} is not PRIORITY:SECONDS for distinct priorities; write it like 10000:20,0:60"
+        )
+    return tuple(DrainBand(integer(priority), count(seconds)) for priority, seconds in pairs)

@@ -1,0 +1,1 @@
+"""Pods, nodes and their kin: decoded from the wire, and held as classes and arrays."""

@@ -1,0 +1,84 @@
+"""Equivalence classes: pods that no filter can tell apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.selectors import Selector, anchor, matches
+from autoscaler.cluster.shapes import Shape
+
+_Key = tuple[Shape, str, bool, tuple[tuple[str, str], ...]]
+
+
+@dataclass(eq=False, slots=True)
+class PodClass:
+    shape: Shape
+    namespace: str = ""
+    terminating: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Only those that some live selector reads."""
+    rows: dict[int, int] = field(default_factory=dict)
+    """How many of its pods each node holds."""
+    members: int = 0
+
+
+class ClassTable:
+    """Interns pods into classes. A class goes with its last pod."""
+
+    def __init__(self) -> None:
+        self._classes: dict[_Key, PodClass] = {}
+        self._by_label: dict[tuple[str, str], dict[PodClass, None]] = defaultdict(dict)
+        self._readers: Counter[str] = Counter()
+        self._keys: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+    def __iter__(self) -> Iterator[PodClass]:
+        return iter(self._classes.values())
+
+    def of(self, pod: Pod) -> PodClass:
+        """The class of a pod that has joined."""
+        return self._classes[self._key(pod)]
+
+    def join(self, pod: Pod) -> PodClass:
+        key = self._key(pod)
+        if (found := self._classes.get(key)) is None:
+            found = self._classes[key] = PodClass(*key[:3], dict(key[3]))
+            self._readers.update(pod.shape.label_keys)
+            for pair in key[3]:
+                self._by_label[pair][found] = None
+        found.members += 1
+        return found
+
+    def leave(self, pod: Pod) -> PodClass:
+        key = self._key(pod)
+        found = self._classes[key]
+        found.members -= 1
+        if not found.members:
+            del self._classes[key]
+            self._readers -= Counter(pod.shape.label_keys)
+            for pair in key[3]:
+                del self._by_label[pair][found]
+                if not self._by_label[pair]:
+                    del self._by_label[pair]
+        return found
+
+    def outdated_keys(self) -> Collection[str]:
+        """Label keys that selectors have begun or ceased to read since the last `adopt_keys`."""
+        return self._readers.keys() ^ set(self._keys)
+
+    def adopt_keys(self, outdated: Collection[str]) -> None:
+        """Pods that have one of these labels must leave before this, and join after."""
+        self._keys = tuple(sorted(set(self._keys) ^ set(outdated)))
+
+    def selected_by(self, selector: Selector) -> list[PodClass]:
+        pairs = anchor(selector)
+        candidates = self if pairs is None else (c for pair in pairs for c in self._by_label.get(pair, ()))
+        return [candidate for candidate in candidates if matches(selector, candidate.labels)]
+
+    def _key(self, pod: Pod) -> _Key:
+        labels = pod.labels
+        read = tuple([(key, labels[key]) for key in self._keys if key in labels])
+        return pod.shape, pod.namespace, pod.deleted is not None, read

@@ -1,0 +1,20 @@
+"""Well-known labels, annotations and taints."""
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+ARCH = "kubernetes.io/arch"
+OS = "kubernetes.io/os"
+
+CA = "cluster-autoscaler.kubernetes.io/"
+SAFE_TO_EVICT = CA + "safe-to-evict"
+SCALE_DOWN_DISABLED = CA + "scale-down-disabled"
+DELAY_DELETION = "delay-deletion." + CA
+REMOVAL = "nodegroups/removal"
+
+HARD_TAINT = "ToBeDeletedByClusterAutoscaler"
+SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
+UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"

@@ -1,0 +1,149 @@
+"""Every kind of object that we watch: where it is served, how it is decoded, and where it is kept."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from autoscaler.cluster import storage, wire
+from autoscaler.cluster.budgets import Budget, decode_budget
+from autoscaler.cluster.nodes import Node, decode_node
+from autoscaler.cluster.pods import Pod, decode_daemon_set, decode_pod
+from autoscaler.cluster.selectors import EVERYTHING
+from autoscaler.cluster.shapes import Shape
+from autoscaler.cluster.snapshot import CONTROLLER_KINDS, Snapshot
+
+
+class _StubMeta(wire.Wire):
+    name: str = ""
+    namespace: str = ""
+
+
+class _StubSpec(wire.Wire):
+    node_name: str = ""
+
+
+class Stub(wire.Wire):
+    """The little that can be read of an object that we do not understand."""
+
+    metadata: _StubMeta = msgspec.field(default_factory=_StubMeta)
+    spec: _StubSpec = msgspec.field(default_factory=_StubSpec)
+
+
+def key_of(item: wire.Object | Stub) -> str:
+    meta = item.metadata
+    return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    path: str
+    wire: type[wire.Object]
+    table: Callable[[Snapshot], dict[str, Any]]
+    decode: Callable[[Any], Any] = lambda item: item
+    setter: Callable[[Snapshot, str, Any], None] | None = None
+    stand_in: Callable[[Stub], Any] = lambda _: None
+    """What to keep in place of an unreadable one: whatever makes us remove less."""
+    params: Mapping[str, str] | None = None
+
+    def store(self, snapshot: Snapshot, key: str, value: Any | None) -> None:
+        """Keep a decoded value, or with None forget it."""
+        if self.setter:
+            self.setter(snapshot, key, value)
+        elif value is None:
+            self.table(snapshot).pop(key, None)
+        else:
+            self.table(snapshot)[key] = value
+
+
+def _unreadable_pod(stub: Stub) -> Pod:
+    shape = Shape(unsimulated="could not be read")
+    return Pod(key=key_of(stub), namespace=stub.metadata.namespace, node=stub.spec.node_name, shape=shape)
+
+
+def _controller(kind: str) -> Kind:
+    api = {"ReplicationController": "/api/v1", "Job": "/apis/batch/v1"}.get(kind, "/apis/apps/v1")
+    path = f"{api}/{kind.lower()}s"
+    return Kind(
+        kind, path, wire.Controller, lambda snapshot: snapshot.replicas[kind], attrgetter("spec.replicas")
+    )
+
+
+def _storage(name: str, path: str, item: type[wire.Object], table: str) -> Kind:
+    return Kind(name, path, item, attrgetter(f"storage.{table}"))
+
+
+_CSI = "/apis/storage.k8s.io/v1"
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(
+            "Pod",
+            "/api/v1/pods",
+            wire.Pod,
+            attrgetter("pods"),
+            decode_pod,
+            Snapshot.set_pod,
+            _unreadable_pod,
+            {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"},
+        ),
+        Kind(
+            "Node",
+            "/api/v1/nodes",
+            wire.Node,
+            attrgetter("nodes"),
+            decode_node,
+            Snapshot.set_node,
+            lambda stub: Node(name=stub.metadata.name, cordoned=True, created=float("inf")),
+        ),
+        Kind(
+            "DaemonSet",
+            "/apis/apps/v1/daemonsets",
+            wire.DaemonSet,
+            attrgetter("daemon_sets"),
+            decode_daemon_set,
+            Snapshot.set_daemon_set,
+        ),
+        Kind(
+            "PodDisruptionBudget",
+            "/apis/policy/v1/poddisruptionbudgets",
+            wire.Budget,
+            attrgetter("budgets"),
+            decode_budget,
+            stand_in=lambda stub: Budget(key_of(stub), stub.metadata.namespace, EVERYTHING),
+        ),
+        Kind(
+            "Namespace",
+            "/api/v1/namespaces",
+            wire.Object,
+            attrgetter("namespaces"),
+            attrgetter("metadata.labels"),
+        ),
+        Kind(
+            "ConfigMap",
+            "/api/v1/namespaces/{namespace}/configmaps",
+            wire.ConfigMap,
+            attrgetter("config_maps"),
+            attrgetter("data"),
+        ),
+        *map(_controller, CONTROLLER_KINDS),
+        _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
+        _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
+        _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),
+        _storage("CSINode", f"{_CSI}/csinodes", storage.CSINode, "csi_nodes"),
+        _storage("CSIDriver", f"{_CSI}/csidrivers", storage.CSIDriver, "drivers"),
+        _storage("CSIStorageCapacity", f"{_CSI}/csistoragecapacities", storage.StorageCapacity, "capacities"),
+        _storage("VolumeAttachment", f"{_CSI}/volumeattachments", storage.Attachment, "attachments"),
+    )
+}
+
+
+def load(snapshot: Snapshot, manifest: Mapping[str, Any], *, removed: bool = False) -> None:
+    """Apply one object, given as the API server's JSON with its `kind`."""
+    kind = KINDS[manifest["kind"]]
+    item = msgspec.convert(manifest, kind.wire)
+    kind.store(snapshot, key_of(item), None if removed else kind.decode(item))

@@ -1,0 +1,98 @@
+"""A node as we keep it."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from autoscaler.cluster import keys, wire
+from autoscaler.cluster.resources import Amounts, exact, rounded
+
+_UNREADY_TAINTS = {
+    f"node.kubernetes.io/{name}" for name in ("not-ready", "disk-pressure", "network-unavailable")
+}
+
+
+class RemovalRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The annotation `nodegroups/removal`: what a restart must know to undo a removal in flight."""
+
+    version: int = 1
+    taint: str
+    """The value of the taint that it belongs to."""
+    cordoned: bool
+    """Whether the cordon is ours."""
+    deleting_since: float | None = None
+    """When the cloud was about to be asked. From then on, the machine may be going."""
+
+
+class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
+    name: str
+    uid: str = ""
+    provider_id: str = ""
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    created: float = 0
+    capacity: Amounts = {}
+    allocatable: Amounts = {}
+    features: frozenset[str] | None = frozenset()
+    """None for a node to come whose features are unknown."""
+    ready: bool = True
+    suspended: bool = False
+    taints: frozenset[wire.Taint] = frozenset()
+    """Without those of a removal, so that one can ask what undoing it would give."""
+    cordoned: bool = False
+    """By another hand."""
+    soft_tainted: bool = False
+    hard_tainted: float | None = None
+    """Since when."""
+    removal: RemovalRecord | None = None
+
+    @property
+    def opted_out(self) -> bool:
+        return self.annotations.get(keys.SCALE_DOWN_DISABLED) == "true"
+
+    @property
+    def delays_deletion(self) -> bool:
+        return any(key.startswith(keys.DELAY_DELETION) for key in self.annotations)
+
+
+def decode_node(node: wire.Node) -> Node:
+    meta, spec, status = node.metadata, node.spec, node.status
+    true = {c.type for c in status.conditions if c.status == "True"}
+    hard = next((taint for taint in spec.taints if taint.key == keys.HARD_TAINT), None)
+    removal = _removal(meta.annotations, hard)
+    ours = {
+        keys.HARD_TAINT,
+        keys.SOFT_TAINT,
+        *([keys.UNSCHEDULABLE_TAINT] if removal and removal.cordoned else []),
+    }
+    return Node(
+        name=meta.name,
+        uid=meta.uid,
+        provider_id=spec.provider_id,
+        labels=meta.labels,
+        annotations=meta.annotations,
+        created=wire.seconds(meta.creation_timestamp) or 0,
+        capacity=rounded(exact(status.capacity)),
+        allocatable=rounded(exact(status.allocatable)),
+        features=status.declared_features,
+        ready="Ready" in true
+        and not true & {"DiskPressure", "NetworkUnavailable"}
+        and not any(taint.key in _UNREADY_TAINTS for taint in spec.taints),
+        suspended="Suspended" in true,
+        taints=frozenset(taint for taint in spec.taints if taint.key not in ours),
+        cordoned=spec.unschedulable and not (removal and removal.cordoned),
+        soft_tainted=any(taint.key == keys.SOFT_TAINT for taint in spec.taints),
+        hard_tainted=None if hard is None else float(hard.value) if hard.value.isdecimal() else 0.0,
+        removal=removal,
+    )
+
+
+def _removal(annotations: Mapping[str, str], hard: wire.Taint | None) -> RemovalRecord | None:
+    if hard is None or keys.REMOVAL not in annotations:
+        return None
+    try:
+        record = msgspec.json.decode(annotations[keys.REMOVAL], type=RemovalRecord)
+    except msgspec.DecodeError:
+        return RemovalRecord(taint=hard.value, cordoned=False)  # in doubt, a cordon stays
+    # The Cluster Autoscaler lifts our taint but leaves the annotation, and may later add its own taint.
+    return record if record.taint == hard.value else None

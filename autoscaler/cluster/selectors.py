@@ -1,0 +1,115 @@
+"""The one implementation of label matching."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from autoscaler.cluster import wire
+
+# Stands for a node's name among its labels. No real label key holds a space.
+NAME_FIELD = "field metadata.name"
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+T = TypeVar("T")
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: frozenset[str] = frozenset()
+
+    def admits(self, value: str | None) -> bool:
+        """Whether a label with this value, or with None for an absent one, passes."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+            case "Gt" | "Lt" if len(self.values) == 1:
+                have, bound = _int64(value), _int64(next(iter(self.values)))
+                if have is not None and bound is not None:
+                    return have > bound if self.operator == "Gt" else have < bound
+        return False
+
+
+Selector = frozenset[Requirement]
+"""All must hold, so the empty one matches everything."""
+
+NodeSelector = frozenset[Selector]
+"""One must hold, so the empty one matches nothing."""
+
+EVERYTHING: Selector = frozenset()
+NOTHING: Selector = frozenset({Requirement("", "In")})
+ANY_NODE: NodeSelector = frozenset({EVERYTHING})
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return all(requirement.admits(labels.get(requirement.key)) for requirement in selector)
+
+
+def equal_to(labels: Mapping[str, str], operator: str = "In") -> Selector:
+    return frozenset(Requirement(key, operator, frozenset({value})) for key, value in labels.items())
+
+
+def label_selector(selector: wire.LabelSelector | None) -> Selector:
+    if selector is None:
+        return NOTHING
+    return equal_to(selector.match_labels) | _requirements(selector.match_expressions)
+
+
+def node_selector(selector: wire.NodeSelector | None) -> NodeSelector:
+    if selector is None:
+        return ANY_NODE
+    terms = (
+        _requirements(term.match_expressions)
+        | {r._replace(key=NAME_FIELD) for r in _requirements(term.match_fields)}
+        for term in selector.node_selector_terms or ()
+    )
+    return frozenset(term for term in terms if term)
+
+
+def anchor(selector: Selector) -> list[tuple[str, str]] | None:
+    """Labels of which any match must have one, or None if the selector has no such list."""
+    choices = [sorted((r.key, value) for value in r.values) for r in selector if r.operator == "In"]
+    return min(choices, key=lambda pairs: (len(pairs), pairs), default=None)
+
+
+class SelectorIndex(Generic[T]):
+    """Finds the items whose selector matches some labels, without trying each."""
+
+    def __init__(self, items: Iterable[tuple[Selector, T]]) -> None:
+        self._by_label: dict[tuple[str, str] | None, list[tuple[Selector, T]]] = defaultdict(list)
+        for entry in items:
+            pairs = anchor(entry[0])
+            for pair in [None] if pairs is None else pairs:
+                self._by_label[pair].append(entry)
+
+    def matching(self, labels: Mapping[str, str]) -> Iterator[T]:
+        for pair in (None, *labels.items()):
+            for selector, item in self._by_label.get(pair, ()):
+                if matches(selector, labels):
+                    yield item
+
+
+def tolerates(tolerations: Iterable[wire.Toleration], taint: wire.Taint) -> bool:
+    """Whether the taint lets such a pod be scheduled."""
+    return taint.effect == "PreferNoSchedule" or any(
+        t.effect in ("", taint.effect)
+        and t.key in ("", taint.key)
+        and (t.operator == "Exists" or (t.operator in ("", "Equal") and t.value == taint.value))
+        for t in tolerations
+    )
+
+
+def _requirements(expressions: Iterable[wire.Expression]) -> Selector:
+    return frozenset(Requirement(e.key, e.operator, frozenset(e.values or ())) for e in expressions)
+
+
+def _int64(text: str | None) -> int | None:
+    return int(text) if text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None

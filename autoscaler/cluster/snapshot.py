@@ -1,0 +1,201 @@
+"""The cluster as last seen, kept up to date one event at a time."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoscaler.cluster.budgets import Budget
+from autoscaler.cluster.classes import ClassTable
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import CPU, MEMORY, PODS, Amounts
+from autoscaler.cluster.shapes import Shape
+from autoscaler.cluster.storage import Storage
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+CONTROLLER_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
+
+_ALLOCATABLE, _REQUESTED, _BY_DAEMONS, _BY_MIRRORS = range(4)
+
+
+class Snapshot:
+    """Each node has a row, and each resource that some pod requests has a column.
+
+    The planner only reads it. Call `settle` after a batch of changes.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.daemon_sets: dict[str, Pod] = {}
+        self.budgets: dict[str, Budget] = {}
+        self.namespaces: dict[str, Mapping[str, str]] = {}
+        self.config_maps: dict[str, Mapping[str, str]] = {}
+        self.replicas: dict[str, dict[str, int]] = {kind: {} for kind in CONTROLLER_KINDS}
+        self.storage = Storage()
+
+        self.classes = ClassTable()
+        self.unbound: dict[str, Pod] = {}
+        self.terminating: dict[str, Pod] = {}
+        self.with_volumes: dict[str, Pod] = {}
+        self.claim_users: dict[str, set[str]] = defaultdict(set)
+
+        self.resources: tuple[str, ...] = (CPU, MEMORY, PODS)
+        self.rows: dict[str, int] = {}
+        self.pods_by_row: list[dict[str, Pod]] = []
+        self._spare_rows: list[int] = []
+        self._amounts: Ints = np.zeros((4, 16, len(self.resources)), np.int64)
+
+    @property
+    def allocatable(self) -> Ints:
+        return self._layer(_ALLOCATABLE)
+
+    @property
+    def requested(self) -> Ints:
+        return self._layer(_REQUESTED)
+
+    @property
+    def requested_by_daemons(self) -> Ints:
+        return self._layer(_BY_DAEMONS)
+
+    @property
+    def requested_by_mirrors(self) -> Ints:
+        return self._layer(_BY_MIRRORS)
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        return list(self.pods_by_row[self.rows[node_name]].values()) if node_name in self.rows else []
+
+    def config_map(self, name: str) -> Mapping[str, str] | None:
+        """The data of a ConfigMap in the autoscaler's own namespace, the only one watched."""
+        return next((data for key, data in self.config_maps.items() if key.partition("/")[2] == name), None)
+
+    def vector(self, amounts: Amounts) -> Ints:
+        return np.array([amounts.get(name, 0) for name in self.resources], np.int64)
+
+    def demand(self, shape: Shape) -> Ints:
+        """What one such pod takes of a node, its place in the pod count included. Do not write to it."""
+        return _demand(shape.requests, self.resources)
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        row = self._row(name)
+        self._amounts[_ALLOCATABLE, row] = self.vector(node.allocatable if node else {})
+        if node:
+            self.nodes[name] = node
+        else:
+            self.nodes.pop(name, None)
+            self._release(name)
+
+    def set_pod(self, key: str, pod: Pod | None) -> None:
+        if (old := self.pods.pop(key, None)) is not None:
+            self._remove(old)
+        if pod is not None and not pod.finished:
+            self.pods[key] = pod
+            self._add(pod)
+
+    def set_daemon_set(self, key: str, pod: Pod | None) -> None:
+        if (old := self.daemon_sets.pop(key, None)) is not None:
+            self.classes.leave(old)
+        if pod is not None:
+            self.daemon_sets[key] = pod
+            self._join(pod)
+
+    def settle(self) -> None:
+        """Split classes by the label keys that selectors now read, and merge those that none reads."""
+        if outdated := self.classes.outdated_keys():
+            everyone = (*self.pods.values(), *self.daemon_sets.values())
+            affected = [pod for pod in everyone if not pod.labels.keys().isdisjoint(outdated)]
+            for pod in affected:
+                self._leave(pod)
+            self.classes.adopt_keys(outdated)
+            for pod in affected:
+                self._join(pod)
+
+    def _add(self, pod: Pod) -> None:
+        self._join(pod)
+        for table in self._tables(pod):
+            table[pod.key] = pod
+        for claim in pod.claims:
+            self.claim_users[claim].add(pod.key)
+        if pod.node:
+            self._charge(pod, self.demand(pod.shape))
+
+    def _remove(self, pod: Pod) -> None:
+        self._leave(pod)
+        for table in self._tables(pod):
+            del table[pod.key]
+        for claim in pod.claims:
+            self.claim_users[claim].discard(pod.key)
+            if not self.claim_users[claim]:
+                del self.claim_users[claim]
+        if pod.node:
+            self._charge(pod, -self.demand(pod.shape))
+            self._release(pod.node)
+
+    def _tables(self, pod: Pod) -> list[dict[str, Pod]]:
+        if not pod.node:
+            return [self.unbound]
+        tables = [self.pods_by_row[self.rows[pod.node]]]
+        if pod.deleted is not None:
+            tables.append(self.terminating)
+        if pod.claims or pod.disks:
+            tables.append(self.with_volumes)
+        return tables
+
+    def _join(self, pod: Pod) -> None:
+        joined = self.classes.join(pod)
+        if joined.members == 1:
+            for name in pod.shape.amounts:
+                if name not in self.resources:
+                    self._add_column(name)
+        if pod.node:
+            row = self._row(pod.node)
+            joined.rows[row] = joined.rows.get(row, 0) + 1
+
+    def _leave(self, pod: Pod) -> None:
+        left = self.classes.leave(pod)
+        if pod.node:
+            row = self.rows[pod.node]
+            left.rows[row] -= 1
+            if not left.rows[row]:
+                del left.rows[row]
+
+    def _charge(self, pod: Pod, amounts: Ints) -> None:
+        row = self.rows[pod.node]
+        self._amounts[_REQUESTED, row] += amounts
+        if pod.resident:
+            self._amounts[_BY_DAEMONS if pod.traits.daemon else _BY_MIRRORS, row] += amounts
+
+    def _layer(self, layer: int) -> Ints:
+        return self._amounts[layer, : len(self.pods_by_row)]
+
+    def _row(self, name: str) -> int:
+        """A pod may be seen before its node, or outlive it, so either one claims the row."""
+        if (row := self.rows.get(name)) is None:
+            if not self._spare_rows:
+                self._spare_rows.append(len(self.pods_by_row))
+                self.pods_by_row.append({})
+                if len(self.pods_by_row) > self._amounts.shape[1]:
+                    self._amounts = np.concatenate([self._amounts, np.zeros_like(self._amounts)], axis=1)
+            row = self.rows[name] = self._spare_rows.pop()
+        return row
+
+    def _release(self, name: str) -> None:
+        if name not in self.nodes and not self.pods_by_row[self.rows[name]]:
+            self._spare_rows.append(self.rows.pop(name))
+
+    def _add_column(self, resource: str) -> None:
+        self.resources += (resource,)
+        self._amounts = np.pad(self._amounts, ((0, 0), (0, 0), (0, 1)))
+        for name, node in self.nodes.items():
+            self._amounts[_ALLOCATABLE, self.rows[name], -1] = node.allocatable.get(resource, 0)
+
+
+@lru_cache(maxsize=32768)
+def _demand(requests: tuple[tuple[str, int], ...], resources: tuple[str, ...]) -> Ints:
+    amounts = dict(requests) | {PODS: 1}
+    return np.array([amounts.get(name, 0) for name in resources], np.int64)

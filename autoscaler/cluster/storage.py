@@ -1,0 +1,135 @@
+"""The fields that we read of claims, volumes and CSI objects."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.wire import Object, Wire
+
+
+class Phase(Wire):
+    phase: str = ""
+
+
+class ClaimSpec(Wire):
+    access_modes: frozenset[str] = frozenset()
+    storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
+    volume_name: str = ""
+    volume_mode: str = "Filesystem"
+    selector: wire.LabelSelector | None = None
+    resources: wire.Resources = msgspec.field(default_factory=wire.Resources)
+
+
+class Claim(Object):
+    spec: ClaimSpec = msgspec.field(default_factory=ClaimSpec)
+    status: Phase = msgspec.field(default_factory=Phase)
+
+
+class Reference(Wire):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class VolumeAffinity(Wire):
+    required: wire.NodeSelector | None = None
+
+
+class VolumeSpec(wire.Disks):
+    access_modes: frozenset[str] = frozenset()
+    storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    capacity: wire.Amounts = msgspec.field(default_factory=dict)
+    claim_ref: Reference | None = None
+    node_affinity: VolumeAffinity | None = None
+    csi: wire.Source | None = None
+
+
+class Volume(Object):
+    spec: VolumeSpec = msgspec.field(default_factory=VolumeSpec)
+    status: Phase = msgspec.field(default_factory=Phase)
+
+
+class TopologyValues(Wire):
+    key: str
+    values: frozenset[str]
+
+
+class TopologyTerm(Wire):
+    match_label_expressions: tuple[TopologyValues, ...] = ()
+
+
+class StorageClass(Object):
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+
+class Count(Wire):
+    count: int | None = None
+
+
+class NodeDriver(Wire):
+    name: str
+    allocatable: Count | None = None
+
+
+class CSINodeSpec(Wire):
+    drivers: tuple[NodeDriver, ...] | None = None
+
+
+class CSINode(Object):
+    spec: CSINodeSpec = msgspec.field(default_factory=CSINodeSpec)
+
+
+class CSIDriverSpec(Wire):
+    storage_capacity: bool = False
+
+
+class CSIDriver(Object):
+    spec: CSIDriverSpec = msgspec.field(default_factory=CSIDriverSpec)
+
+
+class StorageCapacity(Object):
+    storage_class_name: str = ""
+    node_topology: wire.LabelSelector | None = None
+    capacity: str | None = None
+    maximum_volume_size: str | None = None
+
+
+class AttachmentSource(Wire):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Wire):
+    attacher: str = ""
+    node_name: str = ""
+    source: AttachmentSource = msgspec.field(default_factory=AttachmentSource)
+
+
+class Attachment(Object):
+    spec: AttachmentSpec = msgspec.field(default_factory=AttachmentSpec)
+
+
+@dataclass
+class Storage:
+    """Each table is keyed by `name`, or by `namespace/name`."""
+
+    claims: dict[str, Claim] = field(default_factory=dict)
+    volumes: dict[str, Volume] = field(default_factory=dict)
+    classes: dict[str, StorageClass] = field(default_factory=dict)
+    csi_nodes: dict[str, CSINode] = field(default_factory=dict)
+    drivers: dict[str, CSIDriver] = field(default_factory=dict)
+    capacities: dict[str, StorageCapacity] = field(default_factory=dict)
+    attachments: dict[str, Attachment] = field(default_factory=dict)
+
+    def attach_limits(self, node_name: str) -> dict[str, int]:
+        csi_node = self.csi_nodes.get(node_name)
+        return {
+            driver.name: driver.allocatable.count
+            for driver in (csi_node and csi_node.spec.drivers) or ()
+            if driver.allocatable and driver.allocatable.count is not None
+        }

@@ -1,0 +1,265 @@
+"""The fields that we read of pods, nodes and workloads. All others are skipped while decoding."""
+
+from datetime import datetime
+
+import msgspec
+
+Amounts = dict[str, str | int | float]
+
+
+class Wire(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
+    pass
+
+
+class Owner(Wire):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Object(Wire):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class Expression(Wire):
+    key: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
+
+
+class NodeAffinity(Wire):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PodAffinity(Wire):
+    required_during_scheduling_ignored_during_execution: tuple[PodAffinityTerm, ...] = ()
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(Wire):
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Toleration(msgspec.Struct, frozen=True, gc=False):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Wire):
+    requests: Amounts = {}
+    limits: Amounts = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = msgspec.field(default="", name="hostIP")
+
+
+class RestartRule(Wire):
+    action: str = ""
+
+
+class Container(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+
+
+class Source(Wire):
+    """The identifying fields of every kind of volume source that we read."""
+
+    claim_name: str = ""
+    medium: str = ""
+    read_only: bool = False
+    pd_name: str = ""
+    volume_id: str = msgspec.field(default="", name="volumeID")
+    disk_uri: str = msgspec.field(default="", name="diskURI")
+    iqn: str = ""
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    image: str = ""
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class Disks(Wire):
+    gce_persistent_disk: Source | None = None
+    aws_elastic_block_store: Source | None = None
+    azure_disk: Source | None = None
+    cinder: Source | None = None
+    iscsi: Source | None = None
+    rbd: Source | None = None
+
+
+class Volume(Disks):
+    name: str = ""
+    persistent_volume_claim: Source | None = None
+    ephemeral: Wire | None = None
+    host_path: Wire | None = None
+    empty_dir: Source | None = None
+
+
+class PodSpec(Wire):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Amounts = {}
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    priority: int = 0
+    preemption_policy: str = ""
+    scheduling_gates: tuple[Wire, ...] = ()
+    resource_claims: tuple[Wire, ...] = ()
+    host_network: bool = False
+    host_users: bool = True
+    termination_grace_period_seconds: int = 30
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Amounts = {}
+
+
+class PodStatus(Wire):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: Amounts = {}
+
+
+class Pod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class Taint(msgspec.Struct, frozen=True, gc=False):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Wire):
+    provider_id: str = msgspec.field(default="", name="providerID")
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeStatus(Wire):
+    capacity: Amounts = {}
+    allocatable: Amounts = {}
+    conditions: tuple[Condition, ...] = ()
+    declared_features: frozenset[str] = frozenset()
+
+
+class Node(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class DaemonSetSpec(Wire):
+    template: Pod
+
+
+class DaemonSet(Object, kw_only=True):
+    spec: DaemonSetSpec
+
+
+class Replicas(Wire):
+    replicas: int = 1
+
+
+class Controller(Object):
+    spec: Replicas = msgspec.field(default_factory=Replicas)
+
+
+class BudgetSpec(Wire):
+    selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    disrupted_pods: dict[str, str | None] = {}
+
+
+class Budget(Object):
+    spec: BudgetSpec = msgspec.field(default_factory=BudgetSpec)
+    status: BudgetStatus = msgspec.field(default_factory=BudgetStatus)
+
+
+class ConfigMap(Object):
+    data: dict[str, str] = {}
+
+
+def seconds(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None

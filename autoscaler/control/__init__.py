@@ -1,0 +1,1 @@
+"""The loop: observing the groups, and carrying a plan out."""

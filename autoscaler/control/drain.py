@@ -1,0 +1,92 @@
+"""Evicts a node's pods, and waits for them to go."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.control.notes import Act, Note
+from autoscaler.control.steps import Errand, GiveUp, Steps
+from autoscaler.planning import reasons
+from autoscaler.planning.settings import DrainBand, RemovalSettings
+
+_RETRY_TIME = 10
+_HEADROOM = 30
+
+
+def holds_node(pod: Pod, errand: Errand) -> bool:
+    """Whether the machine must not be deleted while this pod is on it."""
+    tools = errand.tools
+    return not (pod.resident or tools.settings.drain.is_expendable(pod) or pod.stuck(tools.clock.now()))
+
+
+def drain(errand: Errand, node: str, pods: Sequence[Pod]) -> Steps[None]:
+    """In rising bands of priority. In each, DaemonSet pods go last, since the others may need them."""
+    settings = errand.tools.settings.removal
+    occupied = any(holds_node(pod, errand) for pod in pods)
+    by_default = (
+        settings.daemonset_eviction_for_occupied_nodes
+        if occupied
+        else settings.daemonset_eviction_for_empty_nodes
+    )
+
+    def is_courtesy(pod: Pod) -> bool:
+        if pod.traits.daemon:
+            return by_default if pod.traits.evict_daemon is None else pod.traits.evict_daemon
+        return not pod.resident and not holds_node(pod, errand)
+
+    for band, members in _bands(pods, settings):
+        if holding := [pod for pod in members if holds_node(pod, errand)]:
+            yield from _evict(errand, node, [pod for pod in holding if pod.deleted is None], band)
+            if remaining := (yield from _outlast(errand, holding, band)):
+                failures = tuple((pod.key, "did not end in time") for pod in remaining)
+                raise GiveUp(reasons.EvictionFailed(failures), failed=True)
+        others = [pod for pod in members if pod.deleted is None and is_courtesy(pod)]
+        yield from _try_to_evict(errand, others, band)
+        if settings.drain_priority_config:
+            yield from _outlast(errand, others, band)
+
+
+def _bands(pods: Sequence[Pod], settings: RemovalSettings) -> list[tuple[DrainBand, list[Pod]]]:
+    bands = sorted(settings.drain_priority_config) or [DrainBand(0, settings.max_graceful_termination_sec)]
+    members = defaultdict(list)
+    for pod in pods:
+        members[
+            max((band for band in bands if band.priority <= pod.shape.priority), default=bands[0])
+        ].append(pod)
+    return sorted(members.items())
+
+
+def _evict(errand: Errand, node: str, pods: list[Pod], band: DrainBand) -> Steps[None]:
+    tools = errand.tools
+    deadline = tools.clock.now() + tools.settings.removal.max_pod_eviction_time
+    while pods:
+        errors = yield from _try_to_evict(errand, pods, band)
+        if evicted := tuple(pod.key for pod in pods if pod.key not in errors):
+            tools.tell(Note(Act.EVICT, evicted, detail=f"from {node}"))
+        if pods := [pod for pod in pods if pod.key in errors]:
+            if (left := deadline - tools.clock.now()) <= 0:
+                failures = tuple(
+                    (key, f"could not be evicted in time: {error}") for key, error in errors.items()
+                )
+                raise GiveUp(reasons.EvictionFailed(failures), failed=True)
+            yield from errand.sleep(min(_RETRY_TIME, left))
+
+
+def _try_to_evict(errand: Errand, pods: Sequence[Pod], band: DrainBand) -> Steps[dict[str, BaseException]]:
+    evict = errand.tools.cluster.evict
+    results = yield from errand.call_all(
+        partial(evict, pod, min(pod.traits.grace, band.seconds)) for pod in pods
+    )
+    return {pod.key: error for pod, done in zip(pods, results, strict=True) if (error := done.exception())}
+
+
+def _outlast(errand: Errand, pods: Sequence[Pod], band: DrainBand) -> Steps[list[Pod]]:
+    """Returns those that are still there when their time is up."""
+    known = errand.tools.snapshot.pods
+
+    def remaining() -> list[Pod]:
+        return [pod for pod in pods if pod.key in known and known[pod.key].uid == pod.uid]
+
+    yield from errand.until(lambda: not remaining(), band.seconds + _HEADROOM)
+    return remaining()

@@ -1,0 +1,158 @@
+"""Observe, plan, act."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import replace
+from random import Random
+
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.actuator import Actuator
+from autoscaler.control.notes import Narrator, Tell
+from autoscaler.control.observer import Observer
+from autoscaler.control.ports import Cluster
+from autoscaler.control.refresher import Refresher
+from autoscaler.control.state import StateStore
+from autoscaler.control.steps import Tools
+from autoscaler.control.writer import Writer
+from autoscaler.planning.fleet import Fleet
+from autoscaler.planning.plan import Plan
+from autoscaler.planning.planner import make_plan
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.settings import Settings
+from autoscaler.planning.situation import Situation, WorkLimit
+from nodegroups import Clock, Provider
+
+_NEVER = float("inf")
+# Pods come in bursts: plan once none has come for a moment, but do not keep the first waiting for long.
+_QUIET_TIME, _BATCH_TIME = 0.25, 2.0
+# How long a plan waits for the refresh that its beat began.
+_REFRESH_WAIT = 1.0
+_PLAN_GAP = 0.25
+
+
+class Loop:
+    """Call `step` when it says to, when a call on the executor ends, and when a pod becomes unschedulable."""
+
+    def __init__(
+        self,
+        *,
+        cluster: Cluster,
+        provider: Provider,
+        settings: Callable[[], Settings],
+        clock: Clock,
+        executor: Executor,
+        cloud_executor: Executor,
+        work_limit: WorkLimit,
+        tell: Tell,
+        seed: int = 0,
+    ) -> None:
+        self.snapshot = Snapshot()
+        self.fleet: Fleet | None = None
+        self.plan: Plan | None = None
+        self._provider, self._settings, self._work_limit, self._random = (
+            provider,
+            settings,
+            work_limit,
+            Random(seed),
+        )
+        self._writer = Writer(provider, cloud_executor)
+        self._tools = Tools(cluster, self.snapshot, self._writer, executor, clock, tell, settings())
+        self._refresher = Refresher(provider, cloud_executor)
+        self._observer = Observer(provider, self.snapshot, tell)
+        self._actuator = Actuator(self._tools, self._back_off)
+        self._state = StateStore(cluster, executor)
+        self._narrator = Narrator(tell)
+        self._beat_at = self._planned_at = -_NEVER
+        self._plan_at = self._batch_ends = _NEVER
+
+    def step(self) -> float:
+        """Do what is due. Returns the time of the next step."""
+        tools, actuator, now = self._tools, self._actuator, self._tools.clock.now()
+        news = tools.cluster.sync(self.snapshot)
+        recovered, tools.fresh = news.fresh and not tools.fresh, news.fresh
+        actuator.advance()
+        beat = self._refresh(now)
+        if news.pods_wait:
+            self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
+            self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
+        self._heed(recovered, now)
+        if now >= self._plan_at:
+            self._plan_at = self._batch_ends = _NEVER
+            if self._refresher.tried and (news.fresh or self.plan):
+                self._plan_and_act(now)
+                self._heed(False, now)
+        self._narrator.warn([*news.warnings, *self._warnings()])
+        return min(beat, self._plan_at, actuator.due)
+
+    def _refresh(self, now: float) -> float:
+        """Each beat begins with a refresh, and plans when that ends. Returns the time of the next beat."""
+        if (
+            self._actuator.wants_refresh
+            or not 0 <= now - self._beat_at < self._tools.settings.loop.scan_interval
+        ):
+            self._actuator.wants_refresh, self._beat_at = False, now
+            self._refresher.begin()
+            self._plan_soon(now + _REFRESH_WAIT)
+        if self._refresher.collect(now):
+            self._tools.settings = self._settings()
+            self._plan_soon(now)
+        return self._beat_at + self._tools.settings.loop.scan_interval
+
+    def _heed(self, recovered: bool, now: float) -> None:
+        if self._actuator.wants_plan or recovered:
+            self._actuator.wants_plan = False
+            self._plan_soon(max(now, self._planned_at + _PLAN_GAP))
+
+    def _plan_soon(self, when: float) -> None:
+        if self._batch_ends == _NEVER:  # otherwise a plan is coming, once the burst has ended
+            self._plan_at = min(self._plan_at, when)
+
+    def _plan_and_act(self, now: float) -> None:
+        tools, actuator, settings = self._tools, self._actuator, self._tools.settings
+        if self.plan is None:
+            for group_id, lesson in self._state.load(self.snapshot).items():
+                self._observer.tracker(group_id, now).lesson = lesson
+        outdated = self._refresher.outdated(now, max(120, 3 * settings.loop.scan_interval))
+        fleet = self._observer.observe(settings, self._writer.asked(now), outdated, now)
+        if tools.fresh:
+            actuator.sweep(fleet)
+        self.fleet = replace(fleet, leaving=actuator.leaving, stale=not tools.fresh)
+        self.plan = make_plan(
+            Situation(
+                snapshot=self.snapshot,
+                fleet=self.fleet,
+                memory=actuator.memory,
+                settings=settings,
+                now=now,
+                random=self._random,
+                work_limit=self._work_limit,
+            )
+        )
+        self._narrator.explain(self.plan)
+        actuator.start(self.plan)
+        actuator.advance()
+        self._state.save(self._observer.lessons, now)
+        self._planned_at = tools.clock.now()
+
+    def _back_off(self, group_id: str, cause: Reason) -> None:
+        now = self._tools.clock.now()
+        self._observer.tracker(group_id, now).health.fail(cause, self._tools.settings.health, now)
+
+    def _warnings(self) -> list[str]:
+        warnings = [
+            self._refresher.warning,
+            self._state.warning,
+            *self._provider.warnings(),
+            *self._actuator.warnings(),
+        ]
+        if self.fleet and self.plan:
+            warnings += self.plan.warnings
+            for group in self.fleet.groups.values():
+                warnings += (f"{group.id}: {warning}" for warning in group.status.warnings)
+                if group.unreadable and not self._refresher.warning:
+                    warnings.append(f"{group.id}: {group.unreadable}")
+            if not (self.fleet.groups or self._refresher.warning):
+                warnings.append(
+                    "no group was found; check --nodes, --node-group-auto-discovery, and the groups' tags"
+                )
+        return [warning for warning in warnings if warning]

@@ -1,0 +1,183 @@
+"""Joins what the provider says to what the cluster shows."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.health import Deliveries, GroupHealth
+from autoscaler.control.notes import Tell
+from autoscaler.control.readiness import Readiness
+from autoscaler.planning import reasons, templates
+from autoscaler.planning.fleet import Fleet, Group, NodeState
+from autoscaler.planning.settings import Settings
+from autoscaler.planning.templates import Lesson
+from nodegroups import CloudError, GroupOptions, InstanceState, Membership, NodeGroup, NodeIdentity, Provider
+
+# A group that is skipped for a while, as during a typo in its tags, keeps what we know of it.
+_FORGET_TIME = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What one observation shares among the groups."""
+
+    snapshot: Snapshot
+    settings: Settings
+    readiness: Readiness
+    now: float
+    outdated: str | None
+    earlier: Mapping[str, NodeState]
+    """The last look's states, by node UID."""
+    states: dict[str, NodeState]
+
+    def has_started(self, node: Node) -> bool:
+        return self.earlier.get(node.uid, NodeState.STARTING) is not NodeState.STARTING
+
+
+class GroupTracker:
+    """What is remembered of one group from one look to the next."""
+
+    def __init__(self, group_id: str, tell: Tell, now: float) -> None:
+        self.health = GroupHealth(group_id, tell)
+        self.lesson: Lesson | None = None
+        self.listed_at = now
+        self._last = Group(id=group_id, min_size=0, max_size=0, target=0, options=GroupOptions())
+
+    def observe(self, handle: NodeGroup, members: Mapping[str, str], asked: int, look: _Look) -> Group:
+        """`members` maps the group's nodes to their instances. Their states are added to `look`."""
+        self.listed_at = look.now
+        try:
+            self._last = self._describe(handle, members, asked, look)
+        except Exception as error:  # a stranger's provider can fail in any way, and its group fails alone
+            look.states.update({name: look.states.get(name, NodeState.READY) for name in members})
+            unreadable = reasons.GroupUnreadable(f"{type(error).__name__}: {error}")
+            self._last = replace(self._last, nodes=list(members), unreadable=unreadable)
+        return self._last
+
+    def _describe(self, handle: NodeGroup, members: Mapping[str, str], asked: int, look: _Look) -> Group:
+        # Read before the size: if a deletion lands in between, the group then seems to have less to spare.
+        staying = {i.id: i for i in handle.instances() if i.state is not InstanceState.DELETING}
+        try:
+            target, problem = max(handle.target_size(), asked), look.outdated
+        except CloudError as error:
+            target, problem = max(self._last.target, asked), str(error)
+        options, status = handle.options(look.settings.groups), handle.status()
+        nodes = [look.snapshot.nodes[name] for name, instance in members.items() if instance in staying]
+        look.states.update(dict.fromkeys(members, NodeState.DELETING))
+        profile = self._learn(handle, nodes, options, look)
+
+        missing = max(0, target - len(nodes))
+        deliveries = Deliveries(min(missing, self._last.upcoming + max(0, target - self._last.target)))
+        if problem is None:
+            registered = set(members.values())
+            unregistered = [instance for instance in staying.values() if instance.id not in registered]
+            limit = options.max_node_provision_time
+            deliveries, failure = self.health.review(
+                missing, unregistered, status.launch_error, limit, look.now
+            )
+            if failure:
+                self.health.fail(failure, look.settings.health, look.now)
+        unready = sum(look.states[node.name] is NodeState.UNREADY for node in nodes)
+        return Group(
+            id=handle.id,
+            min_size=handle.min_size,
+            max_size=handle.max_size,
+            target=target,
+            options=options,
+            status=status,
+            prototypes=templates.prototypes(handle.id, profile, look.readiness.is_passing) if profile else (),
+            nodes=[node.name for node in nodes],
+            upcoming=deliveries.upcoming,
+            lost=deliveries.lost,
+            unfilled=deliveries.unfilled,
+            unreadable=None if problem is None else reasons.GroupUnreadable(problem),
+            unhealthy=reasons.GroupUnhealthy(unready)
+            if look.settings.health.too_many_unready(unready, len(nodes))
+            else None,
+            backed_off=self.health.backed_off(look.now),
+            failed_at=self.health.failed_at,
+        )
+
+    def _learn(
+        self, handle: NodeGroup, nodes: list[Node], options: GroupOptions, look: _Look
+    ) -> templates.Profile | None:
+        """Judge each node against the template, and then the template against the ready nodes."""
+        template = handle.template_node_info()
+        lesson = templates.redeclare(
+            self.lesson, templates.declared_profile(template) if template else None, look.now
+        )
+        promised = templates.expected(lesson, look.now)
+        for node in nodes:
+            state = look.readiness.state(
+                node, options, promised, started=look.has_started(node), new=lesson.made(node)
+            )
+            look.states[node.name] = state
+            if state is NodeState.UNREADY and look.earlier.get(node.uid) is NodeState.STARTING:
+                self.health.fail(
+                    reasons.NeverReady(node.name, options.max_node_startup_time),
+                    look.settings.health,
+                    look.now,
+                )
+        ready = [node for node in nodes if look.states[node.name] is NodeState.READY and not node.cordoned]
+        samples = ready or ([] if promised else nodes)  # any node is better than no template
+        self.lesson = templates.learn(lesson, samples, look.snapshot, look.readiness.is_passing, look.now)
+        return templates.expected(self.lesson, look.now)
+
+
+class Observer:
+    def __init__(self, provider: Provider, snapshot: Snapshot, tell: Tell) -> None:
+        self._provider, self._snapshot, self._tell = provider, snapshot, tell
+        self._trackers: dict[str, GroupTracker] = {}
+        self._states: dict[str, NodeState] = {}
+
+    @property
+    def lessons(self) -> dict[str, Lesson]:
+        return {group_id: tracker.lesson for group_id, tracker in self._trackers.items() if tracker.lesson}
+
+    def tracker(self, group_id: str, now: float) -> GroupTracker:
+        if group_id not in self._trackers:
+            self._trackers[group_id] = GroupTracker(group_id, self._tell, now)
+        return self._trackers[group_id]
+
+    def observe(
+        self, settings: Settings, asked: Mapping[str, int], outdated: str | None, now: float
+    ) -> Fleet:
+        """`asked` has the targets of our unconfirmed writes; `outdated` says why no size can be trusted."""
+        provider, nodes = self._provider, self._snapshot.nodes
+        readiness = Readiness(settings.health, provider.gpu_label, now)
+        look = _Look(self._snapshot, settings, readiness, now, outdated, self._states, {})
+        handles = {handle.id: handle for handle in provider.node_groups()}
+        members: dict[str, Membership] = {}
+        by_group: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, node in nodes.items():
+            identity = NodeIdentity(
+                name=name, provider_id=node.provider_id, labels=node.labels, annotations=node.annotations
+            )
+            if (member := provider.instance_for_node(identity)) and member.group_id in handles:
+                members[name] = member
+                by_group[member.group_id][name] = member.instance_id
+            elif node.removal and node.removal.deleting_since:
+                look.states[name] = NodeState.DELETING
+            else:
+                look.states[name] = readiness.state(
+                    node, settings.groups, None, started=look.has_started(node), new=False
+                )
+        groups = {
+            group_id: self.tracker(group_id, now).observe(
+                handle, by_group[group_id], asked.get(group_id, 0), look
+            )
+            for group_id, handle in handles.items()
+        }
+        self._states = {nodes[name].uid: state for name, state in look.states.items()}
+        self._trackers = {
+            i: tracker for i, tracker in self._trackers.items() if now - tracker.listed_at < _FORGET_TIME
+        }
+        return Fleet(
+            groups=groups,
+            members=members,
+            states=look.states,
+            gpu_label=provider.gpu_label,
+            balancing_ignored_labels=frozenset(provider.balancing_ignored_labels),
+        )

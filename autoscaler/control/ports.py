@@ -1,0 +1,36 @@
+"""What the loop needs of a cluster, real or simulated."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Snapshot
+
+Manifest = dict[str, Any]
+
+
+class News(NamedTuple):
+    fresh: bool
+    """Whether the snapshot is known to be up to date."""
+    pods_wait: bool
+    """Whether a pod has become unschedulable."""
+    warnings: tuple[str, ...] = ()
+
+
+class Cluster(Protocol):
+    """All but `sync` do I/O, are called from any thread, and raise the kit's `CloudError`s."""
+
+    def sync(self, snapshot: Snapshot) -> News:
+        """Apply the changes seen since the last call."""
+
+    def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
+        """Read a node, and write it back if `edit` says that it changed it. Returns whether it did."""
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """Read from the API server, not from a cache. Finished pods are left out."""
+
+    def evict(self, pod: Pod, grace: int) -> None:
+        """Evict through the Eviction API. A pod that is gone already is a success."""
+
+    def write_config_map(self, name: str, data: dict[str, str]) -> None:
+        """Create or replace one in the autoscaler's namespace."""

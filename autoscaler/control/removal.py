@@ -1,0 +1,138 @@
+"""One node's way out: taint, look again, drain, delete; or else undo."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from functools import partial
+
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
+from autoscaler.control import taints
+from autoscaler.control.drain import drain, holds_node
+from autoscaler.control.notes import Act, Note
+from autoscaler.control.ports import Manifest
+from autoscaler.control.steps import WHEN_WOKEN, Errand, GiveUp, Steps, Tools
+from autoscaler.control.writer import is_passing
+from autoscaler.planning import reasons
+from autoscaler.planning.fleet import Leaving, Stage
+from autoscaler.planning.plan import Remove
+from autoscaler.planning.reasons import Reason
+from nodegroups import CloudError, OutcomeUnknown
+
+_SECOND_LOOK_TIME = 120
+_DELETE_TIME, _DELETE_RETRY_TIME = 180, 5
+_WATCH_TIME = 30
+
+
+class Removal(Errand):
+    def __init__(self, tools: Tools, node: Node, group: str, stage: Stage, *, drains: bool = False) -> None:
+        super().__init__(tools)
+        self.node, self.group, self.stage, self.drains = node, group, stage, drains
+        self.judged: Collection[str] | None = None
+        """The UIDs of the pods that the second look allowed us to evict."""
+        self.deleted = self.failed = False
+        self._in_doubt = False
+
+    @property
+    def leaving(self) -> Leaving:
+        return Leaving(self.group, self.stage, self.drains)
+
+    def carry_out(self, order: Remove) -> Steps[None]:
+        try:
+            yield from self._taint(order.reason)
+            yield from self._drain()
+            yield from self._delete(order.instance)
+        except GiveUp as stop:
+            reason, self.failed = stop.reason, stop.failed
+        except Exception as error:  # whatever went wrong, the node must not stay tainted
+            reason, self.failed = reasons.CallFailed(str(error) or type(error).__name__), True
+        else:
+            self.deleted = True
+            self.tools.tell(Note(Act.DELETE, (self.node.name,), order.reason, f"from {self.group}"))
+            return
+        if self._in_doubt:  # its machine may be going, so it takes no pods until the cloud shows otherwise
+            self.tools.tell(
+                Note(Act.WARN, (self.node.name,), reason, "stays tainted, as it may be being deleted")
+            )
+        else:
+            yield from self._undo(taints.undo_removal, reason)
+
+    def clean_up(self) -> Steps[None]:
+        """Undo a removal that nobody is carrying out."""
+        cordons = self.tools.settings.removal.cordon_node_before_terminating
+        yield from self._undo(
+            partial(taints.undo_leftover, seen=self.node, cordons=cordons), reasons.Interrupted()
+        )
+
+    def _taint(self, reason: Reason) -> Steps[None]:
+        settings, now = self.tools.settings.removal, self.tools.clock.now()
+        cordon = settings.cordon_node_before_terminating
+        yield from self._update(partial(taints.begin_removal, seen=self.node, cordon=cordon, now=now))
+        self.tools.tell(Note(Act.TAINT, (self.node.name,), reason))
+        yield from self.sleep(settings.node_delete_delay_after_taint)  # for the scheduler to see the taint
+        self.stage = Stage.TAINTED
+        if not (
+            yield from self.until(lambda: self.judged is not None or not self._latest(), _SECOND_LOOK_TIME)
+        ):
+            raise GiveUp(reasons.StaleView(), failed=False)
+
+    def _drain(self) -> Steps[None]:
+        self.check()
+        self.stage = Stage.DRAINING
+        pods = yield from self._pods(allowed=self.judged or ())
+        yield from drain(self, self.node.name, pods)
+        timeout = self.tools.settings.removal.node_deletion_delay_timeout
+        yield from self.until(lambda: not ((node := self._latest()) and node.delays_deletion), timeout)
+
+    def _delete(self, instance: str) -> Steps[None]:
+        clock = self.tools.clock
+        deadline = clock.now() + _DELETE_TIME
+        while True:
+            yield from self._update(partial(taints.begin_deletion, seen=self.node, now=clock.now()))
+            yield from self._pods(allowed=())
+            self.stage = Stage.DELETING
+            error = yield from self._send(self.tools.writer.delete(self.group, instance))
+            if error is None:
+                return
+            self._in_doubt |= isinstance(error, OutcomeUnknown) or not isinstance(error, CloudError)
+            if not is_passing(error) or clock.now() >= deadline:
+                raise error
+            yield from self.sleep(_DELETE_RETRY_TIME)
+
+    def _send(self, ticket: Future[None]) -> Steps[BaseException | None]:
+        """While a deletion queues, what was checked before it grows old. So it does not queue for long."""
+        yield from self.until(lambda: ticket.done() or not self.tools.fresh, _DELETE_RETRY_TIME)
+        if ticket.cancel():
+            if not self.tools.fresh:
+                raise GiveUp(reasons.StaleView(), failed=False)
+            return CloudError(f"{self.group} was busy with other writes for too long")
+        while not ticket.done():
+            yield WHEN_WOKEN
+        return ticket.exception()
+
+    def _undo(self, edit: Callable[[Manifest], bool], reason: Reason) -> Steps[None]:
+        self.stage, self.stop, self.drains = Stage.UNDOING, None, False
+        try:
+            if (yield from self._update(edit)) or self.failed:
+                self.tools.tell(Note(Act.UNDO, (self.node.name,), reason))
+        except CloudError as error:  # the record on the node brings us back to it
+            self.tools.tell(
+                Note(Act.WARN, (self.node.name,), reasons.CallFailed(str(error)), "is still tainted")
+            )
+        # Until the watch shows the taint gone, a plan would buy a node in place of this one.
+        yield from self.until(
+            lambda: not ((node := self._latest()) and node.hard_tainted is not None), _WATCH_TIME
+        )
+
+    def _latest(self) -> Node | None:
+        return self.tools.snapshot.nodes.get(self.node.name)
+
+    def _update(self, edit: Callable[[Manifest], bool]) -> Steps[bool]:
+        return self.call(partial(self.tools.cluster.update_node, self.node.name, edit))
+
+    def _pods(self, allowed: Collection[str]) -> Steps[list[Pod]]:
+        """Asks the API server itself, since the watch may not show a pod that was bound a moment ago."""
+        pods = yield from self.call(partial(self.tools.cluster.pods_on, self.node.name))
+        for pod in pods:
+            if pod.uid not in allowed and holds_node(pod, self):
+                raise GiveUp(reasons.PodArrived(pod.key), failed=False)
+        return pods

@@ -1,0 +1,65 @@
+"""The loop's `Cluster`, on a real API server and within the Cluster Autoscaler's permissions."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.pods import Pod, decode_pod
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.ports import Manifest, News
+from autoscaler.live.watches import Watches
+from nodegroups import Conflict
+from nodegroups.kube import Client, NotFound
+
+_ATTEMPTS = 5
+
+
+class LiveCluster:
+    def __init__(self, client: Client, watches: Watches, namespace: str) -> None:
+        self._client, self._watches, self._namespace = client, watches, namespace
+
+    def sync(self, snapshot: Snapshot) -> News:
+        return self._watches.sync(snapshot)
+
+    def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
+        # The Cluster Autoscaler's role may update nodes, but not patch them.
+        path = f"/api/v1/nodes/{name}"
+        for _ in range(_ATTEMPTS):
+            try:
+                if changed := edit(manifest := self._client.get(path)):
+                    self._client.put(path, manifest)
+            except NotFound:
+                return False
+            except Conflict:
+                continue
+            return changed
+        raise Conflict(f"node {name} keeps changing under us")
+
+    def pods_on(self, node: str) -> list[Pod]:
+        found = self._client.items(
+            "/api/v1/pods", wire.Pod, params={"fieldSelector": f"spec.nodeName={node}"}
+        )
+        return [pod for pod in map(decode_pod, found) if not pod.finished]
+
+    def evict(self, pod: Pod, grace: int) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            # A StatefulSet's next pod has the same name.
+            "deleteOptions": {"gracePeriodSeconds": grace, "preconditions": {"uid": pod.uid}},
+        }
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        with suppress(NotFound):
+            try:
+                self._client.post(f"{path}/eviction", eviction)
+            except Conflict:  # either it is another pod now, or its budget is contended
+                if self._client.get(path, wire.Object).metadata.uid == pod.uid:
+                    raise
+
+    def write_config_map(self, name: str, data: dict[str, str]) -> None:
+        path = f"/api/v1/namespaces/{self._namespace}/configmaps"
+        try:
+            self._client.put(f"{path}/{name}", self._client.get(f"{path}/{name}") | {"data": data})
+        except NotFound:
+            self._client.post(path, {"metadata": {"name": name}, "data": data})

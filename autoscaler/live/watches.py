@@ -1,0 +1,126 @@
+"""Watches every kind, and applies what they see to the snapshot between plans."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from autoscaler.cluster.kinds import KINDS, Kind, Stub, key_of
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.ports import News
+from nodegroups import Denied
+from nodegroups.kube import (
+    Changed,
+    Client,
+    ListBegan,
+    ListEnded,
+    NotFound,
+    Removed,
+    Undecodable,
+    Watch,
+    WatchEvent,
+)
+
+# Without any other kind we would misjudge what may be evicted, or where a pod can go.
+_OPTIONAL = {"ConfigMap", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"}
+_BACKLOG = 10_000
+
+
+class Watches:
+    """Watch threads only decode and enqueue. `wake` is called from them when the loop should look."""
+
+    def __init__(self, client: Client, namespace: str, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._queue: deque[tuple[Kind, str | ListBegan | ListEnded, Any, str | None]] = deque()
+        self._unmentioned: dict[str, set[str]] = {}
+        self._unreadable: dict[tuple[str, str], str] = {}
+        self._watches = {
+            name: Watch(
+                client,
+                kind.path.format(namespace=namespace),
+                kind.wire,
+                partial(self._take, kind),
+                params=kind.params,
+            )
+            for name, kind in KINDS.items()
+        }
+
+    def start(self) -> None:
+        for watch in self._watches.values():
+            watch.start()
+
+    def stop(self) -> None:
+        for watch in self._watches.values():
+            watch.stop()
+
+    def sync(self, snapshot: Snapshot) -> News:
+        # Asked first: a watch that turns fresh later may have enqueued more than we apply.
+        fresh = all(watch.fresh or self._can_do_without(name) for name, watch in self._watches.items())
+        pods_wait = False
+        for _ in range(len(self._queue)):
+            kind, key, value, problem = self._queue.popleft()
+            if isinstance(key, str):
+                if isinstance(value, Pod) and value.unschedulable:
+                    pods_wait |= not (key in snapshot.pods and snapshot.pods[key].unschedulable)
+                self._store(snapshot, kind, key, value, problem)
+            elif isinstance(key, ListBegan):
+                self._unmentioned[kind.name] = set(kind.table(snapshot))
+            else:
+                for gone in list(self._unmentioned.pop(kind.name)):
+                    self._store(snapshot, kind, gone, None, None)
+        snapshot.settle()
+        return News(fresh, pods_wait, self._warnings())
+
+    def _store(self, snapshot: Snapshot, kind: Kind, key: str, value: Any, problem: str | None) -> None:
+        kind.store(snapshot, key, value)
+        if kind.name in self._unmentioned:
+            self._unmentioned[kind.name].discard(key)
+        if problem:
+            self._unreadable[kind.name, key] = problem
+        elif self._unreadable:
+            self._unreadable.pop((kind.name, key), None)
+
+    def _take(self, kind: Kind, event: WatchEvent[Any]) -> None:
+        key: str | ListBegan | ListEnded
+        value = problem = None
+        match event:
+            case Changed(item):
+                key = key_of(item)
+                try:
+                    value = kind.decode(item)
+                except ValueError as error:
+                    value, problem = (
+                        kind.stand_in(msgspec.convert(item, Stub, from_attributes=True)),
+                        str(error),
+                    )
+            case Removed(item):
+                key = key_of(item)
+            case Undecodable():
+                key = key_of(stub := msgspec.json.decode(event.raw, type=Stub))
+                if not event.removed:
+                    value, problem = kind.stand_in(stub), event.problem
+            case _:
+                key = event
+        self._queue.append((kind, key, value, problem))
+        waits = isinstance(value, Pod) and value.unschedulable
+        if waits or isinstance(event, ListEnded) or len(self._queue) == _BACKLOG:
+            self._wake()
+
+    def _can_do_without(self, name: str) -> bool:
+        return name in _OPTIONAL and isinstance(self._watches[name].error, Denied | NotFound)
+
+    def _warnings(self) -> tuple[str, ...]:
+        warnings = [
+            f"{kind} {key} cannot be read: {problem}" for (kind, key), problem in self._unreadable.items()
+        ]
+        errors = {name: watch.error for name, watch in self._watches.items() if watch.error}
+        for name, error in list(errors.items()):
+            if isinstance(error, Denied | NotFound):
+                effect = "doing without" if name in _OPTIONAL else "not scaling, for lack of"
+                warnings.append(f"{effect} {name} objects; allow list and watch on them: {errors.pop(name)}")
+        if errors:
+            warnings.append("the API server cannot be watched just now; retrying")
+        return tuple(warnings)

@@ -1,0 +1,67 @@
+"""Finds the groups that are alike but for their zone or name, so that they can be kept at one size."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
+
+from autoscaler.cluster import keys
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.resources import MEMORY, Amounts
+from autoscaler.planning.fleet import Group
+from autoscaler.planning.settings import BalanceSettings
+from autoscaler.planning.templates import ZONE_LABELS
+from autoscaler.scheduling.simulation import Simulation
+
+_ALWAYS_IGNORED = {
+    keys.HOSTNAME,
+    keys.REGION,
+    keys.BETA_REGION,
+    *ZONE_LABELS,
+    "beta.kubernetes.io/fluentd-ds-ready",
+    "kops.k8s.io/instancegroup",
+}
+
+
+def similar_groups(
+    sim: Simulation, groups: Sequence[Group], settings: BalanceSettings, cloud_labels: Collection[str]
+) -> dict[str, list[Group]]:
+    """For each group, those that share its growth, itself included. All must have a prototype."""
+    if not settings.balance_similar_node_groups:
+        return {group.id: [group] for group in groups}
+    ignored = {*_ALWAYS_IGNORED, *cloud_labels, *settings.balancing_ignore_label}
+    buckets: dict[Hashable, list[Group]] = defaultdict(list)
+    for group in groups:
+        buckets[_signature(group.prototypes[0].node, settings.balancing_label, ignored)].append(group)
+    free = {group.id: _free(sim, group) for group in groups}
+
+    def alike(a: Group, b: Group) -> bool:
+        one, other = a.prototypes[0].node, b.prototypes[0].node
+        return bool(settings.balancing_label) or (
+            _close(one.capacity, other.capacity, settings.memory_difference_ratio)
+            and _close(one.allocatable, other.allocatable, settings.max_allocatable_difference_ratio)
+            and _close(free[a.id], free[b.id], settings.max_free_difference_ratio)
+        )
+
+    return {a.id: [b for b in bucket if alike(a, b)] for bucket in buckets.values() for a in bucket}
+
+
+def _signature(node: Node, only: Sequence[str], ignored: Collection[str]) -> Hashable:
+    """What must be exactly equal."""
+    if only:
+        return (
+            tuple(node.labels[key] for key in only) if all(key in node.labels for key in only) else object()
+        )
+    return (
+        frozenset(label for label in node.labels.items() if label[0] not in ignored),
+        frozenset((name, amount) for name, amount in node.capacity.items() if amount and name != MEMORY),
+    )
+
+
+def _free(sim: Simulation, group: Group) -> Amounts:
+    with sim.trial():
+        (row,) = sim.add_nodes(group.prototypes[0], 1)
+        return dict(zip(sim.snapshot.resources, sim.free[row].tolist(), strict=True))
+
+
+def _close(one: Amounts, other: Amounts, ratio: float) -> bool:
+    pairs = ((one.get(name, 0), other.get(name, 0)) for name in one.keys() | other.keys())
+    return all(abs(a - b) <= ratio * max(abs(a), abs(b)) for a, b in pairs)

@@ -1,0 +1,65 @@
+"""Which pods keep their node from being drained."""
+
+from collections.abc import Iterable, Iterator
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.planning import reasons
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.situation import Situation
+
+_SYSTEM = "kube-system"
+
+
+def blockers(situation: Situation, pods: Iterable[Pod]) -> Iterator[Reason]:
+    """Every reason why these pods of one node may not be evicted."""
+    for pod in pods:
+        if pod.namespace == _SYSTEM and pod.labels.get("component") == "kube-apiserver":
+            yield reasons.ControlPlaneNode()
+        if pod.resident or pod.stuck(situation.now) or situation.is_expendable(pod):
+            continue
+        if pod.traits.safe_to_evict in ("false", "on-completion"):
+            yield reasons.NotSafeToEvict(pod.key, pod.traits.safe_to_evict)
+        if pod.deleted is None:
+            if pod.shape.unsimulated:
+                yield reasons.NotSimulated(pod.key, pod.shape.unsimulated)
+            yield from _controller(situation, pod)
+            if pod.traits.safe_to_evict != "true":
+                yield from _precautions(situation, pod)
+            yield from _budgets(situation, pod)
+
+
+def _controller(situation: Situation, pod: Pod) -> Iterator[Reason]:
+    rules, kind = situation.settings.drain, pod.traits.owner_kind
+    if rules.skip_nodes_with_custom_controller_pods and kind in situation.snapshot.replicas:
+        replicas = situation.snapshot.replicas[kind].get(f"{pod.namespace}/{pod.traits.owner_name}")
+        if replicas is None:
+            yield reasons.NoController(pod.key)
+        elif kind in ("ReplicaSet", "ReplicationController") and replicas < rules.min_replica_count:
+            yield reasons.TooFewReplicas(pod.key, rules.min_replica_count)
+
+
+def _precautions(situation: Situation, pod: Pod) -> Iterator[Reason]:
+    """Those that `safe-to-evict=true` waives."""
+    rules, kind = situation.settings.drain, pod.traits.owner_kind
+    if not kind or (rules.skip_nodes_with_custom_controller_pods and kind not in situation.snapshot.replicas):
+        yield reasons.NoController(pod.key)
+    if (
+        rules.skip_nodes_with_system_pods
+        and pod.namespace == _SYSTEM
+        and situation.now - pod.created < rules.blocking_system_pod_distruption_timeout
+        and not situation.budgets.covering(pod)
+    ):
+        yield reasons.SystemPod(pod.key)
+    if rules.skip_nodes_with_local_storage and pod.traits.local_volume:
+        yield reasons.LocalStorage(pod.key, pod.traits.local_volume)
+
+
+def _budgets(situation: Situation, pod: Pod) -> Iterator[Reason]:
+    if pod.phase == "Pending":  # the Eviction API asks no budget about it
+        return
+    budgets = situation.budgets.covering(pod)
+    if len(budgets) > 1:
+        yield reasons.SeveralBudgets(pod.key)
+    for budget in budgets:
+        if situation.budgets.left(budget) < 1 and (pod.ready or not budget.frees_unready):
+            yield reasons.BudgetExhausted(pod.key, budget.key)

@@ -1,0 +1,67 @@
+"""The Cluster Autoscaler's ways to choose among groups."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+import msgspec
+import ryaml
+
+from autoscaler.planning.reasons import count
+
+PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    group: str
+    nodes: int
+    pods: int
+    waste: float
+
+
+class Expander:
+    """A chain of expanders. Each keeps its best options, and chance breaks the last tie."""
+
+    def __init__(self, chain: Sequence[str], priorities: Mapping[str, str] | None, random: Random) -> None:
+        self.warnings: list[str] = []
+        self._chain, self._random = chain, random
+        self._priorities = self._read_priorities(priorities) if "priority" in chain else []
+
+    def choose(self, options: Sequence[Option]) -> tuple[Option, str]:
+        """The winner, and a clause on how it won."""
+        scores: dict[str, Callable[[Option], float]] = {
+            "least-waste": lambda option: -round(option.waste, 9),
+            "most-pods": lambda option: option.pods,
+            "least-nodes": lambda option: -option.nodes,
+            "priority": self._priority,
+            "random": lambda _: self._random.random(),
+        }
+        rivals = count(len(options), "group")
+        if len(options) == 1:
+            return options[0], "no other group could take them"
+        for name in self._chain:
+            scored = [(scores[name](option), option) for option in options]
+            best = max(score for score, _ in scored)
+            options = [option for score, option in scored if score == best]
+            if len(options) == 1:
+                return options[0], f"{name} chose among {rivals}"
+        return self._random.choice(options), f"chance broke a tie among {rivals}"
+
+    def _priority(self, option: Option) -> float:
+        matched = (priority for priority, pattern in self._priorities if pattern.search(option.group))
+        return max((priority for priority in matched if priority >= -1), default=-2)
+
+    def _read_priorities(self, data: Mapping[str, str] | None) -> list[tuple[int, re.Pattern[str]]]:
+        try:
+            if not (data and data.get("priorities", "").strip()):
+                raise ValueError("it is missing, or its key 'priorities' is")
+            table = msgspec.convert(ryaml.loads(data["priorities"]), dict[int, list[str]], strict=False)
+            return [(priority, re.compile(text)) for priority, patterns in table.items() for text in patterns]
+        except (ValueError, re.error, msgspec.ValidationError, ryaml.InvalidYamlError) as error:
+            self.warnings.append(
+                f"ConfigMap {PRIORITY_CONFIG_MAP} is not used, so all groups rank alike: {error}. "
+                "Its key 'priorities' must map whole numbers to lists of regular expressions."
+            )
+            return []

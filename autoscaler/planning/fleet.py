@@ -1,0 +1,91 @@
+"""The groups and their nodes, as the planner is told of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from autoscaler.planning import reasons
+from autoscaler.planning.reasons import Reason
+from autoscaler.scheduling.simulation import Prototype
+from nodegroups import GroupOptions, GroupStatus, Instance, Membership
+
+
+class NodeState(Enum):
+    READY = auto()
+    STARTING = auto()
+    UNREADY = auto()
+    SUSPENDED = auto()
+    DELETING = auto()
+    """The cloud has agreed to delete its machine."""
+
+
+class Stage(Enum):
+    """How far a removal has come."""
+
+    TAINTING = auto()
+    TAINTED = auto()
+    """Ready for its second look. No pod has been evicted yet."""
+    DRAINING = auto()
+    DELETING = auto()
+    UNDOING = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Leaving:
+    group: str
+    stage: Stage
+    drains: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    id: str
+    min_size: int
+    max_size: int
+    target: int
+    options: GroupOptions
+    status: GroupStatus = field(default_factory=GroupStatus)
+    prototypes: Sequence[Prototype] = ()
+    """One for each zone that it launches in."""
+    nodes: Sequence[str] = ()
+    """Without those being deleted."""
+    upcoming: int = 0
+    """Machines that are expected, and have no node yet."""
+    lost: Sequence[tuple[Instance, Reason]] = ()
+    """Machines that will never be nodes."""
+    unfilled: tuple[int, Reason] | None = None
+    """How many requests will never be machines."""
+    unreadable: reasons.GroupUnreadable | None = None
+    unhealthy: reasons.GroupUnhealthy | None = None
+    backed_off: reasons.BackedOff | None = None
+    failed_at: float | None = None
+
+    @property
+    def cannot_grow(self) -> Reason | None:
+        if self.status.cannot_grow:
+            return self.unreadable or reasons.GroupBlocked(self.status.cannot_grow)
+        return self.unreadable or self.backed_off or self.unhealthy
+
+    @property
+    def cannot_shrink(self) -> Reason | None:
+        if self.status.cannot_shrink:
+            return self.unreadable or reasons.GroupBlocked(self.status.cannot_shrink)
+        return self.unreadable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    groups: Mapping[str, Group]
+    members: Mapping[str, Membership]
+    """By node name, for the nodes of those groups."""
+    states: Mapping[str, NodeState]
+    """By node name, for all nodes."""
+    leaving: Mapping[str, Leaving] = field(default_factory=dict)
+    """By node name, our removals in flight."""
+    gpu_label: str = ""
+    balancing_ignored_labels: frozenset[str] = frozenset()
+    stale: bool = False
+    """Whether the snapshot may be behind the cluster."""
+
+    def group_of(self, node: str) -> Group | None:
+        return self.groups[self.members[node].group_id] if node in self.members else None

@@ -1,0 +1,245 @@
+"""Finds room for pending pods without buying: on nodes that exist or are coming, or by preemption."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from autoscaler.cluster.keys import ZONE
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Ints
+from autoscaler.planning import reasons
+from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
+from autoscaler.planning.fleet import Group, NodeState, Stage
+from autoscaler.planning.limits import Headroom
+from autoscaler.planning.plan import Plan
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.situation import Situation
+from autoscaler.scheduling.filters import Demand
+from autoscaler.scheduling.packing import Batch, batches, settle_all
+from autoscaler.scheduling.preemption import Predictor, Preemption
+
+# A wrong guess must not starve a pod: after this long, the scheduler is not going to preempt for it.
+_PREDICTION_TIME = 60
+# A pod that the scheduler has left untried for this long is some other scheduler's.
+_UNTRIED_TIME = 60
+
+
+class Seating:
+    """Seats pods in the plan's simulation, and records why each that it seats buys nothing."""
+
+    def __init__(self, situation: Situation, plan: Plan, out_of_time: Callable[[], bool]) -> None:
+        self._situation, self._plan, self._out_of_time = situation, plan, out_of_time
+        self._sim, self._fleet = situation.sim, situation.fleet
+        self._coming: dict[int, str] = {}
+        """The group of each row that stands for a machine on its way."""
+        self._predicted: dict[str, float] = {}
+        nodes, rows = situation.snapshot.nodes, situation.snapshot.rows
+        self._ready = [
+            rows[name]
+            for name in nodes
+            if self._fleet.states[name] is NodeState.READY and not self._sim.leaving[rows[name]]
+        ]
+        self.zones: Counter[tuple[str, str | None]] = Counter(
+            (group.id, nodes[name].labels.get(ZONE))
+            for group in self._fleet.groups.values()
+            if len(group.prototypes) > 1
+            for name in group.nodes
+        )
+
+    @property
+    def rows(self) -> Ints:
+        """Those that take pending pods."""
+        return np.array([*self._ready, *self._coming], np.int64)
+
+    def seat(self) -> list[Batch]:
+        """Returns the pods that only a new node can help."""
+        self._add_coming_nodes()
+        if not self._situation.settings.scale_up.predict_preemption:
+            drop_expendable(self._situation)
+        waiting, untried = self._sort_out_unbound()
+        left = self._seat_by_priority([*self._lift_draining_pods(), *waiting])
+        self._seat_on_unzoned_nodes(left)
+        self._take_back_tainted_nodes(left)
+        self._explain(settle_all(batches(self._sim, untried), self.rows))
+        self._plan.memory = replace(self._plan.memory, predicted_since=self._predicted)
+        return [batch for batch in left if batch.pods]
+
+    def accept(self, estimate: Estimate, pending: list[Batch]) -> list[tuple[Pod, int]]:
+        """Count an estimate's nodes as coming, and seat on them what else fits.
+
+        Returns the pods that the new nodes serve, with their rows.
+        """
+        placed = estimate.pods()
+        for batch, rows in estimate.placed.items():
+            batch.pods = batch.pods[len(rows) :]
+        self._coming |= {row: offer.group.id for row, offer in estimate.nodes.items()}
+        placed += settle_all(pending, np.array(list(estimate.nodes), np.int64))
+        placed += settle_all([batch for batch in pending if batch.follows_others], self.rows)
+        self._explain(placed)
+        return placed
+
+    def _add_coming_nodes(self) -> None:
+        snapshot, sim = self._situation.snapshot, self._sim
+        for group in self._fleet.groups.values():
+            if len(group.prototypes) == 1 and group.upcoming:
+                self._coming |= dict.fromkeys(sim.add_nodes(group.prototypes[0], group.upcoming), group.id)
+            for name in group.nodes if group.prototypes else ():
+                if self._fleet.states[name] is NodeState.STARTING:
+                    self._stand_in_for(snapshot.rows[name], group)
+
+    def _stand_in_for(self, row: int, group: Group) -> None:
+        """Replace a node that is still starting by what it will be."""
+        sim = self._sim
+        zone = sim.node(row).labels.get(ZONE)
+        prototype = next(
+            (p for p in group.prototypes if p.node.labels.get(ZONE) == zone), group.prototypes[0]
+        )
+        (stand_in,) = sim.add_nodes(prototype, 1)
+        self._coming[stand_in] = group.id
+        for pod in sim.pods_on(row):
+            if not pod.resident:
+                sim.unplace(pod, row)
+                sim.place([pod], [stand_in])
+        sim.hide(row)
+
+    def _sort_out_unbound(self) -> tuple[list[Pod], list[Pod]]:
+        """The pods that may buy, and those that only take room."""
+        waiting, untried = [], []
+        for pod in self._situation.snapshot.unbound.values():
+            if pod.deleted is not None:
+                continue
+            reason = self._exemption(pod) or self._nomination(pod) or self._youth(pod)
+            if reason and pod.unschedulable:
+                self._plan.pending[pod.key] = reason
+            if reason is None and pod.unschedulable:
+                waiting.append(pod)
+            elif isinstance(reason, reasons.TooYoung) or (
+                reason is None and self._situation.now - pod.created < _UNTRIED_TIME
+            ):
+                untried.append(pod)
+        return waiting, untried
+
+    def _exemption(self, pod: Pod) -> Reason | None:
+        if pod.resident:
+            return reasons.RunsWithNode()
+        if self._situation.is_expendable(pod):
+            return reasons.Expendable(self._situation.settings.drain.expendable_pods_priority_cutoff)
+        return None
+
+    def _nomination(self, pod: Pod) -> Reason | None:
+        if pod.nominated in self._situation.snapshot.nodes:
+            row = self._situation.snapshot.rows[pod.nominated]
+            if self._sim.alive[row] and not Demand(self._sim, pod).hopeless(np.array([row]))[0]:
+                self._sim.place([pod], [row])
+                return reasons.Nominated(pod.nominated)
+        return reasons.NotSimulated(pod.key, pod.shape.unsimulated) if pod.shape.unsimulated else None
+
+    def _youth(self, pod: Pod) -> Reason | None:
+        delay = max(self._situation.settings.scale_up.new_pod_scale_up_delay, pod.traits.scale_up_delay)
+        return reasons.TooYoung(delay) if delay and self._situation.now - pod.created <= delay else None
+
+    def _lift_draining_pods(self) -> list[Pod]:
+        """Move the pods about to be evicted to their planned nodes. Returns those that no longer fit."""
+        snapshot, sim, homeless = self._situation.snapshot, self._sim, []
+        ready = set(self._ready)
+        for name, leaving in self._fleet.leaving.items():
+            pods = snapshot.pods_on(name) if leaving.stage is Stage.DRAINING else []
+            for pod in filter(self._situation.must_move, pods):
+                sim.unplace(pod, snapshot.rows[name])
+                self._situation.budgets.spend([pod])
+                planned = snapshot.rows.get(self._situation.memory.destinations.get(pod.key, ""))
+                if planned not in ready or not Batch(Demand(sim, pod), [pod]).fill(np.array([planned])):
+                    homeless.append(pod)
+        return homeless
+
+    def _seat_by_priority(self, pods: list[Pod]) -> list[Batch]:
+        """Victims join the queue below their preemptor, so this ends."""
+        snapshot, left = self._situation.snapshot, []
+        lowest = min((c.shape.priority for c in snapshot.classes if c.rows), default=2**31) if pods else 0
+        while pods:
+            top = max(pod.shape.priority for pod in pods)
+            tier = batches(self._sim, (pod for pod in pods if pod.shape.priority == top))
+            pods = [pod for pod in pods if pod.shape.priority < top]
+            self._explain(settle_all(tier, self.rows))
+            if top > lowest and self._situation.settings.scale_up.predict_preemption:
+                for batch in tier:
+                    pods += self._preempt(batch)
+            left += tier
+        return left
+
+    def _preempt(self, batch: Batch) -> list[Pod]:
+        """Seat what the scheduler will make room for. Returns the victims that will come back."""
+        situation, sim = self._situation, self._sim
+        predictor = Predictor(sim=sim, budgets=situation.budgets, now=situation.now)
+        displaced: list[Pod] = []
+        given_up = []
+        while batch.pods and not self._out_of_time():
+            pod = batch.pods[0]
+            since = situation.memory.predicted_since.get(pod.uid, situation.now)
+            if not pod.node and situation.now - since >= _PREDICTION_TIME:
+                self._predicted[pod.uid] = since
+                given_up.append(batch.pods.pop(0))
+                continue
+            found = predictor.predict(pod, batch.demand)
+            if not isinstance(found, Preemption):
+                break
+            row = situation.snapshot.rows[found.node]
+            for victim in found.victims:
+                sim.unplace(victim, row)
+            sim.place([batch.pods.pop(0)], [row])
+            situation.budgets.spend(found.victims)
+            self._predicted[pod.uid] = since
+            if pod.unschedulable:
+                self._plan.pending[pod.key] = reasons.WillPreempt(found.node, len(found.victims))
+            displaced += (
+                victim
+                for victim in found.victims
+                if situation.must_move(victim) and victim.traits.owner_kind and not victim.shape.unsimulated
+            )
+            self._explain(batch.settle(np.array([row])))
+        batch.pods += given_up
+        return displaced
+
+    def _seat_on_unzoned_nodes(self, left: list[Batch]) -> None:
+        """Until a multi-zone group's machine arrives, assume that it lands where it is wanted."""
+        for group in self._fleet.groups.values():
+            if len(group.prototypes) > 1 and group.upcoming and left:
+                cart = Cart(Headroom({}), {group.id: group.upcoming}, self.zones)
+                offers = [Offer(group, prototype) for prototype in group.prototypes]
+                self.accept(Estimator(self._sim, left).estimate(offers, cart, self.rows), left)
+
+    def _take_back_tainted_nodes(self, left: list[Batch]) -> None:
+        """A node that has lost no pod yet is cheaper and quicker than a new one."""
+        for name, leaving in self._fleet.leaving.items():
+            if (
+                leaving.stage in (Stage.DRAINING, Stage.DELETING)
+                or self._fleet.states.get(name) is not NodeState.READY
+            ):
+                continue
+            row, mark = self._situation.snapshot.rows[name], self._sim.mark()
+            self._sim.set_leaving(row, False)
+            if placed := settle_all(left, np.array([row])):
+                self._explain(placed)
+                if leaving.stage is not Stage.UNDOING:
+                    self._plan.abandon[name] = reasons.NeededAgain(placed[0][0].key)
+            else:
+                self._sim.undo(mark)
+
+    def _explain(self, placed: Iterable[tuple[Pod, int]]) -> None:
+        fits = reasons.FitsExistingNode()
+        awaits = {group: reasons.AwaitsNode(group) for group in self._fleet.groups}
+        for pod, row in placed:
+            if pod.unschedulable:
+                self._plan.pending[pod.key] = awaits[self._coming[row]] if row in self._coming else fits
+
+
+def drop_expendable(situation: Situation) -> Ints:
+    """Take the expendable pods off their nodes. Returns, by row, the room that this frees."""
+    sim, cutoff = situation.sim, situation.settings.drain.expendable_pods_priority_cutoff
+    before = sim.free.copy()
+    for row in {row for c in situation.snapshot.classes if c.shape.priority < cutoff for row in c.rows}:
+        for pod in filter(situation.is_expendable, sim.pods_on(row)):
+            sim.unplace(pod, row)
+    return sim.free - before

@@ -1,0 +1,75 @@
+"""What a plan says to do, and what it leaves for the next one to remember."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from autoscaler.planning.reasons import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Grow:
+    group: str
+    size: int
+    """The target that the plan saw."""
+    nodes: int
+    reason: Reason
+    pods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    group: str
+    size: int
+    requests: int
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    """Delete a machine that is not a node."""
+
+    group: str
+    instance: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Remove:
+    node: str
+    group: str
+    instance: str
+    reason: Reason
+    drains: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    unneeded_since: Mapping[str, float] = field(default_factory=dict)
+    unremovable: Mapping[str, tuple[float, Reason]] = field(default_factory=dict)
+    """Until when each node rests, and why."""
+    destinations: Mapping[str, str] = field(default_factory=dict)
+    """The node that each pod of an unneeded node would move to. It is tried first next time."""
+    predicted_since: Mapping[str, float] = field(default_factory=dict)
+    """By pod UID, when we first expected it to preempt."""
+    grown_at: Mapping[str, float] = field(default_factory=dict)
+    shrunk_at: Mapping[str, float] = field(default_factory=dict)
+    removal_failed_at: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class Plan:
+    memory: Memory
+    grow: list[Grow] = field(default_factory=list)
+    withdraw: list[Withdraw] = field(default_factory=list)
+    discard: list[Discard] = field(default_factory=list)
+    remove: list[Remove] = field(default_factory=list)
+    confirm: dict[str, frozenset[str]] = field(default_factory=dict)
+    """Tainted nodes that passed their second look, each with the UIDs of the pods that it judged."""
+    abandon: dict[str, Reason] = field(default_factory=dict)
+    soft_taints: dict[str, bool] = field(default_factory=dict)
+    """The nodes whose soft taint is to change, and whether they should have it."""
+    pending: dict[str, Reason] = field(default_factory=dict)
+    """Each unschedulable pod that buys nothing."""
+    kept: dict[str, Reason] = field(default_factory=dict)
+    """Each node that is not in `remove`."""
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,68 @@
+"""Whether a node's pods can all go elsewhere."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Ints
+from autoscaler.planning import reasons
+from autoscaler.planning.drainability import blockers
+from autoscaler.planning.fleet import NodeState
+from autoscaler.planning.pending import drop_expendable
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.situation import Situation
+from autoscaler.scheduling.packing import Batch, batches
+
+
+class Relocation:
+    """Empties nodes in the plan's simulation, one after another, so that no room is promised twice."""
+
+    def __init__(self, situation: Situation, candidates: Sequence[str]) -> None:
+        self._situation, self._sim = situation, situation.sim
+        self.destinations: dict[str, str] = {}
+        self._displaceable = drop_expendable(situation)
+        # Pods go first to the nodes that stay, and last to the next candidate.
+        rank = {name: len(candidates) - index for index, name in enumerate(candidates)}
+        ready = (name for name, state in situation.fleet.states.items() if state is NodeState.READY)
+        rows = situation.snapshot.rows
+        self._hosts: Ints = np.array(
+            [rows[name] for name in sorted(ready, key=lambda n: rank.get(n, 0))], np.int64
+        )
+
+    def empty(self, name: str) -> Reason | None:
+        """Move the node's pods, and leave it tainted. If one cannot go, change nothing and say why."""
+        situation, sim = self._situation, self._sim
+        row, residents = situation.snapshot.rows[name], situation.snapshot.pods_on(name)
+        if blocker := next(blockers(situation, residents), None):
+            return blocker
+        mark = sim.mark()
+        sim.set_leaving(row)
+        pods = list(filter(situation.must_move, sim.pods_on(row)))
+        for pod in pods:
+            sim.unplace(pod, row)
+        moves: list[tuple[Pod, int]] = []
+        stuck = batches(sim, pods)
+        while stuck and (placed := [move for batch in stuck for move in self._place(batch)]):
+            moves += placed
+            stuck = [batch for batch in stuck if batch.pods]
+            if not all(batch.follows_others for batch in stuck):
+                break
+        if stuck:
+            sim.undo(mark)
+            return reasons.NoRoomElsewhere(stuck[0].pods[0].key)
+        situation.budgets.spend(filter(situation.must_move, residents))
+        self.destinations |= {pod.key: sim.node(host).name for pod, host in moves}
+        return None
+
+    def _place(self, batch: Batch) -> list[tuple[Pod, int]]:
+        sim, demand = self._sim, batch.demand
+        if demand.shape.unsimulated:
+            return []
+        hosts = self._hosts[~sim.leaving[self._hosts]]
+        if not demand.shape.preempts:  # so it cannot have the room that expendable pods hold
+            hosts = hosts[~self._displaceable[hosts].any(axis=1)]
+        remembered, rows = self._situation.memory.destinations, self._situation.snapshot.rows
+        hinted = [rows[name] for pod in batch.pods if (name := remembered.get(pod.key)) in rows]
+        placed = batch.settle(hosts[np.isin(hosts, hinted)]) if hinted else []
+        return placed + batch.settle(hosts)

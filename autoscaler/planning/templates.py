@@ -1,0 +1,245 @@
+"""What a group's next node will be: the cloud's template, corrected by what real nodes showed."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from autoscaler.cluster import keys, wire
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.resources import CPU, MEMORY, is_extended, rounded
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.scheduling.simulation import Prototype
+from nodegroups import NodeTemplate
+
+# Labels that well-known drivers copy from the zone, whichever of them a cluster runs.
+ZONE_LABELS = (
+    keys.ZONE,
+    keys.BETA_ZONE,
+    "topology.ebs.csi.aws.com/zone",
+    "topology.gke.io/zone",
+    "topology.disk.csi.azure.com/zone",
+    "topology.cinder.csi.openstack.org/zone",
+)
+_ALIASES = {
+    keys.BETA_REGION: keys.REGION,
+    "beta.kubernetes.io/arch": keys.ARCH,
+    "beta.kubernetes.io/os": keys.OS,
+    "beta.kubernetes.io/instance-type": keys.INSTANCE_TYPE,
+}
+# An undeclared taint, or a declared label that nodes lacked, keeps pods from buying the node that would
+# show whether it is still so. An empty group therefore forgets them after this long.
+_DOUBT_TIME = 3600
+
+
+class Profile(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """A kind of node."""
+
+    capacity: dict[str, int] = {}
+    allocatable: dict[str, int] = {}
+    labels: dict[str, str] = {}
+    taints: frozenset[wire.Taint] = frozenset()
+    zones: tuple[str, ...] = ()
+    attach_limits: dict[str, int] = {}
+    static_pods: tuple[dict[str, int], ...] = ()
+    features: frozenset[str] | None = None
+
+
+class Lesson(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """What is remembered of one group."""
+
+    declared: Profile | None
+    since: float
+    """When that declaration was first seen. Only nodes made later are known to be its work."""
+    changed: bool = False
+    """Whether it replaced another, so that older nodes are known not to be."""
+    shown: Profile | None = None
+    confirmed: bool = False
+    """Whether `shown` is from nodes made since."""
+    emptied: float | None = None
+    """When the last node that showed it went."""
+
+    def made(self, node: Node) -> bool:
+        return node.created >= math.floor(self.since)
+
+
+def declared_profile(template: NodeTemplate) -> Profile:
+    return Profile(
+        capacity=rounded(template.capacity),
+        allocatable=rounded(template.allocatable),
+        labels={key: value for key, value in template.labels.items() if key != keys.HOSTNAME},
+        taints=frozenset(wire.Taint(t.key, t.value, t.effect) for t in template.taints),
+        zones=template.zones,
+        attach_limits=dict(template.attach_limits),
+        static_pods=tuple(map(rounded, template.static_pods)),
+    )
+
+
+def redeclare(lesson: Lesson | None, declared: Profile | None, now: float) -> Lesson:
+    """Take in the group's declaration. Whatever it changes beats what was remembered."""
+    if lesson is None:
+        return Lesson(declared=declared, since=now)
+    if declared is None or declared == lesson.declared:
+        return lesson
+    old, shown = lesson.declared, lesson.shown
+    if old is None:
+        return replace(lesson, declared=declared, since=now, confirmed=False)
+    if shown:
+        same = old.allocatable == declared.allocatable and _same_machine(old, declared)
+        shown = Profile(
+            capacity=shown.capacity if same else {},
+            allocatable=shown.allocatable if same else {},
+            attach_limits=shown.attach_limits if same and old.attach_limits == declared.attach_limits else {},
+            labels={
+                key: value
+                for key, value in shown.labels.items()
+                if old.labels.get(key) == declared.labels.get(key) and (same or key in declared.labels)
+            },
+            zones=shown.zones,
+            static_pods=shown.static_pods,
+            features=shown.features,
+        )
+    return Lesson(declared=declared, since=now, changed=True, shown=shown)
+
+
+def learn(
+    lesson: Lesson, nodes: Sequence[Node], snapshot: Snapshot, passing: Callable[[str], bool], now: float
+) -> Lesson:
+    """Take in the group's ready nodes. `passing` tells the taints that come and go, by their key."""
+    made = [node for node in nodes if lesson.made(node)]
+    if samples := made or ([] if lesson.changed or lesson.confirmed else nodes):
+        newest = sorted(samples, key=lambda node: (node.created, node.name))[-3:]
+        shown = _common([_observe(node, snapshot, passing) for node in newest])
+        return replace(lesson, shown=shown, confirmed=bool(made), emptied=None)
+    return replace(lesson, emptied=now) if lesson.shown and lesson.emptied is None else lesson
+
+
+def expected(lesson: Lesson, now: float) -> Profile | None:
+    """The group's next node."""
+    declared, shown = lesson.declared, lesson.shown
+    if declared is None or shown is None:
+        return declared or shown
+    live = lesson.emptied is None and bool(shown.capacity)
+    recent = live or (lesson.confirmed and now - (lesson.emptied or now) < _DOUBT_TIME)
+    labels = shown.labels
+    if not lesson.confirmed:  # the nodes may be older than the declaration
+        labels = (
+            labels | declared.labels | {key: labels[key] for key in (keys.ARCH, keys.OS) if key in labels}
+        )
+    elif not recent:
+        labels = declared.labels | labels
+    sized = _sized(declared, shown, lesson.confirmed)
+    return Profile(
+        capacity=sized.capacity,
+        allocatable=sized.allocatable if recent else _with_devices(sized.allocatable, declared.allocatable),
+        labels=_rezoned(labels, shown.zones, declared.zones[0]) if declared.zones else labels,
+        taints=declared.taints | shown.taints if recent else declared.taints,
+        zones=declared.zones,
+        attach_limits=declared.attach_limits | shown.attach_limits,
+        static_pods=shown.static_pods,
+        features=shown.features if live else None,
+    )
+
+
+def prototypes(group_id: str, profile: Profile, passing: Callable[[str], bool]) -> tuple[Prototype, ...]:
+    """One for each zone. `profile.labels` are those of the first."""
+    name = f"next node of {group_id}"
+
+    def node(zone: str | None) -> Node:
+        labels = _rezoned(profile.labels, profile.zones[:1], zone) if zone else profile.labels
+        predicted = dict.fromkeys(ZONE_LABELS, zone) if (zone := zone or labels.get(keys.ZONE)) else {}
+        predicted |= {alias: labels[key] for alias, key in _ALIASES.items() if key in labels}
+        return Node(
+            name=name,
+            labels={**predicted, **labels, keys.HOSTNAME: name},
+            capacity=profile.capacity,
+            allocatable=profile.allocatable,
+            taints=frozenset(taint for taint in profile.taints if not passing(taint.key)),
+            features=profile.features,
+        )
+
+    return tuple(
+        Prototype(node(zone), profile.static_pods, profile.attach_limits) for zone in profile.zones or [None]
+    )
+
+
+def _sized(declared: Profile, shown: Profile, confirmed: bool) -> Profile:
+    """Whose resources to believe. A group of mixed types stays planned at its smallest."""
+    if not shown.capacity:
+        return declared
+    if _same_machine(declared, shown):
+        return shown
+    if not confirmed:
+        return declared
+    return Profile(
+        capacity=_least([shown.capacity, declared.capacity], shown.capacity),
+        allocatable=_least([shown.allocatable, declared.allocatable], shown.allocatable),
+    )
+
+
+def _same_machine(one: Profile, other: Profile) -> bool:
+    types = {profile.labels.get(keys.INSTANCE_TYPE) for profile in (one, other)} - {None}
+    memory = sorted(profile.capacity.get(MEMORY, 0) for profile in (one, other))
+    return (
+        len(types) < 2 and one.capacity.get(CPU) == other.capacity.get(CPU) and memory[0] >= 0.8 * memory[1]
+    )
+
+
+def _with_devices(allocatable: dict[str, int], declared: dict[str, int]) -> dict[str, int]:
+    return allocatable | {
+        name: a for name, a in declared.items() if is_extended(name) and not allocatable.get(name)
+    }
+
+
+def _rezoned(labels: dict[str, str], old_zones: Sequence[str], zone: str) -> dict[str, str]:
+    """Any label that repeats the zone follows it."""
+    moved = {
+        key: zone if value in old_zones and "zone" in key.lower() else value for key, value in labels.items()
+    }
+    return moved | {keys.ZONE: zone}
+
+
+def _observe(node: Node, snapshot: Snapshot, passing: Callable[[str], bool]) -> Profile:
+    extras = []
+    for pod in snapshot.pods_on(node.name):
+        if pod.resident and pod.deleted is None:
+            # A DaemonSet's pod is counted from its template. Only what admission added to it is extra.
+            template = snapshot.daemon_sets.get(f"{pod.namespace}/{pod.traits.owner_name}")
+            counted = template.shape.amounts if template and pod.traits.owner_kind == "DaemonSet" else None
+            extra = {n: more for n, a in pod.shape.requests if (more := a - (counted or {}).get(n, 0)) > 0}
+            if extra or counted is None:
+                extras.append(extra)
+    return Profile(
+        capacity=dict(node.capacity),
+        allocatable=dict(node.allocatable),
+        labels={key: value for key, value in node.labels.items() if key != keys.HOSTNAME},
+        taints=frozenset(taint for taint in node.taints if not passing(taint.key)),
+        zones=(node.labels[keys.ZONE],) if keys.ZONE in node.labels else (),
+        attach_limits=snapshot.storage.attach_limits(node.name),
+        static_pods=tuple(sorted(extras, key=lambda pod: sorted(pod.items()))),
+        features=node.features,
+    )
+
+
+def _common(profiles: list[Profile]) -> Profile:
+    """What they all have, so that one node's own labels and taints are not taken for the group's."""
+    newest = profiles[-1]
+    labels = [_rezoned(p.labels, p.zones, newest.zones[0]) if newest.zones else p.labels for p in profiles]
+    kept = (
+        {keys.INSTANCE_TYPE: newest.labels[keys.INSTANCE_TYPE]} if keys.INSTANCE_TYPE in newest.labels else {}
+    )
+    limits = [profile.attach_limits for profile in profiles]
+    return replace(
+        newest,
+        capacity=_least([profile.capacity for profile in profiles], newest.capacity),
+        allocatable=_least([profile.allocatable for profile in profiles], newest.allocatable),
+        labels=kept | {k: v for k, v in labels[-1].items() if all(other.get(k) == v for other in labels)},
+        taints=frozenset.intersection(*(profile.taints for profile in profiles)),
+        attach_limits=_least(limits, {driver: 0 for limit in limits for driver in limit}),
+        static_pods=max((profile.static_pods for profile in profiles), key=len),
+    )
+
+
+def _least(tables: Sequence[Mapping[str, int]], names: Mapping[str, int]) -> dict[str, int]:
+    return {name: min(table[name] for table in tables if name in table) for name in names}

@@ -1,0 +1,1 @@
+"""The loop on a simulated cluster and a virtual clock."""

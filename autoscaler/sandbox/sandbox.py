@@ -1,0 +1,89 @@
+"""The real loop, provider and SDK, between a simulated cluster and a mock cloud."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import ParamSpec, TypeVar
+
+from autoscaler.control.loop import Loop
+from autoscaler.control.notes import Tell
+from autoscaler.planning.settings import Settings
+from autoscaler.planning.situation import steps
+from autoscaler.sandbox.api import SimulatedApi
+from autoscaler.sandbox.controllers import Controllers
+from autoscaler.sandbox.kubelets import Kubelets
+from autoscaler.sandbox.scheduler import schedule
+from nodegroups import Clock, Provider
+from nodegroups.testing import GroupSpec, MockCloud
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Inline(Executor):
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class Sandbox:
+    def __init__(self, cloud: MockCloud, clock: Clock, settings: Settings, tell: Tell) -> None:
+        self.cloud, self.clock, self.settings, self._tell = cloud, clock, settings, tell
+        self.api = SimulatedApi(clock)
+        self.group_names: dict[str, str] = {}
+        """By group id."""
+        self.kubelets = Kubelets(self.api, cloud, self.group_names)
+        self._controllers = Controllers(self.api)
+        self._provider: Provider | None = None
+        self._loop: Loop | None = None
+
+    @property
+    def loop(self) -> Loop:
+        """Started on first use, so that it finds the groups added until then."""
+        if self._loop is None:
+            self.api.reconnect()
+            self._provider = self.cloud.open()
+            self._loop = Loop(
+                cluster=self.api,
+                provider=self._provider,
+                settings=lambda: self.settings,
+                clock=self.clock,
+                executor=Inline(),
+                cloud_executor=Inline(),
+                work_limit=steps(),
+                tell=self._tell,
+            )
+        return self._loop
+
+    def add_group(self, spec: GroupSpec) -> str:
+        self.group_names[group_id := self.cloud.add_group(spec)] = spec.name
+        return group_id
+
+    def crash(self) -> None:
+        """End the loop as `kill -9` would. The next step starts another."""
+        if self._provider:
+            self._provider.close()
+        self._loop = self._provider = None
+
+    def settle_cluster(self) -> None:
+        """Let the kubelets, controllers and scheduler do what is due."""
+        now = self.clock.now()
+        self.kubelets.sync_nodes()
+        self._controllers.reconcile()
+        self.kubelets.sync_pods(now)
+        schedule(self.api, now)
+        self.kubelets.sync_pods(now)
+        self._controllers.count_budgets()
+
+    def run(self, seconds: float) -> None:
+        """Time passes in jumps, from one thing that the loop has to do to the next."""
+        end = self.clock.now() + seconds
+        while True:
+            self.settle_cluster()
+            due = self.loop.step()
+            if (now := self.clock.now()) >= end:
+                return
+            self.clock.sleep(min(max(due, now + 0.25), end) - now)

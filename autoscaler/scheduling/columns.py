@@ -1,0 +1,85 @@
+"""Nodes' labels and taints as arrays, so that a selector gives a mask over all nodes at once."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, reduce
+from typing import TypeVar
+
+import numpy as np
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.selectors import NAME_FIELD, NodeSelector, Requirement, tolerates
+from autoscaler.cluster.snapshot import Ints, Mask
+
+V = TypeVar("V", bound=Hashable)
+
+
+def every(masks: Iterable[Mask]) -> Mask:
+    return reduce(np.logical_and, masks)
+
+
+def _encode(values: Iterable[V], first: V) -> tuple[Ints, list[V]]:
+    distinct = {first: 0}
+    codes = np.array([distinct.setdefault(value, len(distinct)) for value in values], np.int64)
+    return codes, list(distinct)
+
+
+def _where(column: tuple[Ints, list[V]], test: Callable[[V], bool]) -> Mask:
+    """Tests each distinct value once."""
+    codes, values = column
+    return np.array([test(value) for value in values], bool)[codes]
+
+
+class NodeColumns:
+    """Built on demand, and good for one plan. Callers must not write to what it returns."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = nodes
+        self._labels: dict[str, tuple[Ints, list[str | None]]] = {}
+        self._matching: dict[NodeSelector, Mask] = {}
+        self._tolerating: dict[frozenset[wire.Toleration], Mask] = {}
+
+    def codes(self, key: str) -> Ints:
+        """A number for each node's value of this label; 0 where it has none."""
+        return self._label(key)[0]
+
+    def admitted(self, requirement: Requirement) -> Mask:
+        return _where(self._label(requirement.key), requirement.admits)
+
+    def matching(self, selector: NodeSelector) -> Mask:
+        if selector not in self._matching:
+            found = np.zeros(len(self.nodes), bool)
+            for term in selector:
+                found |= np.logical_and.reduce([self.admitted(requirement) for requirement in term])
+            self._matching[selector] = found
+        return self._matching[selector]
+
+    def tolerated(self, tolerations: frozenset[wire.Toleration]) -> Mask:
+        if tolerations not in self._tolerating:
+            self._tolerating[tolerations] = _where(
+                self._taints, lambda taints: all(tolerates(tolerations, taint) for taint in taints)
+            )
+        return self._tolerating[tolerations]
+
+    def declaring(self, features: frozenset[str]) -> Mask:
+        # Where no node declares any, the scheduler is too old to ask.
+        asked = any(self._features[1])
+        return _where(self._features, lambda declared: not asked or declared is None or features <= declared)
+
+    @cached_property
+    def cordoned(self) -> Mask:
+        return np.array([node.cordoned for node in self.nodes], bool)
+
+    @cached_property
+    def _taints(self) -> tuple[Ints, list[frozenset[wire.Taint]]]:
+        return _encode((node.taints for node in self.nodes), frozenset())
+
+    @cached_property
+    def _features(self) -> tuple[Ints, list[frozenset[str] | None]]:
+        return _encode((node.features for node in self.nodes), None)
+
+    def _label(self, key: str) -> tuple[Ints, list[str | None]]:
+        if key not in self._labels:
+            values = (node.name if key == NAME_FIELD else node.labels.get(key) for node in self.nodes)
+            self._labels[key] = _encode(values, None)
+        return self._labels[key]

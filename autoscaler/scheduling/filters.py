@@ -1,0 +1,247 @@
+"""kube-scheduler's filters, each a mask over rows for one class of pods."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoscaler.cluster import keys, wire
+from autoscaler.cluster.classes import PodClass
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import PODS
+from autoscaler.cluster.selectors import ANY_NODE, NodeSelector, tolerates
+from autoscaler.cluster.snapshot import Ints, Mask
+from autoscaler.scheduling import topology
+from autoscaler.scheduling.claims import VolumeNeeds
+from autoscaler.scheduling.columns import every
+from autoscaler.scheduling.simulation import Simulation
+
+_CORDON = wire.Taint(keys.UNSCHEDULABLE_TAINT, effect="NoSchedule")
+
+
+class Demand:
+    """What some pods ask of a node in one simulation: their class, and their volumes' needs."""
+
+    def __init__(self, sim: Simulation, pod: Pod) -> None:
+        self.sim = sim
+        self.pod_class: PodClass = sim.snapshot.classes.of(pod)
+        self.shape = pod.shape
+        self.volumes: VolumeNeeds = sim.mounts.claims.needs(pod)
+        self.amounts = sim.snapshot.demand(pod.shape)
+        self.columns: list[int] = np.flatnonzero(self.amounts).tolist()
+        self.filters = [each for each in FILTERS if each.applies(self)]
+
+    def feasible(self, rows: Ints) -> Ints:
+        """Those of `rows` that pass every filter, in the order given."""
+        for each in self.filters:
+            if len(rows):
+                rows = rows[each.passes(self, rows)]
+        return rows
+
+    def obstacles(self, rows: Ints) -> dict[int, "Filter"]:
+        """For each of `rows` that is ruled out, the first filter to do so."""
+        found: dict[int, Filter] = {}
+        for each in self.filters:
+            if len(rows):
+                passes = each.passes(self, rows)
+                found |= dict.fromkeys(rows[~passes].tolist(), each)
+                rows = rows[passes]
+        return found
+
+    def suits(self, rows: Ints) -> Mask:
+        """Where it could run, given the right neighbours. Prototypes' rows may be asked about."""
+        fixed = (each for each in self.filters if not each.resolvable and each.plugin != "InterPodAffinity")
+        return every(each.passes(self, rows) for each in fixed)
+
+    def hopeless(self, rows: Ints) -> Mask:
+        """Where evicting other pods cannot help."""
+        return ~every(each.passes(self, rows) for each in self.filters if not each.resolvable)
+
+    def lacking(self, row: int) -> list[str]:
+        """The resources that this row is short of."""
+        free, names = self.sim.free[row], self.sim.snapshot.resources
+        return [names[column] for column in self.columns if free[column] < self.amounts[column]]
+
+
+@dataclass(frozen=True)
+class Filter:
+    plugin: str
+    """The scheduler's name for it."""
+    resolvable: bool
+    """Whether evicting other pods may help."""
+    applies: Callable[[Demand], object]
+    passes: Callable[[Demand, Ints], Mask]
+    complaint: str | Callable[[Demand, int], str]
+
+    def explain(self, demand: Demand, row: int) -> str:
+        return self.complaint if isinstance(self.complaint, str) else self.complaint(demand, row)
+
+
+def _nowhere(_: Demand, rows: Ints) -> Mask:
+    return np.zeros(len(rows), bool)
+
+
+def _by_origin(demand: Demand, mask: Mask, rows: Ints) -> Mask:
+    return mask[demand.sim.origin[rows]]
+
+
+def _selected(demand: Demand, selectors: Iterable[NodeSelector], rows: Ints) -> Mask:
+    return every(_by_origin(demand, demand.sim.columns.matching(s), rows) for s in selectors)
+
+
+def _tolerated(demand: Demand, rows: Ints) -> Mask:
+    passes = _by_origin(demand, demand.sim.columns.tolerated(demand.shape.tolerations), rows)
+    return (
+        passes
+        if tolerates(demand.shape.tolerations, topology.REMOVAL_TAINT)
+        else passes & ~demand.sim.leaving[rows]
+    )
+
+
+def _untolerated(demand: Demand, row: int) -> str:
+    taints = [t.key for t in demand.sim.node(row).taints if not tolerates(demand.shape.tolerations, t)]
+    return f"untolerated taint {min(taints, default=keys.HARD_TAINT)}"
+
+
+def _within(demand: Demand, amounts: Ints, rows: Ints, columns: Iterable[int]) -> Mask:
+    fits = np.ones(len(rows), bool)
+    for column in columns:
+        fits &= amounts[rows, column] >= demand.amounts[column]
+    return fits
+
+
+def _large_enough(demand: Demand, rows: Ints) -> Mask:
+    columns = [column for column in demand.columns if demand.sim.snapshot.resources[column] != PODS]
+    return _within(demand, demand.sim.allocatable, demand.sim.origin[rows], columns)
+
+
+def _shortage(demand: Demand, row: int) -> str:
+    return (
+        f"not enough {' or '.join('room for pods' if name == PODS else name for name in demand.lacking(row))}"
+    )
+
+
+def _ports_free(demand: Demand, rows: Ints) -> Mask:
+    ports, sim = demand.shape.ports, demand.sim
+
+    def rivals() -> list[PodClass]:
+        return [c for c in sim.snapshot.classes if any(a.clashes(b) for a in c.shape.ports for b in ports)]
+
+    return np.equal(sim.count(ports, rivals)[rows], 0)
+
+
+def _disks_free(demand: Demand, rows: Ints) -> Mask:
+    mounts = demand.sim.mounts
+    free = np.full(len(rows), not any(map(mounts.in_use_anywhere, demand.volumes.single_use)))
+    for disk in demand.volumes.disks:
+        for read_only in (False,) if disk.read_only else (False, True):
+            free &= ~mounts.in_use(disk._replace(read_only=read_only), rows)
+    return free
+
+
+# Those that no eviction can mend come first, so that the first obstacle is the one worth telling.
+FILTERS = [
+    Filter("SchedulingGates", False, lambda d: d.shape.gated, _nowhere, "the pod has scheduling gates"),
+    Filter("VolumeBinding", False, lambda d: d.volumes.problem, _nowhere, lambda d, _: d.volumes.problem),
+    Filter(
+        "NodeUnschedulable",
+        False,
+        lambda d: not tolerates(d.shape.tolerations, _CORDON),
+        lambda d, rows: ~_by_origin(d, d.sim.columns.cordoned, rows),
+        "the node is cordoned",
+    ),
+    Filter("TaintToleration", False, lambda _: True, _tolerated, _untolerated),
+    Filter(
+        "NodeAffinity",
+        False,
+        lambda d: d.shape.nodes != ANY_NODE,
+        lambda d, rows: _selected(d, [d.shape.nodes], rows),
+        "node selector or affinity does not match",
+    ),
+    Filter(
+        "NodeDeclaredFeatures",
+        False,
+        lambda d: d.shape.features,
+        lambda d, rows: _by_origin(d, d.sim.columns.declaring(d.shape.features), rows),
+        "the node lacks a feature that the pod uses",
+    ),
+    Filter("NodeResourcesFit", False, lambda _: True, _large_enough, _shortage),
+    Filter(
+        "VolumeBinding",
+        False,
+        lambda d: d.volumes.nodes,
+        lambda d, rows: _selected(d, d.volumes.nodes, rows),
+        "a volume cannot be reached or provisioned there",
+    ),
+    Filter(
+        "VolumeBinding",
+        False,
+        lambda d: d.volumes.open_claims,
+        lambda d, rows: d.sim.mounts.bindable(d.volumes.open_claims, d.sim.origin[rows]),
+        "no free volume suits a claim there",
+    ),
+    Filter(
+        "VolumeZone",
+        False,
+        lambda d: d.volumes.zones,
+        lambda d, rows: _selected(d, d.volumes.zones, rows),
+        "a volume is in another zone",
+    ),
+    Filter(
+        "PodTopologySpread",
+        False,
+        lambda d: d.shape.spread,
+        lambda d, rows: topology.spread_labels(d.sim, d.pod_class, rows),
+        "the node lacks a label that the pod spreads over",
+    ),
+    Filter(
+        "InterPodAffinity",
+        False,
+        lambda d: d.shape.affinity,
+        lambda d, rows: topology.affinity(d.sim, d.pod_class, rows),
+        "no pod that it must be near is there",
+    ),
+    Filter("NodePorts", True, lambda d: d.shape.ports, _ports_free, "a host port is taken"),
+    Filter(
+        "NodeResourcesFit",
+        True,
+        lambda _: True,
+        lambda d, rows: _within(d, d.sim.free, rows, d.columns),
+        _shortage,
+    ),
+    Filter(
+        "VolumeRestrictions",
+        True,
+        lambda d: d.volumes.disks or d.volumes.single_use,
+        _disks_free,
+        "a volume is in use by another pod",
+    ),
+    Filter(
+        "NodeVolumeLimits",
+        True,
+        lambda d: d.volumes.own or d.volumes.shared,
+        lambda d, rows: d.sim.mounts.room(d.volumes, rows, d.sim.origin[rows]) > 0,
+        "too many volumes would be attached",
+    ),
+    Filter(
+        "PodTopologySpread",
+        True,
+        lambda d: d.shape.spread,
+        lambda d, rows: topology.spread(d.sim, d.pod_class, rows),
+        "its topology spread would be too uneven",
+    ),
+    Filter(
+        "InterPodAffinity",
+        True,
+        lambda d: d.shape.anti_affinity,
+        lambda d, rows: topology.anti_affinity(d.sim, d.pod_class, rows),
+        "a pod that it avoids is there",
+    ),
+    Filter(
+        "InterPodAffinity",
+        True,
+        lambda d: topology.repelled_by(d.sim, d.pod_class),
+        lambda d, rows: topology.others_anti_affinity(d.sim, d.pod_class, rows),
+        "a pod that avoids it is there",
+    ),
+]

@@ -1,0 +1,120 @@
+"""Which volumes are in use on which rows of a simulation."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from autoscaler.cluster.pods import Disk, Pod
+from autoscaler.cluster.snapshot import Ints, Mask, Snapshot
+from autoscaler.scheduling.claims import Attachable, Claims, OpenClaim, VolumeNeeds
+from autoscaler.scheduling.columns import NodeColumns
+
+UNLIMITED = 2**31
+
+
+@dataclass
+class _Usage:
+    users: dict[Hashable, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """For each claim, disk and attachable, how many pods use it on each row."""
+    attached: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    """For each driver, the distinct volumes on each row."""
+    attachments: set[tuple[Attachable, int]] = field(default_factory=set)
+
+
+class Mounts:
+    def __init__(
+        self, snapshot: Snapshot, columns: NodeColumns, new_limits: Mapping[int, Mapping[str, int]]
+    ) -> None:
+        self.claims = Claims(snapshot)
+        self._snapshot, self._columns, self._new_limits = snapshot, columns, new_limits
+        self._limits: dict[str, Ints] = {}
+        self._taken: dict[str, str] = {}
+        """The claim that each free volume has been promised to."""
+
+    def move(self, pod: Pod, row: int, origin: int, sign: int) -> None:
+        self._use(self._usage, pod, row, sign)
+        if sign > 0:
+            self._taken |= self._assign(self.claims.needs(pod).open_claims, origin) or {}
+        elif self._taken:
+            self._taken = {volume: claim for volume, claim in self._taken.items() if claim not in pod.claims}
+
+    def in_use(self, thing: str | Disk | Attachable, rows: Ints) -> Mask:
+        return np.isin(rows, list(+self._usage.users.get(thing, Counter())))
+
+    def in_use_anywhere(self, claim: str) -> bool:
+        return any(self._usage.users.get(claim, Counter()).values())
+
+    def room(self, needs: VolumeNeeds, rows: Ints, origins: Ints) -> Ints:
+        """How many pods with these needs each row's attach limits leave room for."""
+        wanted = {driver: np.full(len(rows), count) for driver, count in needs.own}
+        for volume in needs.shared:
+            wanted[volume.driver] = wanted.get(volume.driver, 0) + ~self.in_use(volume, rows)
+        room = np.full(len(rows), UNLIMITED)
+        for driver, new in wanted.items():
+            used = self._usage.attached.get(driver, Counter())
+            spare = self._limit(driver)[origins] - [used.get(row, 0) for row in rows.tolist()]
+            room = np.where(new > 0, np.minimum(room, spare // np.maximum(new, 1)), room)
+        return room
+
+    def bindable(self, claims: Iterable[OpenClaim], origins: Ints) -> Mask:
+        """Where each claim can get a volume of its own."""
+        possible = np.ones(len(origins), bool)
+        for claim in claims:
+            reaches = [claim.provisioned_on, *(offer.nodes for offer in claim.offers)]
+            possible &= np.logical_or.reduce(
+                [self._columns.matching(nodes)[origins] for nodes in set(reaches)]
+            )
+        for index in np.flatnonzero(possible):
+            possible[index] = self._assign(claims, origins[index]) is not None
+        return possible
+
+    def _assign(self, claims: Iterable[OpenClaim], origin: int) -> dict[str, str] | None:
+        chosen: dict[str, str] = {}
+        for claim in claims:
+            free = (
+                offer.volume
+                for offer in claim.offers
+                if offer.volume not in chosen
+                and self._taken.get(offer.volume, claim.key) == claim.key
+                and self._columns.matching(offer.nodes)[origin]
+            )
+            if volume := next(free, None):
+                chosen[volume] = claim.key
+            elif not self._columns.matching(claim.provisioned_on)[origin]:
+                return None
+        return chosen
+
+    def _limit(self, driver: str) -> Ints:
+        if driver not in self._limits:
+            limits = (
+                self._new_limits.get(row) or self._snapshot.storage.attach_limits(node.name)
+                for row, node in enumerate(self._columns.nodes)
+            )
+            self._limits[driver] = np.array([limit.get(driver, UNLIMITED) for limit in limits], np.int64)
+        return self._limits[driver]
+
+    @cached_property
+    def _usage(self) -> _Usage:
+        """Built only by a plan that moves a pod with volumes."""
+        usage, rows = _Usage(), self._snapshot.rows
+        for attachment in self._snapshot.storage.attachments.values():
+            volume = self.claims.attachable(attachment.spec.source.persistent_volume_name)
+            if volume and attachment.spec.node_name in rows:
+                usage.attachments.add((volume, rows[attachment.spec.node_name]))
+        for volume, row in usage.attachments:
+            usage.attached[volume.driver][row] += 1
+        for pod in self._snapshot.with_volumes.values():
+            self._use(usage, pod, rows[pod.node], 1)
+        return usage
+
+    def _use(self, usage: _Usage, pod: Pod, row: int, sign: int) -> None:
+        for thing in (*pod.claims, *pod.disks):
+            usage.users[thing][row] += sign
+        for volume in self.claims.attachables(pod):
+            usage.users[volume][row] += sign
+            first_or_last = usage.users[volume][row] == (1 if sign > 0 else 0)
+            if first_or_last and (volume, row) not in usage.attachments:
+                usage.attached[volume.driver][row] += sign

@@ -1,0 +1,106 @@
+"""Places many like pods at once."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autoscaler.cluster.keys import HOSTNAME
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Ints
+from autoscaler.scheduling import topology
+from autoscaler.scheduling.filters import Demand
+from autoscaler.scheduling.simulation import Simulation
+
+
+@dataclass(eq=False)
+class Batch:
+    """Pods with one demand that are still to be placed."""
+
+    demand: Demand
+    pods: list[Pod]
+
+    @cached_property
+    def _keys(self) -> tuple[set[str], set[str]]:
+        return topology.self_limiting_keys(self.demand.sim, self.demand.pod_class)
+
+    @property
+    def follows_others(self) -> bool:
+        """Whether placing other pods, or adding nodes, can open a node that was closed to it."""
+        return bool(self.demand.shape.spread or self.demand.shape.affinity)
+
+    @property
+    def independent(self) -> bool:
+        """Whether every new node of one kind takes as many of its pods as the first does."""
+        apart, _ = self._keys
+        return apart <= {HOSTNAME} and not self.follows_others and not self.demand.volumes.contended
+
+    def room(self, rows: Ints) -> Ints:
+        """How many of its pods each of these feasible rows could take, were it the only one."""
+        demand, sim = self.demand, self.demand.sim
+        if demand.shape.ports or HOSTNAME in self._keys[0]:
+            return np.ones(len(rows), np.int64)
+        room: Ints = (sim.free[rows][:, demand.columns] // demand.amounts[demand.columns]).min(axis=1)
+        if demand.volumes.own:
+            room = np.minimum(room, sim.mounts.room(demand.volumes, rows, sim.origin[rows]))
+        return room
+
+    def fill(self, rows: Ints, pods: Sequence[Pod] | None = None) -> list[int]:
+        """Place as many as fit, on the earliest rows. Returns the row of each, from the first pod on.
+
+        `pods` are those of the batch to try, if not all. The batch itself is left as it is.
+        """
+        pods = self.pods if pods is None else pods
+        placed: list[int] = []
+        while len(placed) < len(pods) and len(feasible := self.demand.feasible(rows)):
+            chosen = self._next_rows(feasible, len(pods) - len(placed)).tolist()
+            self.demand.sim.place(pods[len(placed) : len(placed) + len(chosen)], chosen)
+            placed += chosen
+        return placed
+
+    def settle(self, rows: Ints) -> list[tuple[Pod, int]]:
+        """Fill, and take the pods that found a place out of the batch."""
+        placed = list(zip(self.pods, self.fill(rows), strict=False))
+        self.pods = self.pods[len(placed) :]
+        return placed
+
+    def _next_rows(self, feasible: Ints, wanted: int) -> Ints:
+        """Rows for as many pods as can go together without changing one another's verdict."""
+        sim = self.demand.sim
+        if (
+            wanted == 1
+            or self.demand.volumes.contended
+            or topology.is_first_of_its_kind(sim, self.demand.pod_class)
+        ):
+            return feasible[:1]
+        if keys := sorted(set.union(*self._keys)):
+            for key in keys:
+                _, firsts = np.unique(sim.domains(key)[feasible], return_index=True)
+                feasible = feasible[np.sort(firsts)]
+            return feasible[:wanted]
+        feasible = feasible[:wanted]
+        return np.repeat(feasible, np.minimum(self.room(feasible), wanted))[:wanted]
+
+
+def batches(sim: Simulation, pods: Iterable[Pod]) -> list[Batch]:
+    """The pods in batches, in the order that the scheduler favours: by priority, and then largest first."""
+    found: dict[Hashable, Batch] = {}
+    for pod in pods:
+        key = sim.snapshot.classes.of(pod), sim.mounts.claims.needs(pod)
+        if key not in found:
+            found[key] = Batch(Demand(sim, pod), [])
+        found[key].pods.append(pod)
+    return sorted(
+        found.values(), key=lambda b: (-b.demand.shape.priority, *(-b.demand.amounts[:2]), b.pods[0].key)
+    )
+
+
+def settle_all(pending: Sequence[Batch], rows: Ints) -> list[tuple[Pod, int]]:
+    """Settle each batch, and go back to those that others' pods may have opened a way for."""
+    placed = [found for batch in pending for found in batch.settle(rows)]
+    progress = placed
+    while progress:
+        progress = [found for batch in pending if batch.follows_others for found in batch.settle(rows)]
+        placed += progress
+    return placed

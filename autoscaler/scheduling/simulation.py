@@ -1,0 +1,203 @@
+"""A copy of the cluster on which pods and nodes can be moved, and the moves undone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from autoscaler.cluster.classes import PodClass
+from autoscaler.cluster.keys import HOSTNAME
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import PODS, Amounts
+from autoscaler.cluster.selectors import SelectorIndex
+from autoscaler.cluster.shapes import Term
+from autoscaler.cluster.snapshot import Ints, Mask, Snapshot
+from autoscaler.scheduling.columns import NodeColumns
+from autoscaler.scheduling.mounts import Mounts
+
+_NO_NODE = Node(name="")
+
+
+@dataclass(frozen=True, eq=False)
+class Prototype:
+    """A node that does not exist yet."""
+
+    node: Node
+    static_pods: Sequence[Amounts] = ()
+    attach_limits: Mapping[str, int] = field(default_factory=dict)
+
+
+class Simulation:
+    """Rows are the snapshot's, then one for each prototype (never alive), then the nodes added.
+
+    `origin` maps a row to the row whose labels and taints it has: itself, or its prototype's.
+    Arrays have room to spare beyond `size`, where nothing is alive.
+    """
+
+    def __init__(self, snapshot: Snapshot, prototypes: Sequence[Prototype] = ()) -> None:
+        self.snapshot = snapshot
+        nodes = [_NO_NODE] * len(snapshot.pods_by_row)
+        for name, node in snapshot.nodes.items():
+            nodes[snapshot.rows[name]] = node
+        self.prototypes = {prototype: row for row, prototype in enumerate(prototypes, len(nodes))}
+        self.columns = NodeColumns([*nodes, *(prototype.node for prototype in prototypes)])
+        self.size = self.first_new_row = len(self.columns.nodes)
+        self.origin: Ints = np.arange(self.size)
+        self.allocatable: Ints = np.vstack(
+            [snapshot.allocatable, *(snapshot.vector(p.node.allocatable) for p in prototypes)]
+        )
+        """By origin."""
+        self.free: Ints = self.allocatable.copy()
+        self.free[: len(nodes)] -= snapshot.requested
+        self.alive: Mask = np.array([n is not _NO_NODE for n in nodes] + [False] * len(prototypes), bool)
+        self.leaving: Mask = np.array([n.hard_tainted is not None for n in self.columns.nodes], bool)
+        self.mounts = Mounts(
+            snapshot, self.columns, {row: p.attach_limits for p, row in self.prototypes.items()}
+        )
+
+        self._arrived: dict[int, dict[str, Pod]] = defaultdict(dict)
+        self._departed: set[str] = set()
+        self._moved: dict[PodClass, Counter[int]] = defaultdict(Counter)
+        self._counts: dict[Hashable, Ints] = {}
+        self._counted_in: dict[PodClass, list[Hashable]] = defaultdict(list)
+        self._daemons: dict[Prototype, list[PodClass]] = {}
+        self._journal: list[Callable[[], None]] = []
+
+    # Reading
+
+    def node(self, row: int) -> Node:
+        return self.columns.nodes[int(self.origin[row])]
+
+    def pods_on(self, row: int) -> list[Pod]:
+        """Without the DaemonSet and static pods of an added node, which are only counted."""
+        by_row = self.snapshot.pods_by_row
+        real = by_row[row].values() if row < len(by_row) else ()
+        return [*(pod for pod in real if pod.key not in self._departed), *self._arrived.get(row, {}).values()]
+
+    def domains(self, key: str) -> Ints:
+        """For each row, a number for its value of this label; 0 where it has none."""
+        codes = self.columns.codes(key)[self.origin]
+        if key == HOSTNAME:
+            codes[self.first_new_row :] = np.arange(self.first_new_row, len(codes)) + 1
+        return codes
+
+    def count(self, name: Hashable, classes: Callable[[], Iterable[PodClass]]) -> Ints:
+        """How many pods of these classes each row holds. Kept under `name`, and kept up to date."""
+        if name not in self._counts:
+            counts = self._counts[name] = np.zeros(len(self.origin), np.int64)
+            for pod_class in classes():
+                self._counted_in[pod_class].append(name)
+                for rows in (pod_class.rows, self._moved.get(pod_class)):
+                    if rows:
+                        counts[list(rows)] += list(rows.values())
+        return self._counts[name]
+
+    @cached_property
+    def repellers(self) -> SelectorIndex[tuple[Term, list[PodClass]]]:
+        """Each anti-affinity term in the cluster, with the classes that have it."""
+        holders = defaultdict(list)
+        for pod_class in self.snapshot.classes:
+            for term in dict.fromkeys(pod_class.shape.anti_affinity):
+                holders[term].append(pod_class)
+        return SelectorIndex((term.pods.selector, (term, classes)) for term, classes in holders.items())
+
+    # Changing
+
+    def mark(self) -> int:
+        return len(self._journal)
+
+    def undo(self, mark: int) -> None:
+        while len(self._journal) > mark:
+            self._journal.pop()()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes all that is done inside."""
+        mark = self.mark()
+        try:
+            yield
+        finally:
+            self.undo(mark)
+
+    def place(self, pods: Sequence[Pod], rows: Sequence[int]) -> None:
+        """Put pods of one class on these rows, fit or not."""
+        self._move(pods, rows, 1)
+        self._journal.append(lambda: self._move(pods, rows, -1))
+
+    def unplace(self, pod: Pod, row: int) -> None:
+        self._move([pod], [row], -1)
+        self._journal.append(lambda: self._move([pod], [row], 1))
+
+    def set_leaving(self, row: int, leaving: bool = True) -> None:
+        """Put the taint of a removal on a node, or lift it."""
+        was, self.leaving[row] = self.leaving[row], leaving
+        self._journal.append(lambda: self.leaving.put(row, was))
+
+    def hide(self, row: int) -> None:
+        """Take a node away, with its pods."""
+        was, self.alive[row] = self.alive[row], False
+        self._journal.append(lambda: self.alive.put(row, was))
+
+    def add_nodes(self, prototype: Prototype, count: int) -> list[int]:
+        """Add nodes, each with the DaemonSet and static pods that it will get."""
+        first, self.size = self.size, self.size + count
+        self._reserve(self.size)
+        rows = list(range(first, self.size))
+        origin, daemons = self.prototypes[prototype], self._daemons_of(prototype)
+        overhead = sum(self.snapshot.vector({**pod, PODS: 1}) for pod in prototype.static_pods)
+        self.origin[rows], self.alive[rows], self.free[rows] = (
+            origin,
+            True,
+            self.allocatable[origin] - overhead,
+        )
+        for daemon in daemons:
+            self._shift(daemon, rows, 1)
+
+        def remove() -> None:
+            for daemon in daemons:
+                self._shift(daemon, rows, -1)
+            self.alive[rows], self.size = False, first
+
+        self._journal.append(remove)
+        return rows
+
+    def _daemons_of(self, prototype: Prototype) -> list[PodClass]:
+        if prototype not in self._daemons:
+            row = self.prototypes[prototype]
+            self._daemons[prototype] = [
+                self.snapshot.classes.of(pod)
+                for pod in self.snapshot.daemon_sets.values()
+                if self.columns.matching(pod.shape.nodes)[row]
+                and self.columns.tolerated(pod.shape.tolerations)[row]
+            ]
+        return self._daemons[prototype]
+
+    def _move(self, pods: Sequence[Pod], rows: Sequence[int], sign: int) -> None:
+        self._shift(self.snapshot.classes.of(pods[0]), rows, sign)
+        for pod, row in zip(pods, rows, strict=True):
+            if sign > 0:
+                self._arrived[row][pod.key] = pod
+            elif self._arrived[row].pop(pod.key, None) is None:
+                self._departed.add(pod.key)
+            if pod.claims or pod.disks:
+                self.mounts.move(pod, row, int(self.origin[row]), sign)
+
+    def _shift(self, pod_class: PodClass, rows: Sequence[int], sign: int) -> None:
+        per_row = Counter(rows)
+        where, pods = list(per_row), sign * np.array(list(per_row.values()), np.int64)
+        self.free[where] -= pods[:, None] * self.snapshot.demand(pod_class.shape)
+        (self._moved[pod_class].update if sign > 0 else self._moved[pod_class].subtract)(per_row)
+        for name in self._counted_in.get(pod_class, ()):
+            self._counts[name][where] += pods
+
+    def _reserve(self, size: int) -> None:
+        if size > len(self.origin):
+            extra = (0, size - len(self.origin) + size // 4)
+            self.origin = np.pad(self.origin, extra)
+            self.alive, self.leaving = np.pad(self.alive, extra), np.pad(self.leaving, extra)
+            self.free = np.pad(self.free, (extra, (0, 0)))
+            self._counts = {name: np.pad(counts, extra) for name, counts in self._counts.items()}

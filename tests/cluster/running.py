@@ -1,0 +1,49 @@
+"""The `autoscaler` command as a process beside a test's control plane."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+COMMAND = str(Path(sys.executable).with_name("autoscaler"))
+QUICK = [
+    "--scan-interval=500ms",
+    "--scale-down-unneeded-time=1s",
+    "--scale-down-delay-after-add=1s",
+    "--scale-down-delay-after-failure=1s",
+    "--node-delete-delay-after-taint=200ms",
+    "--unremovable-node-recheck-timeout=1s",
+    "--kube-client-qps=200",
+    "--kube-client-burst=400",
+    "--leader-elect=false",
+    "--address=127.0.0.1:0",
+]
+
+
+class Autoscaler:
+    """Use it in a `with`. Its log is printed on the way out, for pytest to show if the test fails."""
+
+    def __init__(self, *words, env=None):
+        with tempfile.NamedTemporaryFile(suffix=".log", delete=False) as log:
+            self._log = Path(log.name)
+            environment = {"PATH": os.environ["PATH"], **(env or {})}
+            self.process = subprocess.Popen([COMMAND, *words], stdout=log, stderr=log, env=environment)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        print(self.log)
+        self._log.unlink()
+
+
+def autoscaler(kubeconfig, *flags, env=None):
+    """`autoscaler run`, with short delays unless `flags` say otherwise."""
+    return Autoscaler("run", f"--kubeconfig={kubeconfig}", *QUICK, *flags, env=env)
