@@ -5,12 +5,13 @@ import threading
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 from nodegroups import BadConfiguration, Clock, CloudError, Conflict, Context
 from nodegroups.kube import NotFound, connect
 from nodegroups.testing import Fault, GroupSpec
 from providers.clusterapi._objects import MACHINE_SET, Json
-from providers.clusterapi.mock._controller import GROUP_LABEL, MachineCloud
+from providers.clusterapi.mock._controller import GROUP_LABEL, MachineController
 from providers.clusterapi.mock._objects import Kind
 
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -19,7 +20,7 @@ _BEAT = 0.2
 _ESTABLISHING_BEATS = 300
 
 
-class ClusterCloud(MachineCloud):
+class ClusterCloud(MachineController):
     faults: Collection[Fault] = frozenset({Fault.OUT_OF_CAPACITY, Fault.OVER_QUOTA, Fault.NEVER_REGISTERS})
 
     def __init__(self, clock: Clock, kubeconfig: Path, *, openshift: bool = False, kind: str = MACHINE_SET):
@@ -44,8 +45,9 @@ class ClusterCloud(MachineCloud):
 
     def add_group(self, spec: GroupSpec) -> str:
         with self.lock:
-            if self.group_id(spec) not in self.groups:
-                self._delete_group(spec.name)  # a mock that was killed leaves its objects behind
+            with suppress(Conflict):
+                return super().add_group(spec)
+            self._delete([spec.name])  # a mock that was killed leaves its objects behind
             return super().add_group(spec)
 
     def _install(self) -> None:
@@ -89,12 +91,12 @@ class ClusterCloud(MachineCloud):
 
     def _delete_groups(self) -> None:
         with suppress(CloudError):  # the cluster may have gone first
-            for group in self.groups.values():
-                self._delete_group(group.spec.name)
+            self._delete([group.spec.name for group in self.groups.values()])
 
-    def _delete_group(self, name: str) -> None:
+    def _delete(self, names: Collection[str]) -> None:
+        query = urlencode({"labelSelector": f"{GROUP_LABEL} in ({','.join(names)})"})
         for kind in dict.fromkeys((self.kind, MACHINE_SET, "Machine")):
-            self._client.delete(f"{self.path(kind)}?labelSelector={GROUP_LABEL}%3D{name}")
+            self._client.delete(f"{self.path(kind)}?{query}")
 
 
 def _definition(kind: Kind) -> Json:

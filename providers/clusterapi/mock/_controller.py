@@ -36,7 +36,7 @@ class Verbs(Protocol):
     def delete(self, path: str) -> None: ...
 
 
-class MachineCloud(FleetCloud):
+class MachineController(FleetCloud):
     """Replicas and delete marks flow from the API to the fleet, and Machines flow back."""
 
     lists_failed_launches = True

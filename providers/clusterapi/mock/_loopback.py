@@ -14,7 +14,7 @@ from nodegroups.testing._http import DropConnection, HttpCloud
 from providers.clusterapi._api import Api
 from providers.clusterapi._objects import MACHINE_SET, Json
 from providers.clusterapi._watching import LOCKSTEP
-from providers.clusterapi.mock._controller import GROUP_LABEL, MachineCloud
+from providers.clusterapi.mock._controller import GROUP_LABEL, MachineController
 from providers.clusterapi.mock._objects import Address, Kind, Objects
 from providers.clusterapi.mock._server import Server
 
@@ -22,7 +22,7 @@ _DISCOVERY = re.compile(r"/apis/([^/]+)(?:/([^/]+))?")
 _TOKEN = "mock"
 
 
-class LoopbackCloud(MachineCloud, HttpCloud):
+class LoopbackCloud(MachineController, HttpCloud):
     objects: Objects
     watches_lag = False
     """Unlike `STALE_READS`, it leaves gets and lists true, as on a real server. `catch_up` ends it."""

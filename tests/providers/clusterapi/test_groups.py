@@ -216,6 +216,13 @@ def test_a_held_group_says_why_and_takes_no_write(capi, parts, reason):
     assert capi.writes() == []
 
 
+def test_a_group_that_is_being_deleted_does_not_grow(capi):
+    capi.resource(metadata={"finalizers": ["test/hold"]})
+    capi.objects.delete(capi.path("MachineSet", "web"))
+
+    assert capi.group().status().cannot_grow == "it is being deleted"
+
+
 def test_a_deployment_with_paused_rollouts_still_scales(capi):
     capi.resource(kind="MachineDeployment", spec={"paused": True})
 

@@ -1,0 +1,24 @@
+"""The roles that docs/clusterapi.md and docs/openshift.md give, as RBAC rules."""
+
+READ = ["get", "list", "watch"]
+
+
+def rule(group, resources, verbs):
+    return {"apiGroups": [group], "resources": resources, "verbs": verbs}
+
+
+def machine_rules(group, scale_verb="update"):
+    kinds = ["machinesets", "machinedeployments", "machinepools"]
+    return [
+        rule(group, [*kinds, "machines"], READ),
+        rule(group, ["machines"], ["update"]),
+        rule(group, [f"{kind}/scale" for kind in kinds], [scale_verb]),
+    ]
+
+
+OPERATOR_RULES = [
+    rule("autoscaling.openshift.io", ["clusterautoscalers", "machineautoscalers"], READ),
+    rule("autoscaling.openshift.io", ["machineautoscalers", "machineautoscalers/status"], ["get", "update"]),
+    rule("machine.openshift.io", ["machinesets"], ["update"]),
+    rule("", ["events"], ["create"]),
+]
