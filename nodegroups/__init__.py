@@ -20,6 +20,7 @@ from nodegroups._errors import (
     Refused,
     Throttled,
 )
+from nodegroups._prices import PriceSource
 from nodegroups._protocols import NodeGroup, Plugin, Provider
 from nodegroups._provider import DriverProvider
 from nodegroups._registry import InstalledProvider, installed_providers, load_plugin, open_provider
@@ -69,6 +70,7 @@ __all__ = [
     "OutcomeUnknown",
     "OverQuota",
     "Plugin",
+    "PriceSource",
     "Provider",
     "ProviderUnavailable",
     "Refused",

@@ -1,6 +1,7 @@
 """Scale-from-zero keys: what a group's tags or annotations declare about its nodes and options."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,9 @@ from typing import Self
 from nodegroups._units import parse_duration, parse_quantity
 from nodegroups._values import NodeTemplate, Taint
 
+PRICE_KEY = "nodegroups/hourly-price"
+PLAIN_PRICE_KEY = PRICE_KEY.replace("/", "_")
+_DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _TAG = "k8s.io/cluster-autoscaler/node-template/"
 _AZURE_TAG = _TAG.replace("/", "_")
 _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -31,6 +35,15 @@ def _seconds(text: str) -> float:
     if (value := parse_duration(text)) < 0:
         raise ValueError(f"{text!r} is negative")
     return value
+
+
+def _price(text: str) -> float:
+    # `float` alone would read 0_25 as 25.
+    if _DECIMAL.fullmatch(text) and math.isfinite(value := float(text)):
+        return value
+    if _DECIMAL.fullmatch(dotted := text.replace(",", ".")) and dotted != text:
+        raise ValueError(f"{text!r} has a comma; write a price with a decimal point only, like 0.25")
+    raise ValueError(f"{text!r} is not a price; write a number from 0 up, with no currency, like 0.25")
 
 
 def parse_bool(text: str) -> bool:
@@ -69,11 +82,14 @@ class Declared:
     options: dict[str, float | bool] = field(default_factory=dict)
     """By the field names of `GroupOptions`."""
     warnings: list[str] = field(default_factory=list)
+    price: float | None = None
+    """Of one machine for an hour, from `nodegroups/hourly-price` or `nodegroups_hourly-price`."""
 
     @classmethod
     def from_tags(cls, tags: Mapping[str, str]) -> Self:
         """Read `k8s.io/cluster-autoscaler/node-template/...` tags, also as Azure spells them with `_`."""
         declared = cls()
+        declared._find_price(tags)
         for tag, value in tags.items():
             if tag.startswith(_TAG):
                 kind, _, key = tag.removeprefix(_TAG).partition("/")
@@ -98,6 +114,7 @@ class Declared:
 
     def add_annotations(self, annotations: Mapping[str, str], *, api_group: str) -> None:
         """Read `capacity.cluster-autoscaler.kubernetes.io/...` and `<api_group>/autoscaling-options-...`."""
+        self._find_price(annotations)
         gpu = annotations.get(_CAPACITY + "gpu-type") or "nvidia.com/gpu"
         resources = {**_CAPACITY_RESOURCES, "gpu-count": gpu}
         lists = {"labels": self.add_labels, "taints": self.add_taints, "csi-driver": self.add_attach_limits}
@@ -148,6 +165,11 @@ class Declared:
             name, parse = _OPTIONS[key.lower()]
             self.options[name] = parse(text.strip())
 
+    def add_price(self, text: str, *, source: str) -> None:
+        """Read an hourly price, such as `0.25`."""
+        with self._reading(source):
+            self.price = _price(text.strip())
+
     def apply(self, template: NodeTemplate) -> NodeTemplate:
         """`template`, overridden by what is declared. A declared resource is wholly allocatable."""
         zone = self.labels.get("topology.kubernetes.io/zone")
@@ -160,6 +182,11 @@ class Declared:
             zones=(zone,) if zone else template.zones,
             attach_limits={**template.attach_limits, **self.attach_limits},
         )
+
+    def _find_price(self, keys: Mapping[str, str]) -> None:
+        for key, value in keys.items():
+            if key.lower() in (PRICE_KEY, PLAIN_PRICE_KEY):
+                self.add_price(value, source=key)
 
     def _pairs(self, text: str, source: str) -> Iterator[tuple[str, str]]:
         for item in _items(text):

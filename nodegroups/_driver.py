@@ -25,6 +25,10 @@ class GroupState(Generic[T]):
     options: Mapping[str, float | bool] = field(default_factory=dict)
     """Overrides, by the field names of `GroupOptions`."""
     status: GroupStatus = field(default_factory=GroupStatus)
+    declared_price: float | None = None
+    """The hourly price that its owner gave it, as in `Declared.price`."""
+    price: float | None = None
+    """The cloud's price for an hour of its next machine: the dearest, if the cloud chooses."""
 
 
 class Driver(Protocol[T]):

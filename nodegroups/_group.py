@@ -66,6 +66,11 @@ class DriverGroup(Generic[T]):
     def max_size(self) -> int:
         return self._state.max_size
 
+    @property
+    def state(self) -> GroupState[T]:
+        """The last good read, with the writes accepted since."""
+        return self._state
+
     def target_size(self) -> int:
         if failure := self._failure:
             raise failure.with_traceback(None)  # or each raise would lengthen it

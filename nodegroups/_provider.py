@@ -15,7 +15,7 @@ from nodegroups._values import Instance, InstanceState, Membership, NodeIdentity
 
 
 class DriverProvider(Generic[T]):
-    """A whole `Provider`, built from a `Driver`.
+    """A whole `Provider` and `PriceSource`, built from a `Driver`.
 
     It checks bounds, signs, `expected` and membership, reads before each write, hides reads that lag
     behind a write, and holds writes after an unknown outcome. `settle_time` is the longest, in seconds,
@@ -43,6 +43,7 @@ class DriverProvider(Generic[T]):
         self.__warnings: list[str] = []
         self.__by_provider_id: dict[str, Membership | None] = {}
         self.__by_node_name: dict[str, Membership | None] = {}
+        self.__instances: dict[Membership, Instance] = {}
 
     def refresh(self) -> None:
         with self.__refreshing:
@@ -80,6 +81,7 @@ class DriverProvider(Generic[T]):
             (self.match_key(i.provider_id), i, m) for i, m in members if i.provider_id
         )
         self.__by_node_name = _index((i.node_name, i, m) for i, m in members if i.node_name)
+        self.__instances = {member: instance for instance, member in members}
         self.__groups = groups
 
     def node_groups(self) -> Sequence[NodeGroup]:
@@ -94,6 +96,26 @@ class DriverProvider(Generic[T]):
     def match_key(self, provider_id: str) -> str:
         """The form in which provider ids are compared. Override it where their spelling varies."""
         return provider_id
+
+    def declared_price(self, group_id: str) -> float | None:
+        group = self.__groups.get(group_id)
+        return group.state.declared_price if group else None
+
+    def group_price(self, group_id: str) -> float | None:
+        group = self.__groups.get(group_id)
+        return group.state.price if group else None
+
+    def node_price(self, node: NodeIdentity) -> float | None:
+        instance = self.__instance(node)
+        return instance.price if instance else None
+
+    def node_is_spot(self, node: NodeIdentity) -> bool | None:
+        instance = self.__instance(node)
+        return instance.spot if instance else None
+
+    def __instance(self, node: NodeIdentity) -> Instance | None:
+        member = self.instance_for_node(node)
+        return self.__instances.get(member) if member else None
 
     def warnings(self) -> Sequence[str]:
         return self.__warnings

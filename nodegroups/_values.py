@@ -50,6 +50,10 @@ class Instance:
     """Unix time."""
     error: LaunchError | None = None
     """Set only if it never came up. The autoscaler then deletes it, unless it is a node."""
+    price: float | None = None
+    """The cloud's price for an hour of this very machine, if known."""
+    spot: bool | None = None
+    """Whether the cloud may take it back; None if that is not known."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

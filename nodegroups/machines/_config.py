@@ -36,6 +36,7 @@ class _Group(msgspec.Struct, rename="camel"):
     labels: dict[str, Any] = {}
     taints: list[str] = []
     options: dict[str, str | int | float | bool] = {}
+    price: str | int | float | None = None
     machine: dict[str, Any] = {}
 
 
@@ -49,6 +50,7 @@ class GroupConfig:
     template: NodeTemplate
     options: Mapping[str, float | bool]
     settings: Mapping[str, Any]
+    price: float | None
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,8 @@ def _group(group: _Group) -> GroupConfig:
     declared.add_taints(",".join(group.taints), source="taints")
     for name, setting in group.options.items():
         declared.add_option(name, str(setting), source=f"options.{name}")
+    if group.price is not None:
+        declared.add_price(str(group.price), source="price")
     if declared.warnings:
         raise ValueError(declared.warnings[0].removeprefix("ignoring ") + ".")
     template = declared.apply(NodeTemplate(capacity={}))
@@ -168,4 +172,6 @@ def _group(group: _Group) -> GroupConfig:
         if free > template.capacity.get(name, 0):
             raise ValueError(f"allocatable.{name} is more than capacity.{name}. Lower it, or raise that.")
     template = replace(template, allocatable=allocatable.resources)
-    return GroupConfig(group.min_size, group.max_size, template, declared.options, group.machine)
+    return GroupConfig(
+        group.min_size, group.max_size, template, declared.options, group.machine, declared.price
+    )

@@ -143,6 +143,7 @@ class MachineDriver:
             native=members,
             template=group.template,
             options=group.options,
+            declared_price=group.price,
             status=GroupStatus(launch_error=error, cannot_shrink=twins[0] if twins else None),
         )
 

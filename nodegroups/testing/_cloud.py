@@ -44,6 +44,10 @@ class GroupSpec:
     taints: Sequence[Taint] = field(default=(), kw_only=True)
     boot_time: float = field(default=0, kw_only=True)
     """Seconds from a launch until the machine can register."""
+    price: float | None = field(default=None, kw_only=True)
+    """The hourly price that the group declares, as by its tag `nodegroups/hourly-price`."""
+    spot: bool = field(default=False, kw_only=True)
+    """Whether its machines are spot machines, on a cloud that has those."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

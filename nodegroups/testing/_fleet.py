@@ -59,6 +59,7 @@ def plain_node(
         labels={**labels, **(cloud_labels or {}), **spec.labels},
         taints=spec.taints,
         zones=[zone],
+        spot=spec.spot,
     )
 
 

@@ -86,6 +86,7 @@ class MemoryDriver:
                 native=None,
                 template=self._cloud.node(group.spec),
                 status=GroupStatus(launch_error=error),
+                declared_price=group.spec.price,
             )
 
     def _instance(self, group: FleetGroup, member: Member) -> Instance:
@@ -101,4 +102,5 @@ class MemoryDriver:
             provider_id=self._cloud.provider_id(group, member),
             created=member.created,
             error=LaunchError(member.failure, member.failure.value) if member.failure else None,
+            spot=group.spec.spot,
         )

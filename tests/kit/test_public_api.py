@@ -12,8 +12,8 @@ PUBLIC = {
         BadConfiguration Clock CloudError Conflict Context Declared Deletion Denied Driver DriverProvider
         Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState LaunchError
         LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec OutOfCapacity
-        OutcomeUnknown OverQuota Plugin Provider ProviderUnavailable Refused SettingsSource Taint Throttled
-        format_quantity installed_providers load_plugin open_provider parse_duration parse_quantity
+        OutcomeUnknown OverQuota Plugin PriceSource Provider ProviderUnavailable Refused SettingsSource Taint
+        Throttled format_quantity installed_providers load_plugin open_provider parse_duration parse_quantity
     """,
     "nodegroups.grpc": "MutualTls Server",
     "nodegroups.kube": """
@@ -38,6 +38,7 @@ MEMBERS = {
     """,
     "Provider": "gpu_label balancing_ignored_labels refresh node_groups instance_for_node warnings close",
     "Plugin": "description requires flags create",
+    "PriceSource": "declared_price group_price node_price node_is_spot",
     "Driver": "read_all read grow withdraw delete",
 }
 
