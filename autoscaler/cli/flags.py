@@ -12,7 +12,7 @@ from autoscaler.planning.settings import Range, Settings
 from nodegroups import BadConfiguration
 from nodegroups._declared import parse_bool as switch
 
-_SECTIONS = vars(Settings())
+_SECTIONS = {name: section for name, section in vars(Settings()).items() if name != "config"}
 _DEFAULTS = {
     field.name: getattr(section, field.name) for section in _SECTIONS.values() for field in fields(section)
 }
@@ -50,6 +50,7 @@ SETTINGS_FLAGS = {
             switch,
             "buy for the victims of a preemption, not for the pod that will preempt",
         ),
+        _flag("nominate-pods", switch, "tell the scheduler which new node each pending pod was meant for"),
         _flag("max-binpacking-time", duration, "the longest search for nodes to buy"),
         _flag("balance-similar-node-groups", switch, "keep like groups at like sizes"),
         _flag("balancing-ignore-label", str, "a label that may differ between like groups"),
@@ -99,6 +100,12 @@ SETTINGS_FLAGS = {
         _flag("max-drain-parallelism", positive, "the most of those that evict pods"),
         _flag("max-bulk-soft-taint-count", count, "the most soft taints changed in one plan; 0 for none"),
         _flag("max-bulk-soft-taint-time", duration, "the longest spent on them"),
+    ],
+    "consolidation": [
+        _flag(
+            "consolidation-enabled", switch, "replace nodes by cheaper ones, in all groups that no pool names"
+        ),
+        _flag("consolidation-validation-time", duration, "how long a move must stay good before it is made"),
     ],
     "draining": [
         _flag(

@@ -13,6 +13,7 @@ CA = "cluster-autoscaler.kubernetes.io/"
 SAFE_TO_EVICT = CA + "safe-to-evict"
 SCALE_DOWN_DISABLED = CA + "scale-down-disabled"
 DELAY_DELETION = "delay-deletion." + CA
+NOMINATION = "nodegroups/nominated-node"
 REMOVAL = "nodegroups/removal"
 
 HARD_TAINT = "ToBeDeletedByClusterAutoscaler"

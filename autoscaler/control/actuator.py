@@ -1,6 +1,6 @@
 """Carries plans out, without ever waiting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -37,6 +37,20 @@ class Actuator:
     @property
     def leaving(self) -> dict[str, Leaving]:
         return {name: removal.leaving for name, (removal, _) in self._removals.items()}
+
+    @property
+    def idle(self) -> bool:
+        """Whether no removal and no write to the cloud is under way."""
+        return not self._removals and self._tools.writer.idle
+
+    def halt(self, reason: Reason, groups: Collection[str] | None = None) -> None:
+        """Undo what has not been sent to the cloud yet, in these groups or in all."""
+        for removal, _ in self._removals.values():
+            if removal.stage is not Stage.UNDOING and (groups is None or removal.group in groups):
+                removal.stop = reason
+        for discard, ticket in self._discards.items():
+            if groups is None or discard.group in groups:
+                ticket.cancel()
 
     def sweep(self, fleet: Fleet) -> None:
         """Roll back the removals that nobody is carrying out and the cloud has not accepted."""

@@ -7,9 +7,11 @@ from random import Random
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
+from autoscaler.control.nominations import Nominator
 from autoscaler.control.notes import Narrator, Tell
 from autoscaler.control.observer import Observer
 from autoscaler.control.ports import Cluster
+from autoscaler.control.pricing import with_prices
 from autoscaler.control.refresher import Refresher
 from autoscaler.control.state import StateStore
 from autoscaler.control.steps import Tools
@@ -61,6 +63,7 @@ class Loop:
         self._observer = Observer(provider, self.snapshot, tell)
         self._actuator = Actuator(self._tools, self._back_off)
         self._state = StateStore(cluster, executor)
+        self._nominator = Nominator(self._tools)
         self._narrator = Narrator(tell)
         self._beat_at = self._planned_at = -_NEVER
         self._plan_at = self._batch_ends = _NEVER
@@ -75,7 +78,7 @@ class Loop:
         if news.pods_wait:
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
-        self._heed(recovered, now)
+        self._heed(recovered or (news.node_opened and self._awaits_nodes()), now)
         if now >= self._plan_at:
             self._plan_at = self._batch_ends = _NEVER
             if self._refresher.tried and (news.fresh or self.plan):
@@ -98,8 +101,11 @@ class Loop:
             self._plan_soon(now)
         return self._beat_at + self._tools.settings.loop.scan_interval
 
-    def _heed(self, recovered: bool, now: float) -> None:
-        if self._actuator.wants_plan or recovered:
+    def _awaits_nodes(self) -> bool:
+        return bool(self.snapshot.unbound or self._actuator.leaving)
+
+    def _heed(self, changed: bool, now: float) -> None:
+        if self._actuator.wants_plan or changed:
             self._actuator.wants_plan = False
             self._plan_soon(max(now, self._planned_at + _PLAN_GAP))
 
@@ -114,6 +120,7 @@ class Loop:
                 self._observer.tracker(group_id, now).lesson = lesson
         outdated = self._refresher.outdated(now, max(120, 3 * settings.loop.scan_interval))
         fleet = self._observer.observe(settings, self._writer.asked(now), outdated, now)
+        fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
         if tools.fresh:
             actuator.sweep(fleet)
         self.fleet = replace(fleet, leaving=actuator.leaving, stale=not tools.fresh)
@@ -130,6 +137,7 @@ class Loop:
         )
         self._narrator.explain(self.plan)
         actuator.start(self.plan)
+        self._nominator.carry_out(self.plan)
         actuator.advance()
         self._state.save(self._observer.lessons, now)
         self._planned_at = tools.clock.now()
@@ -142,6 +150,7 @@ class Loop:
         warnings = [
             self._refresher.warning,
             self._state.warning,
+            self._nominator.warning,
             *self._provider.warnings(),
             *self._actuator.warnings(),
         ]

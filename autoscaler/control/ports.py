@@ -15,6 +15,8 @@ class News(NamedTuple):
     pods_wait: bool
     """Whether a pod has become unschedulable."""
     warnings: tuple[str, ...] = ()
+    node_opened: bool = False
+    """Whether a node has registered, become ready or lost a taint."""
 
 
 class Cluster(Protocol):
@@ -31,6 +33,9 @@ class Cluster(Protocol):
 
     def evict(self, pod: Pod, grace: int) -> None:
         """Evict through the Eviction API. A pod that is gone already is a success."""
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        """Nominate a node as ours, or with none take that back. Another's nomination is left alone."""
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         """Create or replace one in the autoscaler's namespace."""

@@ -100,8 +100,9 @@ class Removal(Errand):
 
     def _send(self, ticket: Future[None]) -> Steps[BaseException | None]:
         """While a deletion queues, what was checked before it grows old. So it does not queue for long."""
-        yield from self.until(lambda: ticket.done() or not self.tools.fresh, _DELETE_RETRY_TIME)
+        yield from self.until(lambda: ticket.done() or self.stop or not self.tools.fresh, _DELETE_RETRY_TIME)
         if ticket.cancel():
+            self.check()
             if not self.tools.fresh:
                 raise GiveUp(reasons.StaleView(), failed=False)
             return CloudError(f"{self.group} was busy with other writes for too long")

@@ -56,6 +56,10 @@ class Writer:
         self._lanes: dict[str, _Lane] = {}
         self._unknown: dict[str, tuple[int, float]] = {}
 
+    @property
+    def idle(self) -> bool:
+        return not any(lane.running for lane in self._lanes.values())
+
     def asked(self, now: float) -> dict[str, int]:
         """The targets of increases that may be landing."""
         self._unknown = {group: entry for group, entry in self._unknown.items() if entry[1] > now}

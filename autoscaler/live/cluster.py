@@ -6,6 +6,7 @@ from contextlib import suppress
 from autoscaler.cluster import wire
 from autoscaler.cluster.pods import Pod, decode_pod
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.nominations import set_nomination
 from autoscaler.control.ports import Manifest, News
 from autoscaler.live.watches import Watches
 from nodegroups import Conflict
@@ -56,6 +57,17 @@ class LiveCluster:
             except Conflict:  # either it is another pod now, or its budget is contended
                 if self._client.get(path, wire.Object).metadata.uid == pod.uid:
                     raise
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        for _ in range(_ATTEMPTS):
+            with suppress(Conflict):
+                try:
+                    if set_nomination(manifest := self._client.get(path), pod.uid, node):
+                        self._client.put(f"{path}/status", manifest)
+                except NotFound:
+                    pass
+                return
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         path = f"/api/v1/namespaces/{self._namespace}/configmaps"

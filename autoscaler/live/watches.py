@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from autoscaler.cluster.kinds import KINDS, Kind, Stub, key_of
+from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import News
@@ -27,6 +28,10 @@ from nodegroups.kube import (
 # Without any other kind we would misjudge what may be evicted, or where a pod can go.
 _OPTIONAL = {"ConfigMap", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"}
 _BACKLOG = 10_000
+
+
+def _opens(old: Node | None, new: Node) -> bool:
+    return old is None or (new.ready and not old.ready) or bool(old.taints - new.taints)
 
 
 class Watches:
@@ -59,12 +64,14 @@ class Watches:
     def sync(self, snapshot: Snapshot) -> News:
         # Asked first: a watch that turns fresh later may have enqueued more than we apply.
         fresh = all(watch.fresh or self._can_do_without(name) for name, watch in self._watches.items())
-        pods_wait = False
+        pods_wait = node_opened = False
         for _ in range(len(self._queue)):
             kind, key, value, problem = self._queue.popleft()
             if isinstance(key, str):
                 if isinstance(value, Pod) and value.unschedulable:
                     pods_wait |= not (key in snapshot.pods and snapshot.pods[key].unschedulable)
+                elif isinstance(value, Node):
+                    node_opened |= _opens(snapshot.nodes.get(key), value)
                 self._store(snapshot, kind, key, value, problem)
             elif isinstance(key, ListBegan):
                 self._unmentioned[kind.name] = set(kind.table(snapshot))
@@ -72,7 +79,7 @@ class Watches:
                 for gone in list(self._unmentioned.pop(kind.name)):
                     self._store(snapshot, kind, gone, None, None)
         snapshot.settle()
-        return News(fresh, pods_wait, self._warnings())
+        return News(fresh, pods_wait, self._warnings(), node_opened)
 
     def _store(self, snapshot: Snapshot, kind: Kind, key: str, value: Any, problem: str | None) -> None:
         kind.store(snapshot, key, value)
@@ -106,7 +113,7 @@ class Watches:
                 key = event
         self._queue.append((kind, key, value, problem))
         waits = isinstance(value, Pod) and value.unschedulable
-        if waits or isinstance(event, ListEnded) or len(self._queue) == _BACKLOG:
+        if waits or isinstance(value, Node) or isinstance(event, ListEnded) or len(self._queue) == _BACKLOG:
             self._wake()
 
     def _can_do_without(self, name: str) -> bool:

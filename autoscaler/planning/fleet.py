@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
@@ -37,6 +37,19 @@ class Leaving:
     drains: bool
 
 
+class Source(StrEnum):
+    DECLARED = "declared"
+    CONFIG = "config"
+    CLOUD = "cloud"
+    ESTIMATE = "estimate"
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    hourly: float
+    source: Source
+
+
 @dataclass(frozen=True, kw_only=True)
 class Group:
     id: str
@@ -59,6 +72,9 @@ class Group:
     unhealthy: reasons.GroupUnhealthy | None = None
     backed_off: reasons.BackedOff | None = None
     failed_at: float | None = None
+    price: Price | None = None
+    """Of its next node. None only if it has no prototype."""
+    spot: bool = False
 
     @property
     def cannot_grow(self) -> Reason | None:
@@ -82,6 +98,9 @@ class Fleet:
     """By node name, for all nodes."""
     leaving: Mapping[str, Leaving] = field(default_factory=dict)
     """By node name, our removals in flight."""
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    """By node name, for the nodes of those groups."""
+    spot_nodes: frozenset[str] = frozenset()
     gpu_label: str = ""
     balancing_ignored_labels: frozenset[str] = frozenset()
     stale: bool = False

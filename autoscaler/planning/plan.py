@@ -51,6 +51,8 @@ class Memory:
     """The node that each pod of an unneeded node would move to. It is tried first next time."""
     predicted_since: Mapping[str, float] = field(default_factory=dict)
     """By pod UID, when we first expected it to preempt."""
+    seats: Mapping[str, str] = field(default_factory=dict)
+    """By pod key, the group that a node was bought in for it."""
     grown_at: Mapping[str, float] = field(default_factory=dict)
     shrunk_at: Mapping[str, float] = field(default_factory=dict)
     removal_failed_at: Mapping[str, float] = field(default_factory=dict)
@@ -68,6 +70,8 @@ class Plan:
     abandon: dict[str, Reason] = field(default_factory=dict)
     soft_taints: dict[str, bool] = field(default_factory=dict)
     """The nodes whose soft taint is to change, and whether they should have it."""
+    nominations: dict[str, str] = field(default_factory=dict)
+    """By pod key, the node that the scheduler should try first; empty to take our nomination back."""
     pending: dict[str, Reason] = field(default_factory=dict)
     """Each unschedulable pod that buys nothing."""
     kept: dict[str, Reason] = field(default_factory=dict)

@@ -1,15 +1,13 @@
 """What an operator can set. Each field is named after its flag; times are in seconds."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from autoscaler.cluster.pods import Pod
+from autoscaler.planning.config import Config
 from nodegroups import GroupOptions
 
-if TYPE_CHECKING:  # `--help` reads this module, and should not wait for the rest
-    from autoscaler.cluster.pods import Pod
-
-
-EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "random")
+EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "price", "random")
 
 
 class Range(NamedTuple):
@@ -53,6 +51,7 @@ class ScaleUpSettings:
     new_pod_scale_up_delay: float = 0
     enforce_node_group_min_size: bool = False
     predict_preemption: bool = True
+    nominate_pods: bool = True
     max_binpacking_time: float = 300
 
 
@@ -104,7 +103,7 @@ class DrainRules:
     blocking_system_pod_distruption_timeout: float = 3600  # the Cluster Autoscaler's spelling
     min_replica_count: int = 0
 
-    def is_expendable(self, pod: "Pod") -> bool:
+    def is_expendable(self, pod: Pod) -> bool:
         return pod.shape.priority < self.expendable_pods_priority_cutoff
 
 
@@ -118,6 +117,12 @@ class RemovalSettings:
     daemonset_eviction_for_empty_nodes: bool = False
     daemonset_eviction_for_occupied_nodes: bool = True
     node_deletion_delay_timeout: float = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsolidationSettings:
+    consolidation_enabled: bool = False
+    consolidation_validation_time: float = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,4 +140,6 @@ class Settings:
     scale_down: ScaleDownSettings = ScaleDownSettings()
     drain: DrainRules = DrainRules()
     removal: RemovalSettings = RemovalSettings()
+    consolidation: ConsolidationSettings = ConsolidationSettings()
     loop: LoopSettings = LoopSettings()
+    config: Config = field(default_factory=Config)

@@ -10,6 +10,7 @@ from autoscaler.cluster.budgets import Allowances
 from autoscaler.cluster.kinds import load
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.nominations import set_nomination
 from autoscaler.control.ports import Manifest, News
 from nodegroups import Clock, CloudError, Throttled
 
@@ -101,6 +102,9 @@ class SimulatedApi:
                 manifest = self.objects["PodDisruptionBudget"][budget.key]
                 self.put(manifest | {"status": manifest["status"] | {"disruptionsAllowed": left}})
         self.terminate(current, grace)
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        self.edit("Pod", pod.key, lambda manifest: set_nomination(manifest, pod.uid, node))
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         self.put({"kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data})

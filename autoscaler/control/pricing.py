@@ -1,0 +1,51 @@
+"""Gives each group and each managed node its hourly price."""
+
+from dataclasses import replace
+
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.resources import CPU, GIB, MEMORY
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.planning.config import Config
+from autoscaler.planning.fleet import Fleet, Price, Source
+from autoscaler.planning.limits import gpu_resource
+from nodegroups import NodeIdentity, PriceSource, Provider
+
+# Dollars an hour, near the large clouds' list prices. An estimate only has to rank groups sensibly.
+_PER_CORE, _PER_GIB, _PER_GPU = 0.033, 0.0045, 0.7
+
+
+def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Config) -> Fleet:
+    cloud = provider if isinstance(provider, PriceSource) else None
+    templates = {handle.id: handle.template_node_info() for handle in provider.node_groups()}
+    groups, prices, spot_nodes = {}, {}, set()
+    for group in fleet.groups.values():
+        declared = cloud.declared_price(group.id) if cloud else None
+        spot = bool((template := templates.get(group.id)) and template.spot)
+        price = None
+        if group.prototypes:
+            node = group.prototypes[0].node
+            price = _first(
+                node, declared, config.price(group.id, node), cloud.group_price(group.id) if cloud else None
+            )
+        groups[group.id] = replace(group, price=price, spot=spot)
+        for name in group.nodes:
+            node = snapshot.nodes[name]
+            identity = NodeIdentity(
+                name=name, provider_id=node.provider_id, labels=node.labels, annotations=node.annotations
+            )
+            prices[name] = _first(
+                node, declared, config.price(group.id, node), cloud.node_price(identity) if cloud else None
+            )
+            is_spot = cloud.node_is_spot(identity) if cloud else None
+            if spot if is_spot is None else is_spot:
+                spot_nodes.add(name)
+    return replace(fleet, groups=groups, prices=prices, spot_nodes=frozenset(spot_nodes))
+
+
+def _first(node: Node, declared: float | None, configured: float | None, quoted: float | None) -> Price:
+    for hourly, source in ((declared, Source.DECLARED), (configured, Source.CONFIG), (quoted, Source.CLOUD)):
+        if hourly is not None:
+            return Price(hourly, source)
+    gpus = node.allocatable.get(gpu_resource(node) or "", 0)
+    cores, gib = node.capacity.get(CPU, 0) / 1000, node.capacity.get(MEMORY, 0) / GIB
+    return Price(cores * _PER_CORE + gib * _PER_GIB + gpus * _PER_GPU, Source.ESTIMATE)
