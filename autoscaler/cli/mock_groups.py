@@ -1,0 +1,101 @@
+"""The groups that `autoscaler mock` serves: a few of its own, or those of a file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from autoscaler.cli import values
+from nodegroups import BadConfiguration, Declared, Taint
+from nodegroups._yaml_file import MAX_CHARACTERS, check_group, convert, entry_name, parse_file
+from nodegroups.testing import GroupSpec
+
+DEFAULT_GROUPS = (
+    GroupSpec("small", cpu=4, memory_gib=16, boot_time=5),
+    GroupSpec("large", cpu=16, memory_gib=64, zone="b", boot_time=5),
+    GroupSpec("gpu", max_size=2, cpu=8, memory_gib=32, gpus=1, taints=[Taint("nvidia.com/gpu")], boot_time=5),
+)
+_CHOICES = {"arch": ("amd64", "arm64"), "zone": ("a", "b", "c")}
+_WORD = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+_PAIR = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_WORD}=({_WORD})?", re.ASCII)
+_Size = Annotated[int, msgspec.Meta(ge=0, le=1000)]
+
+
+class _File(msgspec.Struct):
+    version: Literal[1]
+    groups: list[Any]
+
+
+class _Group(msgspec.Struct, rename="camel"):
+    name: str
+    min_size: _Size = 0
+    max_size: _Size = 10
+    size: _Size | None = None
+    cpu: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 4
+    memory_gib: Annotated[int, msgspec.Meta(ge=1, le=32_768)] = msgspec.field(default=16, name="memoryGiB")
+    gpus: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
+    arch: str = "amd64"
+    zone: str = "a"
+    labels: dict[str, Any] = {}
+    taints: list[str] = []
+    boot_time: str | float = "0s"
+
+
+def read_groups(path: Path) -> list[GroupSpec]:
+    """Raises `BadConfiguration` at the first mistake: a test must not run on half of its groups."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+        return _specs(parse_file(text, _File, too_large="List fewer groups.").groups)
+    except OSError as error:
+        problem = f"it cannot be read ({error.strerror}). Check the path and its permissions."
+    except UnicodeDecodeError:
+        problem = "it is not UTF-8 text. Save it as UTF-8."
+    except ValueError as error:
+        problem = str(error)
+    raise BadConfiguration(f"{path}: {problem}")
+
+
+def _specs(entries: list[Any]) -> list[GroupSpec]:
+    if not entries:
+        raise ValueError("it has no group. List one under groups, as in `- name: web`.")
+    specs: dict[str, GroupSpec] = {}
+    for number, entry in enumerate(entries, 1):
+        name = entry_name(entry, number)
+        try:
+            if name in specs:
+                raise ValueError("two groups have this name. Rename one of them.")
+            specs[name] = _spec(convert(entry, _Group))
+        except ValueError as error:
+            raise ValueError(f"group {name}: {error}") from None
+    return list(specs.values())
+
+
+def _spec(group: _Group) -> GroupSpec:
+    check_group(group.name, group.min_size, group.max_size, group.labels)
+    size = group.min_size if group.size is None else group.size
+    if not group.min_size <= size <= group.max_size:
+        raise ValueError(
+            f"its size {size} is outside minSize {group.min_size} to maxSize {group.max_size}. "
+            "Change the size, or widen the bounds."
+        )
+    for key, choices in _CHOICES.items():
+        if (value := getattr(group, key)) not in choices:
+            raise ValueError(f"there is no {key} {value!r}. Use one of {', '.join(choices)}.")
+    declared = Declared()
+    declared.add_taints(",".join(group.taints), source="taints")
+    if declared.warnings:
+        raise ValueError(declared.warnings[0].removeprefix("ignoring ") + ".")
+    for key, value in (*group.labels.items(), *((taint.key, taint.value) for taint in declared.taints)):
+        if not _PAIR.fullmatch(pair := f"{key}={value}"):
+            raise ValueError(
+                f"no node can have the label or taint {pair!r}. On each side, use at most 63 letters, digits "
+                "and inner -, _ or dots; a key may follow a domain and a slash."
+            )
+    try:
+        boot_time = values.duration(str(group.boot_time).removesuffix(".0"))
+    except ValueError as error:
+        raise ValueError(f"bootTime: {error}.") from None
+    read = {"size": size, "taints": declared.taints, "boot_time": boot_time}
+    return GroupSpec(**msgspec.structs.asdict(group) | read)
