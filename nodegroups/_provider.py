@@ -44,6 +44,7 @@ class DriverProvider(Generic[T]):
         self.__by_provider_id: dict[str, Membership | None] = {}
         self.__by_node_name: dict[str, Membership | None] = {}
         self.__instances: dict[Membership, Instance] = {}
+        self.__listed: dict[str, tuple[Instance, ...]] = {}
 
     def refresh(self) -> None:
         with self.__refreshing:
@@ -76,13 +77,19 @@ class DriverProvider(Generic[T]):
         keep_until = began.time + DELETION_TIME + self.__settle_time
         self.__recent = {i: entry for i, entry in self.__recent.items() if entry[1] > began.time}
         self.__recent |= {i: (group, keep_until) for i, group in groups.items()}
-        members = [(i, Membership(g.id, i.id)) for g in groups.values() for i in g.instances()]
+        listed = {group_id: tuple(group.instances()) for group_id, group in groups.items()}
+        if listed != self.__listed:  # quick where a driver reuses its instances
+            self.__index(listed)
+        self.__groups = groups
+
+    def __index(self, listed: dict[str, tuple[Instance, ...]]) -> None:
+        members = [(i, Membership(group_id, i.id)) for group_id, own in listed.items() for i in own]
         self.__by_provider_id = _index(
             (self.match_key(i.provider_id), i, m) for i, m in members if i.provider_id
         )
         self.__by_node_name = _index((i.node_name, i, m) for i, m in members if i.node_name)
         self.__instances = {member: instance for instance, member in members}
-        self.__groups = groups
+        self.__listed = listed
 
     def node_groups(self) -> Sequence[NodeGroup]:
         return list(self.__groups.values())
