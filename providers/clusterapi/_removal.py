@@ -95,24 +95,28 @@ class Remover:
 
     def _confirm(self, inventory: Inventory, seen: Group, names: Collection[str]) -> dict[str, CloudError]:
         """The named Machines that the controller has spared. If it is slow, we trust it."""
-        for pause in _CONFIRMATION_PAUSES:
-            try:
-                group = inventory.read_afresh(seen)
-            except CloudError:
-                break
-            if not (spared := [machine for machine in group.staying if machine.name in names]):
-                break
-            if group.stale_marks and len(group.staying) <= group.replicas:
-                for machine, intent in group.stale_marks:
-                    self._take_back(group, [machine], intent)
-                lost = {m.name for m in seen.staying} - {m.name for m in group.staying} - set(names)
-                instead = f"deleted {', '.join(sorted(lost))} instead" if lost else "found no surplus"
-                return {
-                    m.name: CloudError(f"{m.name} stays: the size was lowered, but the controller {instead}")
-                    for m in spared
-                }
-            self._clock.sleep(pause)
+        with suppress(CloudError):
+            for pause in _CONFIRMATION_PAUSES:
+                inventory.synchronize()
+                group = inventory.with_fresh_size(seen)
+                if not any(machine.name in names for machine in group.staying):
+                    break
+                if _spared(group, names) and (spared := _spared(group := inventory.read_afresh(seen), names)):
+                    for machine in spared:
+                        self._take_back(group, [machine], group.marked[machine.name])
+                    return {machine.name: _spared_error(machine, seen, group, names) for machine in spared}
+                self._clock.sleep(pause)
         return {}
+
+
+def _spared(group: Group, names: Collection[str]) -> list[Machine]:
+    return [machine for machine, _ in group.stale_marks if machine.name in names]
+
+
+def _spared_error(machine: Machine, before: Group, after: Group, names: Collection[str]) -> CloudError:
+    lost = {m.name for m in before.staying} - {m.name for m in after.staying} - before.doomed - set(names)
+    instead = f"deleted {', '.join(sorted(lost))} instead" if lost else "found no surplus"
+    return CloudError(f"{machine.name} stays: the size was lowered, but the controller {instead}")
 
 
 def _checked(group: Group, seen: Group, names: Collection[str]) -> Group:
