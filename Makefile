@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# pip compiles on one core, which would double the wait for the demo.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler || true
+
+.PHONY: demo test test-cluster test-long lint pins
+
+demo: .venv/product
+	@$(BIN)/autoscaler demo --cloud-provider=all
+
+test: .venv/tools
+	$(BIN)/pytest -q -n auto --maxprocesses=4 --dist=loadfile
+
+test-cluster: .venv/tools
+	$(BIN)/pytest -q -m "cluster and not long"
+
+test-long: .venv/tools
+	$(BIN)/pytest -q -m long
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites constraints.txt with the newest versions that pyproject.toml allows.
+pins:
+	rm -rf build/pins && $(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet --no-compile -e '.[all]' -r requirements-dev.txt
+	build/pins/bin/pip freeze --exclude-editable | grep -vixFf requirements-dev.txt > constraints.txt
+
+.venv/product: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "nodegroups needs Python 3.11 or later: install one, then run make with PYTHON=python3.11" >&2; exit 2; }
+	@echo "Installing nodegroups and the cloud SDKs into .venv; this takes about a minute, once."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) -e '.[all]'
+	@$(COMPILE)
+	@touch $@
+
+.venv/tools: .venv/product requirements-dev.txt
+	@echo "Installing the development tools into .venv."
+	@$(INSTALL) -r requirements-dev.txt
+	@$(COMPILE)
+	@touch $@
