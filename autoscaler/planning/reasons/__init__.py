@@ -1,0 +1,11 @@
+"""Every reason for a decision. Logs, events and tests share these, and the wording lives only here."""
+
+# ruff: noqa: F403
+
+from autoscaler.planning.reasons.base import Reason as Reason
+from autoscaler.planning.reasons.base import count as count
+from autoscaler.planning.reasons.base import span as span
+from autoscaler.planning.reasons.groups import *
+from autoscaler.planning.reasons.nodes import *
+from autoscaler.planning.reasons.pods import *
+from autoscaler.planning.reasons.removals import *
