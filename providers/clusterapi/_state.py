@@ -123,6 +123,7 @@ def describe(group: Group, default_arch: str) -> GroupState[Group]:
         native=group,
         template=template,
         options=declared.options,
+        declared_price=declared.price,
         status=GroupStatus(
             cannot_grow=held,
             cannot_shrink=held or cannot_shrink(group),

@@ -188,3 +188,11 @@ def test_options_override_the_defaults_unless_they_are_bad(scene):
     )
 
     assert scene.group().options(GroupOptions()) == GroupOptions(scale_down_unneeded_time=120)
+
+
+def test_the_price_comes_from_an_annotation(scene):
+    scene.resource(annotations={"nodegroups/hourly-price": "0.25"})
+
+    group = scene.group()
+
+    assert scene.provider.declared_price(group.id) == 0.25
