@@ -5,14 +5,17 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from random import Random
 
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
 from autoscaler.control.nominations import Nominator
 from autoscaler.control.notes import Narrator, Tell
 from autoscaler.control.observer import Observer
+from autoscaler.control.pause import PAUSE_CONFIG_MAP, PAUSED, Pause, read_pause
 from autoscaler.control.ports import Cluster
 from autoscaler.control.pricing import with_prices
 from autoscaler.control.refresher import Refresher
+from autoscaler.control.shadow import Shadow, all_at_once
 from autoscaler.control.state import StateStore
 from autoscaler.control.steps import Tools
 from autoscaler.control.writer import Writer
@@ -32,6 +35,11 @@ _REFRESH_WAIT = 1.0
 _PLAN_GAP = 0.25
 
 
+class ShuttingDown(Reason):
+    def __str__(self) -> str:
+        return "the autoscaler is shutting down"
+
+
 class Loop:
     """Call `step` when it says to, when a call on the executor ends, and when a pod becomes unschedulable."""
 
@@ -47,19 +55,25 @@ class Loop:
         work_limit: WorkLimit,
         tell: Tell,
         seed: int = 0,
+        dry_run: bool = False,
+        cloud: Provider | None = None,
     ) -> None:
+        """`cloud` wraps `provider` for the calls that do I/O."""
         self.snapshot = Snapshot()
         self.fleet: Fleet | None = None
         self.plan: Plan | None = None
+        self.pause = Pause()
+        self.shadow = Shadow(tell) if dry_run else None
+        self._stopping = False
         self._provider, self._settings, self._work_limit, self._random = (
             provider,
             settings,
             work_limit,
             Random(seed),
         )
-        self._writer = Writer(provider, cloud_executor)
+        self._writer = Writer(cloud or provider, cloud_executor)
         self._tools = Tools(cluster, self.snapshot, self._writer, executor, clock, tell, settings())
-        self._refresher = Refresher(provider, cloud_executor)
+        self._refresher = Refresher(cloud or provider, cloud_executor)
         self._observer = Observer(provider, self.snapshot, tell)
         self._actuator = Actuator(self._tools, self._back_off)
         self._state = StateStore(cluster, executor)
@@ -68,17 +82,45 @@ class Loop:
         self._beat_at = self._planned_at = -_NEVER
         self._plan_at = self._batch_ends = _NEVER
 
+    @property
+    def settings(self) -> Settings:
+        return self._tools.settings
+
+    @property
+    def idle(self) -> bool:
+        """Whether no removal and no write to the cloud is under way."""
+        return self._actuator.idle
+
+    @property
+    def working(self) -> bool:
+        """Whether both the cluster and the cloud can be read."""
+        return self._tools.fresh and self._refresher.tried and not self._refresher.warning
+
+    def stop(self) -> None:
+        """From now on, steps only finish or undo what is under way. Safe in a signal handler."""
+        self._stopping = True
+
+    def may_evict(self, pod: Pod) -> bool:
+        """For an eviction that has waited its turn on another thread to ask at the last moment."""
+        member = self.fleet.members.get(pod.node) if self.fleet else None
+        return self._tools.fresh and not (
+            self._stopping or self.pause.covers(member.group_id if member else "")
+        )
+
     def step(self) -> float:
         """Do what is due. Returns the time of the next step."""
         tools, actuator, now = self._tools, self._actuator, self._tools.clock.now()
         news = tools.cluster.sync(self.snapshot)
         recovered, tools.fresh = news.fresh and not tools.fresh, news.fresh
+        switched = self._apply_brakes()
         actuator.advance()
+        if self._stopping:
+            return actuator.due
         beat = self._refresh(now)
         if news.pods_wait:
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
-        self._heed(recovered or (news.node_opened and self._awaits_nodes()), now)
+        self._heed(recovered or switched or (news.node_opened and self._awaits_nodes()), now)
         if now >= self._plan_at:
             self._plan_at = self._batch_ends = _NEVER
             if self._refresher.tried and (news.fresh or self.plan):
@@ -86,6 +128,16 @@ class Loop:
                 self._heed(False, now)
         self._narrator.warn([*news.warnings, *self._warnings()])
         return min(beat, self._plan_at, actuator.due)
+
+    def _apply_brakes(self) -> bool:
+        """Returns whether the stop button has moved."""
+        before, data = self.pause, self.snapshot.config_map(PAUSE_CONFIG_MAP)
+        self.pause = read_pause(data, [] if data is None else [g.id for g in self._provider.node_groups()])
+        if self._stopping:
+            self._actuator.halt(ShuttingDown())
+        elif data is not None:
+            self._actuator.halt(PAUSED, self.pause.groups)
+        return self.pause != before
 
     def _refresh(self, now: float) -> float:
         """Each beat begins with a refresh, and plans when that ends. Returns the time of the next beat."""
@@ -121,7 +173,9 @@ class Loop:
         outdated = self._refresher.outdated(now, max(120, 3 * settings.loop.scan_interval))
         fleet = self._observer.observe(settings, self._writer.asked(now), outdated, now)
         fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
-        if tools.fresh:
+        self._apply_brakes()  # a refresh may have found new groups since the step began
+        fleet = self.pause.applied_to(fleet)
+        if tools.fresh and not self.shadow:
             actuator.sweep(fleet)
         self.fleet = replace(fleet, leaving=actuator.leaving, stale=not tools.fresh)
         self.plan = make_plan(
@@ -129,17 +183,20 @@ class Loop:
                 snapshot=self.snapshot,
                 fleet=self.fleet,
                 memory=actuator.memory,
-                settings=settings,
+                settings=all_at_once(settings) if self.shadow else settings,
                 now=now,
                 random=self._random,
                 work_limit=self._work_limit,
             )
         )
+        if self.shadow:
+            actuator.memory = self.shadow.follow(self.plan, self.fleet, self.snapshot, now)
+        elif not self._stopping:
+            actuator.start(self.plan)
+            self._nominator.carry_out(self.plan)
+            actuator.advance()
+            self._state.save(self._observer.lessons, now)
         self._narrator.explain(self.plan)
-        actuator.start(self.plan)
-        self._nominator.carry_out(self.plan)
-        actuator.advance()
-        self._state.save(self._observer.lessons, now)
         self._planned_at = tools.clock.now()
 
     def _back_off(self, group_id: str, cause: Reason) -> None:
@@ -150,6 +207,7 @@ class Loop:
         warnings = [
             self._refresher.warning,
             self._state.warning,
+            self.pause.warning if self.plan else None,
             self._nominator.warning,
             *self._provider.warnings(),
             *self._actuator.warnings(),

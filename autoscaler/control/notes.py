@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from autoscaler.planning.plan import Plan
+from autoscaler.planning.plan import Discard, Grow, Plan, Remove, Withdraw
 from autoscaler.planning.reasons import Reason
 
 
@@ -21,6 +21,10 @@ class Act(StrEnum):
     WAIT = "wait"
     KEEP = "keep"
     WARN = "warn"
+    WOULD = "would"
+    """What a dry run leaves undone."""
+    COMPARE = "compare"
+    """How a dry run differs from the autoscaler that it shadows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,8 @@ class Note:
     """The groups, nodes or pods that it is about."""
     reason: Reason | None = None
     detail: str = ""
+    order: Grow | Withdraw | Discard | Remove | None = None
+    """The part of a plan that it carries out, for metrics and events."""
 
     def __str__(self) -> str:
         more = f"and {len(self.subjects) - 1} more" if len(self.subjects) > 1 else ""

@@ -1,0 +1,168 @@
+"""A dry run: tells once what each plan would do, and compares that with what another autoscaler does."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.notes import Act, Note, Tell
+from autoscaler.planning.fleet import Fleet, NodeState
+from autoscaler.planning.plan import Grow, Memory, Plan
+from autoscaler.planning.reasons import Reason, count, span
+from autoscaler.planning.settings import Settings
+
+_REPORT_TIME = 600
+_EXAMPLES = 20
+_UNLIMITED = 1_000_000
+
+
+def all_at_once(settings: Settings) -> Settings:
+    """No removal ever ends in a dry run, so a limit on those in flight would hide all but the first."""
+    limits = replace(
+        settings.scale_down, max_scale_down_parallelism=_UNLIMITED, max_drain_parallelism=_UNLIMITED
+    )
+    return replace(settings, scale_down=limits)
+
+
+@dataclass
+class Comparison:
+    """Our plans beside what happened. "They" are whoever else scales the cluster."""
+
+    only_ours: dict[str, tuple[float, Reason]] = field(default_factory=dict)
+    """The nodes that we would have removed and that are still there, with when and why."""
+    both: int = 0
+    only_theirs: int = 0
+    their_latest: dict[str, Reason] = field(default_factory=dict)
+    """The last few of `only_theirs`, with why we would have kept each."""
+    we_add: Counter[str] = field(default_factory=Counter)
+    they_add: Counter[str] = field(default_factory=Counter)
+
+
+class Shadow:
+    """Stands in for the actuator."""
+
+    def __init__(self, tell: Tell) -> None:
+        self._tell = tell
+        self.comparison = Comparison()
+        self._served: set[str] = set()
+        """The pending pods that we would have bought for."""
+        self._told: set[tuple[object, ...]] = set()
+        self._wanted: dict[str, int] = {}
+        """By group, the target that we would have reached."""
+        self._targets: dict[str, int] = {}
+        self._verdicts: dict[str, Reason | None] = {}
+        """By managed node, why we would keep it; None if we find it unneeded."""
+        self._reported_at: float | None = None
+        self._changed = False
+
+    def follow(self, plan: Plan, fleet: Fleet, snapshot: Snapshot, now: float) -> Memory:
+        """Returns what the next plan should remember."""
+        if fleet.stale:
+            return plan.memory
+        grown = self._note_their_growth(fleet)
+        self._served &= snapshot.unbound.keys() | {pod for grow in plan.grow for pod in grow.pods}
+        grown += [grow.group for grow in plan.grow if self._would_grow(grow)]
+        self._would_repair(plan)
+        self._note_their_removals(plan, fleet, snapshot)
+        for order in plan.remove:
+            self._would_remove([order.node], order.reason, f"would be removed from {order.group}", now)
+        self._reported_at = now if self._reported_at is None else self._reported_at
+        if self._changed and now - self._reported_at >= _REPORT_TIME:
+            self.report(now)
+        return replace(plan.memory, grown_at={**plan.memory.grown_at, **dict.fromkeys(grown, now)})
+
+    def report(self, now: float) -> None:
+        seen, self._reported_at, self._changed = self.comparison, now, False
+        totals = (
+            f"only we would remove {count(len(seen.only_ours), 'node')}; another hand removed {seen.both} "
+            f"that we found unneeded too, and {seen.only_theirs} that we would have kept; "
+            f"we would have added {count(seen.we_add.total(), 'node')}, and it added {seen.they_add.total()}"
+        )
+        self._tell(Note(Act.COMPARE, (), detail=totals))
+        for name, (since, reason) in seen.only_ours.items():
+            self._tell(
+                Note(Act.COMPARE, (name,), reason, f"is still there {span(now - since)} after we chose it")
+            )
+        for name, reason in seen.their_latest.items():
+            self._tell(Note(Act.COMPARE, (name,), reason, "is gone, but we would have kept it"))
+        for group in sorted(seen.we_add | seen.they_add):
+            if (ours := seen.we_add[group]) != (theirs := seen.they_add[group]):
+                self._tell(
+                    Note(Act.COMPARE, (group,), detail=f"grew by {theirs}; we would have added {ours}")
+                )
+
+    def _note_their_growth(self, fleet: Fleet) -> list[str]:
+        """Their scale-up starts our cooldown too: we would have made it, had they not been first."""
+        before = self._targets
+        self._targets = {
+            group.id: before.get(group.id, -1) if group.unreadable else group.target
+            for group in fleet.groups.values()
+        }
+        added = {i: size - before[i] for i, size in self._targets.items() if 0 <= before.get(i, -1) < size}
+        self.comparison.they_add.update(added)
+        self._changed |= bool(added)
+        self._wanted = {i: size for i, size in self._wanted.items() if before.get(i) == self._targets.get(i)}
+        return list(added)
+
+    def _would_grow(self, grow: Grow) -> bool:
+        """Returns whether it is news. Pods that stay pending may get another group in each plan."""
+        after, earlier = grow.size + grow.nodes, self._wanted.get(grow.group, grow.size)
+        if self._served.issuperset(grow.pods) if grow.pods else after <= earlier:
+            return False
+        self._served.update(grow.pods)
+        self._wanted[grow.group] = max(after, earlier)
+        self.comparison.we_add[grow.group] += max(0, after - earlier)
+        self._would([grow.group], grow.reason, f"would grow from {grow.size} to {after}")
+        return True
+
+    def _would_repair(self, plan: Plan) -> None:
+        repairs: dict[tuple[object, ...], tuple[str, Reason, str]] = {}
+        for order in plan.withdraw:
+            detail = f"would shrink from {order.size} to {order.size - order.requests}"
+            repairs[order.group, detail] = order.group, order.reason, detail
+        for lost in plan.discard:
+            repairs[lost.group, lost.instance] = (
+                lost.instance,
+                lost.reason,
+                f"would be deleted from {lost.group}",
+            )
+        for key, (subject, reason, detail) in repairs.items():
+            if key not in self._told:
+                self._would([subject], reason, detail)
+        self._told = set(repairs)
+
+    def _would_remove(self, nodes: Iterable[str], reason: Reason, detail: str, now: float) -> None:
+        chosen = self.comparison.only_ours
+        if fresh := [name for name in nodes if name not in chosen]:
+            chosen.update(dict.fromkeys(fresh, (now, reason)))
+            self._would(fresh, reason, detail)
+
+    def _note_their_removals(self, plan: Plan, fleet: Fleet, snapshot: Snapshot) -> None:
+        seen, before = self.comparison, self._verdicts
+        self._verdicts = _verdicts(plan, fleet, snapshot, before)
+        for name in before.keys() - self._verdicts.keys():
+            chosen, self._changed = seen.only_ours.pop(name, None), True
+            if chosen or (objection := before[name]) is None:
+                seen.both += 1
+            else:
+                seen.only_theirs += 1
+                seen.their_latest = dict([*seen.their_latest.items(), (name, objection)][-_EXAMPLES:])
+
+    def _would(self, subjects: Iterable[str], reason: Reason, detail: str) -> None:
+        self._changed = True
+        self._tell(Note(Act.WOULD, tuple(subjects), reason, detail))
+
+
+def _verdicts(
+    plan: Plan, fleet: Fleet, snapshot: Snapshot, before: Mapping[str, Reason | None]
+) -> dict[str, Reason | None]:
+    """Once they have begun on a node, what counts is what we thought of it before."""
+    verdicts = {}
+    for name, node in snapshot.nodes.items():
+        if fleet.states[name] is NodeState.DELETING:
+            continue
+        if name in fleet.members and node.hard_tainted is None:
+            verdicts[name] = None if name in plan.memory.unneeded_since else plan.kept.get(name)
+        elif name in before:
+            verdicts[name] = before[name]
+    return verdicts
