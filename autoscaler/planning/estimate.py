@@ -25,6 +25,10 @@ class Offer:
     group: Group
     prototype: Prototype
 
+    @property
+    def hourly(self) -> float:
+        return self.group.price.hourly if self.group.price else 0
+
 
 @dataclass
 class Cart:
@@ -75,6 +79,12 @@ class Estimate:
         return +Counter(
             {batch: sum(map(self.nodes.__contains__, rows)) for batch, rows in self.placed.items()}
         )
+
+    def price(self) -> float:
+        return sum(offer.hourly for offer in self.nodes.values())
+
+    def price_per_pod(self) -> float:
+        return self.price() / max(self.pods_on_new_nodes().total(), 1)
 
     def waste(self) -> float:
         """The idle share of the new nodes' cpu, plus that of their memory."""

@@ -1,0 +1,1 @@
+"""The cheapest fleet for some pods, and keeping to it until they run."""

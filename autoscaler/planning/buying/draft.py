@@ -1,0 +1,123 @@
+"""One answer in the making, in the simulation."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from autoscaler.cluster.snapshot import Ints
+from autoscaler.planning.buying.cutting import Bin
+from autoscaler.planning.buying.market import Market
+from autoscaler.planning.buying.problem import Problem
+from autoscaler.planning.buying.seats import take_seats
+from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
+from autoscaler.scheduling.packing import Batch
+
+# How many times, in all, a greedy answer may try a batch on a family before it stops comparing families.
+_GREEDY_EFFORT = 3000
+
+
+class Draft:
+    """Every pod goes through the scheduler's filters. The batches given are left as they are."""
+
+    def __init__(self, market: Market, pending: Sequence[Batch], cart: Cart, open_rows: Ints) -> None:
+        self._market, self._sim, self._cart, self._open_rows = market, market.sim, cart.copy(), open_rows
+        self.estimate = Estimate(placed={batch: [] for batch in pending})
+        self._rest = {batch: Batch(batch.demand, batch.pods) for batch in pending}
+        self._effort = _GREEDY_EFFORT
+
+    @property
+    def rows(self) -> Ints:
+        return np.concatenate([self._open_rows, np.array(list(self.estimate.nodes), np.int64)])
+
+    def waiting(self) -> dict[Batch, Batch]:
+        """For each batch that is not all placed, the rest of it."""
+        return {batch: rest for batch, rest in self._rest.items() if rest.pods}
+
+    def first_fit(self, rows: Ints) -> None:
+        waiting = self.waiting() if len(rows) else {}
+        while [batch for batch, rest in waiting.items() if self._record(batch, rest.fill(rows))]:
+            waiting = {batch: rest for batch, rest in waiting.items() if batch.follows_others}
+
+    def buy_greedily(self, score: Callable[[Estimate], float]) -> None:
+        """As the Cluster Autoscaler would over several loops: the best family, then again for what is left."""
+        waiting = self.waiting()
+        estimator = Estimator(self._sim, list(waiting.values()))
+        while options := self._options(estimator):
+            self.adopt(min(options, key=score), {rest: batch for batch, rest in waiting.items()})
+            self.first_fit(self.rows)
+
+    def adopt(self, estimate: Estimate, batches: dict[Batch, Batch]) -> None:
+        """Redo what was tried from this very state, and undone."""
+        for offer in estimate.nodes.values():
+            self._add(offer)
+        for tried, rows in estimate.placed.items():
+            if rows:
+                self._sim.place(self._rest[batches[tried]].pods[: len(rows)], rows)
+                self._record(batches[tried], rows)
+
+    def lay_out(self, problem: Problem, bins: Sequence[Bin], rows: Ints) -> None:
+        """Buy the bins, and give their places to the pods that the filters let in."""
+        seats: list[Counter[int]] = [Counter() for _ in problem.lots]
+        choices = [(self._offers_for(problem, *each), *each) for each in bins]
+        for offers, kind, pattern in sorted(choices, key=lambda choice: len(choice[0])):
+            if kind >= len(self._market.offers):
+                row = int(rows[kind - len(self._market.offers)])
+            elif turn := self._cart.in_turn(offers):
+                row = self._add(turn[0])
+            else:
+                continue
+            for item in np.flatnonzero(pattern):
+                seats[item][row] = int(pattern[item])
+        shared: dict[Batch, list[Counter[int]]] = {}
+        for lots, places in zip(problem.lots, seats, strict=True):
+            for lot in lots:
+                shared.setdefault(lot.batch, []).append(places)
+        for batch in sorted(shared, key=lambda batch: bool(batch.demand.shape.affinity)):
+            self._record(batch, take_seats(self._rest[batch], shared[batch]))
+
+    def _offers_for(self, problem: Problem, kind: int, pattern: Ints) -> list[Offer]:
+        family: Iterable[int] = next((each for each in self._market.families if kind in each), ())
+        return [self._market.offers[k] for k in family if (problem.holds[k] >= pattern).all()]
+
+    def _options(self, estimator: Estimator) -> list[Estimate]:
+        options: list[Estimate] = []
+        for offers in self._promising_families():
+            if options and self._effort <= 0:
+                break
+            with self._sim.trial():
+                estimate = estimator.estimate(offers, self._cart.copy(), self.rows)
+            self._effort -= len(estimate.placed)
+            if estimate.nodes:
+                options.append(estimate)
+        return options
+
+    def _promising_families(self) -> list[list[Offer]]:
+        """Those that some pod wants; first those that would hold most of what is left for their price."""
+        market, waiting = self._market, self.waiting()
+        if not waiting:
+            return []
+        holds = np.array([market.holds[batch] for batch in waiting])
+        numbers = np.array([len(rest.pods) for rest in waiting.values()], float)
+        load = (holds > 0).T @ (numbers[:, None] * [batch.demand.amounts for batch in waiting])
+        nodes = np.maximum(
+            (load / np.maximum(market.free, 1)).max(axis=1),
+            (numbers[:, None] / np.where(holds, holds, np.inf)).max(axis=0),
+        )
+        served = (load / np.maximum(load.max(axis=0), 1)).sum(axis=1)
+        rate = np.ceil(nodes) * market.prices / np.maximum(served, 1e-9) ** 2
+        wanted = sorted(
+            (f for f in market.families if served[f].any()), key=lambda f: rate[f][served[f] > 0].min()
+        )
+        return [offers for f in wanted if self._cart.in_turn(offers := [market.offers[k] for k in f])]
+
+    def _add(self, offer: Offer) -> int:
+        (row,) = self._sim.add_nodes(offer.prototype, 1)
+        self._cart.add(offer)
+        self.estimate.nodes[row] = offer
+        return row
+
+    def _record(self, batch: Batch, rows: list[int]) -> bool:
+        self.estimate.placed[batch] += rows
+        self._rest[batch].pods = self._rest[batch].pods[len(rows) :]
+        return bool(rows)

@@ -1,0 +1,55 @@
+"""The one place that talks to HiGHS."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# A count of nodes, unlike a time limit, gives the same answer on every machine.
+_BRANCHES = 30
+
+
+class Optimum(NamedTuple):
+    cost: float
+    values: Floats
+    duals: Floats
+
+
+class Programme:
+    """Minimises the cost of non-negative amounts of columns, whose sums must lie between two vectors."""
+
+    def __init__(self, least: Floats, most: Floats) -> None:
+        import highspy  # noqa: PLC0415 - only those who buy by price pay for loading it
+
+        self._highs = highspy.Highs()
+        self._highs.setOptionValue("output_flag", False)
+        self._highs.setOptionValue("threads", 1)
+        none = np.zeros(0, np.int32)
+        self._highs.addRows(len(least), least, most, 0, none, none, np.zeros(0))
+
+    def add(self, costs: Floats, columns: Floats) -> None:
+        which, rows = np.nonzero(columns)
+        starts = np.searchsorted(which, np.arange(len(costs))).astype(np.int32)
+        zero, unbounded = np.zeros(len(costs)), np.full(len(costs), np.inf)
+        self._highs.addCols(
+            len(costs), costs, zero, unbounded, len(rows), starts, rows.astype(np.int32), columns[which, rows]
+        )
+
+    def solve(self) -> Optimum | None:
+        self._highs.run()
+        found = self._highs.getSolution()
+        if not found.value_valid:
+            return None
+        return Optimum(self._highs.getObjectiveValue(), np.array(found.col_value), np.array(found.row_dual))
+
+    def solve_in_whole_numbers(self, below: float) -> Optimum | None:
+        """The best that a short search finds, if it costs less than `below`."""
+        highs, columns = self._highs, self._highs.getNumCol()
+        highs.changeColsIntegrality(columns, np.arange(columns, dtype=np.int32), np.ones(columns, np.uint8))
+        highs.setOptionValue("mip_max_nodes", _BRANCHES)
+        highs.setOptionValue("objective_bound", below)
+        highs.setOptionValue("mip_allow_restart", False)
+        found = self.solve()
+        return found if found and found.cost < below else None

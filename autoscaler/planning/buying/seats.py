@@ -1,0 +1,39 @@
+"""Places planned for pods, and taking them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoscaler.scheduling.packing import Batch
+
+
+@dataclass(frozen=True)
+class Seats:
+    """What one plan leaves for the next."""
+
+
+def take_seats(batch: Batch, seats: Sequence[Counter[int]]) -> list[int]:
+    """Like `Batch.fill`, but only as often on each row as `seats` have it. Those taken are struck off."""
+    placed: list[int] = []
+    while len(placed) < len(batch.pods):
+        before = len(placed)
+        for places in seats:
+            wanted = len(batch.pods) - len(placed)
+            rows = batch.demand.feasible(np.fromiter(places, np.int64))[:wanted]
+            if batch.independent:
+                free = np.minimum(batch.room(rows), [places[row] for row in rows.tolist()])
+                chosen = np.repeat(rows, free.astype(np.int64))[:wanted].tolist()
+            else:
+                chosen = rows[:1].tolist()
+            if chosen:
+                batch.demand.sim.place(batch.pods[len(placed) : len(placed) + len(chosen)], chosen)
+            placed += chosen
+            for row in chosen:
+                places[row] -= 1
+                if not places[row]:
+                    del places[row]
+        if len(placed) == before:
+            break
+    return placed
