@@ -9,7 +9,7 @@ from typing import Any
 from autoscaler.cli.cloud import Cloud
 from autoscaler.cli.parsing import Option, one_of, parse
 from autoscaler.cli.terminal import plain, print_table
-from nodegroups import CloudError, NodeGroup, NodeTemplate, format_quantity
+from nodegroups import CloudError, NodeGroup, NodeTemplate, Taint, format_quantity
 
 OUTPUT = Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",))
 
@@ -94,7 +94,7 @@ def _row(group: Mapping[str, Any]) -> list[object]:
     if (template := group["template"]) is None:
         return [*row, "known only from its nodes", "", ""]
     amounts = [f"{name}={amount}" for name, amount in template["allocatable"].items() if amount != "0"]
-    taints = (f"{taint['key']}:{taint['effect']}" for taint in template["taints"])
+    taints = (str(Taint(**taint)) for taint in template["taints"])
     return [
         *row,
         " ".join(amounts + ["spot"] * template["spot"]),

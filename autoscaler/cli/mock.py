@@ -12,7 +12,7 @@ from pathlib import Path
 from autoscaler.cli import mock_directions
 from autoscaler.cli.cloud import path
 from autoscaler.cli.mock_groups import DEFAULT_GROUPS, read_groups
-from autoscaler.cli.mocks import mockable
+from autoscaler.cli.mocks import mockable, mockable_names
 from autoscaler.cli.parsing import Option, one_of, parse
 from autoscaler.cli.terminal import plain
 from nodegroups import BadConfiguration, CloudError, load_plugin
@@ -40,6 +40,9 @@ _FLAGS = [
 
 def main(argv: Sequence[str]) -> int:
     summary = "Serve the mock of provider NAME on loopback, and print how to reach it."
+    if all(word.startswith("-") and word not in ("-h", "--help") for word in argv):
+        names = ", ".join(mockable_names())
+        raise BadConfiguration(f"Name a provider, as in `autoscaler mock aws`. These have a mock: {names}.")
     flags = parse("mock", summary, {"mock": _FLAGS}, argv, operand="name")
     name, kubeconfig = flags["name"], flags["kubeconfig"] and flags["kubeconfig"].absolute()
     mockable(name)

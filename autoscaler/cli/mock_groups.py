@@ -39,7 +39,9 @@ class _Group(msgspec.Struct, rename="camel"):
     zone: str = "a"
     labels: dict[str, Any] = {}
     taints: list[str] = []
-    boot_time: str | float = "0s"
+    boot_time: str | int | float = "0s"
+    price: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)] | None = None
+    spot: bool = False
 
 
 def read_groups(path: Path) -> list[GroupSpec]:
@@ -94,8 +96,8 @@ def _spec(group: _Group) -> GroupSpec:
                 "and inner -, _ or dots; a key may follow a domain and a slash."
             )
     try:
-        boot_time = values.duration(str(group.boot_time).removesuffix(".0"))
+        boot_time = values.duration(str(group.boot_time))
     except ValueError as error:
         raise ValueError(f"bootTime: {error}.") from None
-    read = {"size": size, "taints": declared.taints, "boot_time": boot_time}
+    read = {"size": size, "taints": tuple(declared.taints), "boot_time": boot_time}
     return GroupSpec(**msgspec.structs.asdict(group) | read)

@@ -1,10 +1,15 @@
 """The `autoscaler` command as a process beside a test's control plane."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+
+from tests.cluster.workloads import until
 
 COMMAND = str(Path(sys.executable).with_name("autoscaler"))
 QUICK = [
@@ -34,6 +39,11 @@ class Autoscaler:
     def log(self):
         return self._log.read_text()
 
+    def stop(self, how=signal.SIGTERM):
+        """Its exit status."""
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
     def __enter__(self):
         return self
 
@@ -47,3 +57,26 @@ class Autoscaler:
 def autoscaler(kubeconfig, *flags, env=None):
     """`autoscaler run`, with short delays unless `flags` say otherwise."""
     return Autoscaler("run", f"--kubeconfig={kubeconfig}", *QUICK, *flags, env=env)
+
+
+class Mock(Autoscaler):
+    """`autoscaler mock`, which serves once the `with` is entered."""
+
+    def __init__(self, name, *flags):
+        super().__init__("mock", name, "--output=json", *flags)
+
+    def __enter__(self):
+        try:
+            until(lambda: "}\n" in self.log or self.process.poll() is not None, seconds=120)
+            report = json.loads(self.log.splitlines()[0])
+        except BaseException:
+            self.__exit__()
+            raise
+        self.env = report["env"]
+        self.flags = [flag for flag in report["flags"] if not flag.startswith("--kubeconfig=")]
+        return self
+
+    def __exit__(self, *_):
+        with suppress(subprocess.TimeoutExpired):
+            self.stop()  # so that it deletes its temporary files
+        super().__exit__()
