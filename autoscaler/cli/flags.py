@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from autoscaler.cli import values
 from autoscaler.cli.parsing import Option
 from autoscaler.cli.values import count, duration, positive, ratio
+from autoscaler.planning.config import Budget
 from autoscaler.planning.reasons import span
 from autoscaler.planning.settings import Range, Settings
 from nodegroups import BadConfiguration
@@ -106,6 +108,12 @@ SETTINGS_FLAGS = {
             "consolidation-enabled", switch, "replace nodes by cheaper ones, in all groups that no pool names"
         ),
         _flag("consolidation-validation-time", duration, "how long a move must stay good before it is made"),
+        _flag(
+            "disruption-budget",
+            Budget,
+            "how many of a pool's nodes may go at once, as 3 or 20%, in place of the limits on parallelism",
+        ),
+        Option("config", str, "a YAML file of pools, prices and options for single groups", ""),
     ],
     "draining": [
         _flag(
@@ -138,9 +146,12 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
         raise BadConfiguration(
             "--balancing-label and --balancing-ignore-label exclude each other. Use one of them."
         )
-    return Settings(
-        **{
-            name: replace(section, **{field.name: flags[field.name] for field in fields(section)})
-            for name, section in _SECTIONS.items()
-        }
-    )
+    sections = {
+        name: replace(section, **{f.name: flags[f.name] for f in fields(section) if f.name in flags})
+        for name, section in _SECTIONS.items()
+    }
+    if flags["config"]:
+        from autoscaler.cli.config_file import read_config
+
+        sections["config"] = read_config(Path(flags["config"]).expanduser())
+    return Settings(**sections)

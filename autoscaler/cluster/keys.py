@@ -13,6 +13,8 @@ CA = "cluster-autoscaler.kubernetes.io/"
 SAFE_TO_EVICT = CA + "safe-to-evict"
 SCALE_DOWN_DISABLED = CA + "scale-down-disabled"
 DELAY_DELETION = "delay-deletion." + CA
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_CONSOLIDATE = "karpenter.sh/do-not-consolidate"
 NOMINATION = "nodegroups/nominated-node"
 REMOVAL = "nodegroups/removal"
 

@@ -10,6 +10,8 @@ from autoscaler.cluster.resources import Amounts, exact, rounded
 _UNREADY_TAINTS = {
     f"node.kubernetes.io/{name}" for name in ("not-ready", "disk-pressure", "network-unavailable")
 }
+_OPT_OUTS = (keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT, keys.DO_NOT_CONSOLIDATE)
+_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx")
 
 
 class RemovalRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -47,8 +49,13 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     removal: RemovalRecord | None = None
 
     @property
-    def opted_out(self) -> bool:
-        return self.annotations.get(keys.SCALE_DOWN_DISABLED) == "true"
+    def opted_out(self) -> str | None:
+        """The annotation by which it asks to stay."""
+        return next((key for key in _OPT_OUTS if self.annotations.get(key) == "true"), None)
+
+    @property
+    def gpu_resource(self) -> str | None:
+        return next((name for name in _GPU_RESOURCES if self.allocatable.get(name)), None)
 
     @property
     def delays_deletion(self) -> bool:

@@ -137,7 +137,9 @@ class Actuator:
         if error is None:
             self._problems.pop(action.group, None)
             act = Act.GROW if isinstance(action, Grow) else Act.WITHDRAW
-            self._tools.tell(Note(act, (action.group,), action.reason, f"from {action.size} to {after}"))
+            self._tools.tell(
+                Note(act, (action.group,), action.reason, f"from {action.size} to {after}", action)
+            )
         else:
             self._problems[action.group] = f"{action.group} could not be resized to {after}: {error}"
             self.wants_refresh = True
@@ -161,7 +163,9 @@ class Actuator:
                 else:
                     self._problems.pop(discard.group, None)
                     self._tools.tell(
-                        Note(Act.DISCARD, (discard.instance,), discard.reason, f"from {discard.group}")
+                        Note(
+                            Act.DISCARD, (discard.instance,), discard.reason, f"from {discard.group}", discard
+                        )
                     )
 
     def _set_soft_taints(self, changes: Mapping[str, bool], seconds: float) -> None:

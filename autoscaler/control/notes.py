@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from autoscaler.planning.moves import Move
 from autoscaler.planning.plan import Discard, Grow, Plan, Remove, Withdraw
 from autoscaler.planning.reasons import Reason
 
@@ -17,6 +18,12 @@ class Act(StrEnum):
     EVICT = "evict"
     DELETE = "delete"
     UNDO = "undo"
+    MOVE = "move"
+    """A move of consolidation begins."""
+    AWAIT = "await"
+    """It waits for its new nodes."""
+    SAVE = "save"
+    """Its last node has been deleted."""
     BACK_OFF = "back-off"
     WAIT = "wait"
     KEEP = "keep"
@@ -34,7 +41,7 @@ class Note:
     """The groups, nodes or pods that it is about."""
     reason: Reason | None = None
     detail: str = ""
-    order: Grow | Withdraw | Discard | Remove | None = None
+    order: Grow | Withdraw | Discard | Remove | Move | None = None
     """The part of a plan that it carries out, for metrics and events."""
 
     def __str__(self) -> str:

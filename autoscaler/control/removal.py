@@ -38,7 +38,7 @@ class Removal(Errand):
 
     def carry_out(self, order: Remove) -> Steps[None]:
         try:
-            yield from self._taint(order.reason)
+            yield from self._taint(order)
             yield from self._drain()
             yield from self._delete(order.instance)
         except GiveUp as stop:
@@ -47,7 +47,7 @@ class Removal(Errand):
             reason, self.failed = reasons.CallFailed(str(error) or type(error).__name__), True
         else:
             self.deleted = True
-            self.tools.tell(Note(Act.DELETE, (self.node.name,), order.reason, f"from {self.group}"))
+            self.tools.tell(Note(Act.DELETE, (self.node.name,), order.reason, f"from {self.group}", order))
             return
         if self._in_doubt:  # its machine may be going, so it takes no pods until the cloud shows otherwise
             self.tools.tell(
@@ -63,11 +63,11 @@ class Removal(Errand):
             partial(taints.undo_leftover, seen=self.node, cordons=cordons), reasons.Interrupted()
         )
 
-    def _taint(self, reason: Reason) -> Steps[None]:
+    def _taint(self, order: Remove) -> Steps[None]:
         settings, now = self.tools.settings.removal, self.tools.clock.now()
         cordon = settings.cordon_node_before_terminating
         yield from self._update(partial(taints.begin_removal, seen=self.node, cordon=cordon, now=now))
-        self.tools.tell(Note(Act.TAINT, (self.node.name,), reason))
+        self.tools.tell(Note(Act.TAINT, (self.node.name,), order.reason, order=order))
         yield from self.sleep(settings.node_delete_delay_after_taint)  # for the scheduler to see the taint
         self.stage = Stage.TAINTED
         if not (

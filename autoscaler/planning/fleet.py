@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
+from autoscaler.cluster.nodes import Node
 from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.simulation import Prototype
@@ -25,9 +26,16 @@ class Stage(Enum):
     TAINTING = auto()
     TAINTED = auto()
     """Ready for its second look. No pod has been evicted yet."""
+    AWAITING = auto()
+    """Part of a move, whose new nodes or whose turn it waits for. No pod has been evicted yet."""
     DRAINING = auto()
     DELETING = auto()
     UNDOING = auto()
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the node is on its way out, and the cloud has not been asked yet."""
+        return self not in (Stage.DELETING, Stage.UNDOING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +68,10 @@ class Group:
     status: GroupStatus = field(default_factory=GroupStatus)
     prototypes: Sequence[Prototype] = ()
     """One for each zone that it launches in."""
+    declared: Node | None = None
+    """Its next node by the cloud's word alone."""
+    seen: bool = False
+    """Whether a real node has corrected that."""
     nodes: Sequence[str] = ()
     """Without those being deleted."""
     upcoming: int = 0

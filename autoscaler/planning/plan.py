@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from autoscaler.planning.config import Cause
+from autoscaler.planning.moves import Clearance, Move, Progress
 from autoscaler.planning.reasons import Reason
 
 
@@ -40,6 +42,8 @@ class Remove:
     instance: str
     reason: Reason
     drains: bool
+    destinations: tuple[tuple[str, str], ...] = ()
+    """Each pod's key, with the node that it should fit on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +60,7 @@ class Memory:
     grown_at: Mapping[str, float] = field(default_factory=dict)
     shrunk_at: Mapping[str, float] = field(default_factory=dict)
     removal_failed_at: Mapping[str, float] = field(default_factory=dict)
+    consolidation: Progress = field(default_factory=Progress)
 
 
 @dataclass(kw_only=True)
@@ -65,6 +70,12 @@ class Plan:
     withdraw: list[Withdraw] = field(default_factory=list)
     discard: list[Discard] = field(default_factory=list)
     remove: list[Remove] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    """Those that begin now. Their nodes are in `remove` too; later plans grow the groups."""
+    clear: dict[str, Clearance] = field(default_factory=dict)
+    """By its first node, a move whose evictions may begin."""
+    budgets: dict[tuple[str, Cause], int] = field(default_factory=dict)
+    """By pool and cause, how many nodes may be out of service at once."""
     confirm: dict[str, frozenset[str]] = field(default_factory=dict)
     """Tainted nodes that passed their second look, each with the UIDs of the pods that it judged."""
     abandon: dict[str, Reason] = field(default_factory=dict)

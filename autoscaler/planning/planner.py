@@ -21,8 +21,10 @@ def make_plan(situation: Situation) -> Plan:
     states = list(situation.fleet.states.values())
     if situation.settings.health.too_many_unready(unready := states.count(NodeState.UNREADY), len(states)):
         return _stand_still(situation, plan, reasons.ClusterUnhealthy(unready, len(states)))
-    scale_up(situation, plan)
-    scale_down(situation, plan)
+    with situation.timed("scaleUp"):
+        scale_up(situation, plan)
+    with situation.timed("scaleDown"):
+        scale_down(situation, plan)
     return plan
 
 

@@ -12,7 +12,9 @@ from autoscaler.planning.unneeded import Candidate, find_unneeded, surplus
 
 
 def scale_down(situation: Situation, plan: Plan) -> None:
-    if unneeded := find_unneeded(situation, plan):
+    with situation.timed("findUnneeded"):
+        unneeded = find_unneeded(situation, plan)
+    if unneeded:
         selection = _Selection(situation, plan)
         for candidate in sorted(unneeded, key=lambda candidate: candidate.pods > 0):
             selection.consider(candidate)
@@ -48,7 +50,10 @@ class _Selection:
         elif candidate.pods:
             why = reasons.Underused(candidate.utilisation, candidate.pods, waited)
         instance = situation.fleet.members[node.name].instance_id
-        self._plan.remove.append(Remove(node.name, group.id, instance, why, drains=candidate.pods > 0))
+        planned = self._plan.memory.destinations
+        pods = situation.snapshot.pods_on(node.name)
+        destinations = tuple((pod.key, planned[pod.key]) for pod in pods if pod.key in planned)
+        self._plan.remove.append(Remove(node.name, group.id, instance, why, candidate.pods > 0, destinations))
 
     def _hindrance(self, candidate: Candidate, share: Mapping[str, int]) -> Reason | None:
         """What waiting will not mend."""
@@ -87,6 +92,7 @@ def _set_soft_taints(situation: Situation, plan: Plan) -> None:
         if len(plan.soft_taints) >= most:
             break
         node = situation.snapshot.nodes[name]
-        wanted = name in plan.memory.unneeded_since and spare[member.group_id] > 0
+        held = situation.fleet.groups[member.group_id].status.cannot_shrink  # not by a read that failed
+        wanted = name in plan.memory.unneeded_since and spare[member.group_id] > 0 and not held
         if wanted != node.soft_tainted and name not in removed and not is_leaving(situation, node):
             plan.soft_taints[name] = wanted

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from autoscaler.cluster.pods import Pod
-from autoscaler.planning.config import Config
+from autoscaler.planning.config import Budget, Config
 from nodegroups import GroupOptions
 
 EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "price", "random")
@@ -123,6 +123,9 @@ class RemovalSettings:
 class ConsolidationSettings:
     consolidation_enabled: bool = False
     consolidation_validation_time: float = 15
+    disruption_budget: Budget | None = None
+    replace_on_estimates: bool = False
+    """Not a flag. It is for commands that only show what they would do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,4 +145,4 @@ class Settings:
     removal: RemovalSettings = RemovalSettings()
     consolidation: ConsolidationSettings = ConsolidationSettings()
     loop: LoopSettings = LoopSettings()
-    config: Config = field(default_factory=Config)
+    config: Config = field(default_factory=lambda: Config(version=1))

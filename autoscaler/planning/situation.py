@@ -1,6 +1,7 @@
 """All that one plan is made from."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -36,6 +37,8 @@ class Situation:
     now: float
     random: Random
     work_limit: WorkLimit
+    timed: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """Measures a stage of planning, given its name."""
 
     @cached_property
     def sim(self) -> Simulation:
