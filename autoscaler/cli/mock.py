@@ -49,11 +49,11 @@ def main(argv: Sequence[str]) -> int:
     specs = read_groups(flags["groups"]) if flags["groups"] else DEFAULT_GROUPS
     _check_group_names(flags["fault"], [spec.name for spec in specs])
     with ExitStack() as stack:
-        client = kubeconfig and stack.enter_context(closing(_test_cluster(kubeconfig)))
+        client = stack.enter_context(closing(_test_cluster(kubeconfig))) if kubeconfig else None
         signals = stack.enter_context(_caught_signals())
         cloud = stack.enter_context(closing(_start(name, kubeconfig)))
         groups = _populate(cloud, specs, flags["fault"])
-        kubelets = client and stack.enter_context(_as_nodes(client, cloud, list(groups)))
+        kubelets = stack.enter_context(_as_nodes(client, cloud, list(groups))) if client else None
 
         context = replace(cloud.context(), kubeconfig=kubeconfig)
         show = mock_directions.print_json if flags["output"] == "json" else mock_directions.print_text

@@ -9,6 +9,7 @@ from nodegroups.testing import GroupSpec
 from tests.cli.names import every_mock
 from tests.cluster.running import Autoscaler, Mock
 from tests.cluster.workloads import until
+from tests.kit.distributions import install
 
 
 def paste(command, env):
@@ -55,11 +56,24 @@ def test_the_users_own_settings_cannot_take_over_the_printed_commands(served, tm
     assert (own_cloud.calls, own_cluster.calls) == (0, 0)
 
 
+@pytest.mark.long
 def test_it_serves_a_files_groups_with_a_fault_in_one_of_them(cli, tmp_path):
-    (file := tmp_path / "groups.yaml").write_text("version: 1\ngroups: [{name: a, size: 2}, {name: b, size: 1}]")
+    file = tmp_path / "groups.yaml"
+    file.write_text("version: 1\ngroups: [{name: a, size: 2}, {name: b, size: 1}]")
     with Mock("gce", f"--groups={file}", "--fault=throttled-reads:b") as mock:
         report = json.loads(cli("groups", *mock.flags, "-o", "json", env=mock.env).out)
         assert mock.stop() == 0
 
     assert {group["id"][-1]: group["targetSize"] for group in report["groups"]} == {"a": 2}
     assert ["k8s-b" in warning and "Rate Limit" in warning for warning in report["warnings"]] == [True]
+
+
+def test_a_provider_without_a_mock_is_told_which_have_one(cli, tmp_path, monkeypatch):
+    (tmp_path / "bare_plugin.py").write_text(
+        "from types import SimpleNamespace\n"
+        "plugin = SimpleNamespace(description='a rack', requires={}, flags=(), create=print)\n"
+    )
+    install(tmp_path, "bare-provider", {"bare": "bare_plugin:plugin"})
+    monkeypatch.syspath_prepend(tmp_path)
+
+    assert "Provider 'bare' has no mock. Use one of aws, azure" in cli("mock", "bare").refusal

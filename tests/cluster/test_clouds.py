@@ -10,9 +10,21 @@ from tests.cluster.control_plane import DEFINITIONS
 from tests.cluster.machine_api import rule
 from tests.cluster.running import Mock, autoscaler
 from tests.cluster.stock_role import FOR_CLUSTER_API, stock_kubeconfig
-from tests.cluster.workloads import budget, daemon, node, node_names, pods, resize, running, until, workload
+from tests.cluster.workloads import (
+    budget,
+    daemon,
+    node,
+    node_names,
+    pod,
+    pods,
+    resize,
+    running,
+    until,
+    workload,
+)
 
 NO_HARM = "Pods lost undrained: 0. Machines removed unnamed: 0."
+MOCK_MACHINE_SETS = "/apis/cluster.x-k8s.io/v1beta2/namespaces/nodegroups-mock/machinesets"
 # The chart leaves bare MachineSets, which the mock makes, to its value rbac.additionalRules.
 MORE_RULES = {"clusterapi": [*FOR_CLUSTER_API, rule("cluster.x-k8s.io", ["machinesets/scale"], ["update"])]}
 
@@ -100,3 +112,20 @@ def test_a_cluster_with_a_real_node_is_refused_before_anything_changes(api, cont
 
     assert "has real nodes, such as real" in capsys.readouterr().err
     assert (node_names(api), len(api.items(DEFINITIONS))) == (["real"], definitions)
+
+
+def test_a_fault_that_the_mock_cannot_play_is_refused(api, control_plane, capsys):
+    assert main(["mock", "clusterapi", f"--kubeconfig={control_plane.kubeconfig}", "--fault=lost-reply"]) == 2
+    assert "cannot play lost-reply. It plays never-registers, out-of-capacity" in capsys.readouterr().err
+
+
+def test_a_machine_that_goes_under_its_pod_is_reported(api, mock):
+    with mock("clusterapi", "{name: workers, size: 1}") as cloud:
+        pod(api, "victim")
+        until(lambda: running(api), 1)
+
+        api.patch(f"{MOCK_MACHINE_SETS}/workers", {"spec": {"replicas": 0}})
+
+        until(lambda: "pod default/victim lost its machine" in cloud.log)
+        cloud.stop()
+        assert "Pods lost undrained: 1. Machines removed unnamed: 1." in cloud.log
