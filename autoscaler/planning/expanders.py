@@ -19,6 +19,12 @@ class Option:
     nodes: int
     pods: int
     waste: float
+    price_per_pod: float
+
+
+def solves(chain: Sequence[str]) -> bool:
+    """Whether `price` picks a whole fleet. After any expander but `priority`, it only breaks ties."""
+    return "price" in chain and set(chain[: chain.index("price")]) <= {"priority"}
 
 
 class Expander:
@@ -35,7 +41,8 @@ class Expander:
             "least-waste": lambda option: -round(option.waste, 9),
             "most-pods": lambda option: option.pods,
             "least-nodes": lambda option: -option.nodes,
-            "priority": self._priority,
+            "priority": lambda option: self.priority(option.group),
+            "price": lambda option: -round(option.price_per_pod, 9),
             "random": lambda _: self._random.random(),
         }
         rivals = count(len(options), "group")
@@ -49,8 +56,12 @@ class Expander:
                 return options[0], f"{name} chose among {rivals}"
         return self._random.choice(options), f"chance broke a tie among {rivals}"
 
-    def _priority(self, option: Option) -> float:
-        matched = (priority for priority, pattern in self._priorities if pattern.search(option.group))
+    def rank(self, group: str) -> float:
+        """Its priority, if that comes before its price."""
+        return self.priority(group) if self._chain[0] == "priority" else 0
+
+    def priority(self, group: str) -> float:
+        matched = (priority for priority, pattern in self._priorities if pattern.search(group))
         return max((priority for priority in matched if priority >= -1), default=-2)
 
     def _read_priorities(self, data: Mapping[str, str] | None) -> list[tuple[int, re.Pattern[str]]]:

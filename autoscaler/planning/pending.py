@@ -1,6 +1,6 @@
 """Finds room for pending pods without buying: on nodes that exist or are coming, or by preemption."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
+from autoscaler.planning.buying.berths import Berths, is_steered
 from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
 from autoscaler.planning.fleet import Group, NodeState, Stage
 from autoscaler.planning.limits import Headroom
@@ -19,6 +20,7 @@ from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch, batches, settle_all
 from autoscaler.scheduling.preemption import Predictor, Preemption
+from autoscaler.scheduling.simulation import Prototype
 
 # A wrong guess must not starve a pod: after this long, the scheduler is not going to preempt for it.
 _PREDICTION_TIME = 60
@@ -35,6 +37,11 @@ class Seating:
         self._coming: dict[int, str] = {}
         """The group of each row that stands for a machine on its way."""
         self._predicted: dict[str, float] = {}
+        self._berths = Berths(situation)
+        self._unzoned: dict[str, int] = {}
+        """By group, the machines on their way that have no row yet."""
+        self._guessed: dict[Batch, list[tuple[Pod, int]]] = defaultdict(list)
+        """The pods that first fit, and no earlier plan, put on a machine on its way."""
         nodes, rows = situation.snapshot.nodes, situation.snapshot.rows
         self._ready = [
             rows[name]
@@ -53,6 +60,10 @@ class Seating:
         """Those that take pending pods."""
         return np.array([*self._ready, *self._coming], np.int64)
 
+    @property
+    def coming_rows(self) -> Ints:
+        return np.array(list(self._coming), np.int64)
+
     def seat(self) -> list[Batch]:
         """Returns the pods that only a new node can help."""
         self._add_coming_nodes()
@@ -65,6 +76,20 @@ class Seating:
         self._explain(settle_all(batches(self._sim, untried), self.rows))
         self._plan.memory = replace(self._plan.memory, predicted_since=self._predicted)
         return [batch for batch in left if batch.pods]
+
+    def release_guesses(self, pending: list[Batch]) -> None:
+        """Put the pods that first fit seated on coming machines back in `pending`, for a better packing."""
+        for batch, placed in self._guessed.items():
+            for pod, row in placed:
+                self._sim.unplace(pod, row)
+            batch.pods = [pod for pod, _ in placed] + batch.pods
+        pending[:] = sorted(dict.fromkeys([*self._guessed, *pending]), key=lambda b: -b.demand.shape.priority)
+        self._guessed.clear()
+
+    def remember(self) -> None:
+        """Leave the seats for the next plan, and tell the scheduler of them."""
+        seats, self._plan.nominations = self._berths.close(self._coming)
+        self._plan.memory = replace(self._plan.memory, seats=seats)
 
     def accept(self, estimate: Estimate, pending: list[Batch]) -> list[tuple[Pod, int]]:
         """Count an estimate's nodes as coming, and seat on them what else fits.
@@ -83,26 +108,32 @@ class Seating:
     def _add_coming_nodes(self) -> None:
         snapshot, sim = self._situation.snapshot, self._sim
         for group in self._fleet.groups.values():
-            if len(group.prototypes) == 1 and group.upcoming:
-                self._coming |= dict.fromkeys(sim.add_nodes(group.prototypes[0], group.upcoming), group.id)
+            rows = {name: snapshot.rows[name] for name in group.nodes}
             for name in group.nodes if group.prototypes else ():
                 if self._fleet.states[name] is NodeState.STARTING:
-                    self._stand_in_for(snapshot.rows[name], group)
+                    rows[name] = self._stand_in_for(rows[name], group)
+            unborn = self._berths.open(group, rows, self._coming)[: group.upcoming if group.prototypes else 0]
+            for berth in unborn:
+                (row,) = sim.add_nodes(_prototype_in(group, berth.zone), 1)
+                self._coming[row] = group.id
+                self.zones[group.id, berth.zone] += 1
+                self._berths.assign(berth, row)
+            if len(group.prototypes) > 1:
+                self._unzoned[group.id] = group.upcoming - len(unborn)
+            elif group.prototypes and (more := group.upcoming - len(unborn)):
+                self._coming |= dict.fromkeys(sim.add_nodes(group.prototypes[0], more), group.id)
 
-    def _stand_in_for(self, row: int, group: Group) -> None:
+    def _stand_in_for(self, row: int, group: Group) -> int:
         """Replace a node that is still starting by what it will be."""
         sim = self._sim
-        zone = sim.node(row).labels.get(ZONE)
-        prototype = next(
-            (p for p in group.prototypes if p.node.labels.get(ZONE) == zone), group.prototypes[0]
-        )
-        (stand_in,) = sim.add_nodes(prototype, 1)
+        (stand_in,) = sim.add_nodes(_prototype_in(group, sim.node(row).labels.get(ZONE)), 1)
         self._coming[stand_in] = group.id
         for pod in sim.pods_on(row):
             if not pod.resident:
                 sim.unplace(pod, row)
                 sim.place([pod], [stand_in])
         sim.hide(row)
+        return stand_in
 
     def _sort_out_unbound(self) -> tuple[list[Pod], list[Pod]]:
         """The pods that may buy, and those that only take room."""
@@ -129,8 +160,9 @@ class Seating:
         return None
 
     def _nomination(self, pod: Pod) -> Reason | None:
-        if pod.nominated in self._situation.snapshot.nodes:
-            row = self._situation.snapshot.rows[pod.nominated]
+        snapshot = self._situation.snapshot
+        if pod.nominated in snapshot.nodes and not is_steered(snapshot, pod):
+            row = snapshot.rows[pod.nominated]
             if self._sim.alive[row] and not Demand(self._sim, pod).hopeless(np.array([row]))[0]:
                 self._sim.place([pod], [row])
                 return reasons.Nominated(pod.nominated)
@@ -162,7 +194,12 @@ class Seating:
             top = max(pod.shape.priority for pod in pods)
             tier = batches(self._sim, (pod for pod in pods if pod.shape.priority == top))
             pods = [pod for pod in pods if pod.shape.priority < top]
-            self._explain(settle_all(tier, self.rows))
+            self._explain(self._berths.seat(tier))
+            owners = {pod.key: batch for batch in tier for pod in batch.pods}
+            self._explain(placed := settle_all(tier, self.rows))
+            for pod, row in placed:
+                if row in self._coming and not pod.node:
+                    self._guessed[owners[pod.key]].append((pod, row))
             if top > lowest and self._situation.settings.scale_up.predict_preemption:
                 for batch in tier:
                     pods += self._preempt(batch)
@@ -205,8 +242,8 @@ class Seating:
     def _seat_on_unzoned_nodes(self, left: list[Batch]) -> None:
         """Until a multi-zone group's machine arrives, assume that it lands where it is wanted."""
         for group in self._fleet.groups.values():
-            if len(group.prototypes) > 1 and group.upcoming and left:
-                cart = Cart(Headroom({}), {group.id: group.upcoming}, self.zones)
+            if (machines := self._unzoned.get(group.id)) and left:
+                cart = Cart(Headroom({}), {group.id: machines}, self.zones)
                 offers = [Offer(group, prototype) for prototype in group.prototypes]
                 self.accept(Estimator(self._sim, left).estimate(offers, cart, self.rows), left)
 
@@ -233,6 +270,10 @@ class Seating:
         for pod, row in placed:
             if pod.unschedulable:
                 self._plan.pending[pod.key] = awaits[self._coming[row]] if row in self._coming else fits
+
+
+def _prototype_in(group: Group, zone: str | None) -> Prototype:
+    return next((p for p in group.prototypes if p.node.labels.get(ZONE) == zone), group.prototypes[0])
 
 
 def drop_expendable(situation: Situation) -> Ints:

@@ -2,21 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from autoscaler.planning import reasons
 from autoscaler.planning.balancing import similar_groups
-from autoscaler.planning.estimate import Cart, Estimator, Offer
-from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP, Expander, Option
-from autoscaler.planning.fleet import Group
+from autoscaler.planning.buying.solver import cheapest_fleet
+from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
+from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP, Expander, Option, solves
+from autoscaler.planning.fleet import Group, Source
 from autoscaler.planning.limits import Headroom
 from autoscaler.planning.pending import Seating
 from autoscaler.planning.plan import Grow, Plan
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
+
+# Pods wait while the search for the cheapest fleet runs.
+_SEARCH_TIME = 5
 
 
 def scale_up(situation: Situation, plan: Plan) -> None:
@@ -25,6 +30,7 @@ def scale_up(situation: Situation, plan: Plan) -> None:
         g for g in fleet.groups.values() if settings.enforce_node_group_min_size and g.target < g.min_size
     ]
     if not (situation.snapshot.unbound or fleet.leaving or short):
+        plan.memory = replace(plan.memory, seats={})
         return
     out_of_time = situation.work_limit(settings.max_binpacking_time)
     seating = Seating(situation, plan, out_of_time)
@@ -34,6 +40,7 @@ def scale_up(situation: Situation, plan: Plan) -> None:
         for group in short:
             purchase.fill_to_minimum(group)
         plan.grow += purchase.orders()
+    seating.remember()
 
 
 class _Purchase:
@@ -46,31 +53,18 @@ class _Purchase:
         self._offers = {
             group.id: [Offer(group, prototype) for prototype in group.prototypes]
             for group in self._groups.values()
-            if group.prototypes and not group.cannot_grow
+            if group.prototypes and not self._barred(group)
         }
-        self._chosen_by: dict[str, str] = {}
+        self._chosen_by: dict[str, str | reasons.CheapestFleet] = {}
         self._bought: dict[int, str] = {}
         self._served: dict[str, list[str]] = defaultdict(list)
 
     def buy_for_pods(self, out_of_time: Callable[[], bool]) -> None:
-        """Let the expander choose, then choose again for the pods that are left."""
-        late = False
-        while not late:
-            options, late = self._options(out_of_time)
-            if not options:
-                break
-            option, how = self._expander.choose(list(options))
-            estimate = self._estimator.estimate(options[option], self._cart, self._seating.rows)
-            for row, offer in estimate.nodes.items():
-                self._bought[row] = group = offer.group.id
-                self._chosen_by.setdefault(
-                    group, how if group == option.group else f"balanced with {option.group}"
-                )
-            for pod, row in self._seating.accept(estimate, self._pending):
-                if row in self._bought:
-                    self._served[self._bought[row]].append(pod.key)
-                    self._plan.pending.pop(pod.key, None)
-        self._explain_the_rest(late)
+        if solves(self._situation.settings.scale_up.expander):
+            self._buy_cheapest_fleet()
+            self._explain_the_rest(late=False)
+        else:
+            self._explain_the_rest(late=self._buy_by_choices(out_of_time))
 
     def fill_to_minimum(self, group: Group) -> None:
         while group.target + self._cart.added[group.id] < group.min_size and (
@@ -88,6 +82,79 @@ class _Purchase:
             orders.append(Grow(group_id, group.target, nodes, reason, pods))
         return orders
 
+    def _barred(self, group: Group) -> Reason | None:
+        allowed = self._situation.settings.config.allows(group.id, group.prototypes[0].node)
+        return group.cannot_grow or (None if allowed else reasons.NodeTooLarge())
+
+    def _buy_by_choices(self, out_of_time: Callable[[], bool]) -> bool:
+        """Let the expander choose, then choose again for what is left. Returns whether time ran out."""
+        late = False
+        while not late:
+            options, late = self._options(out_of_time)
+            if not options:
+                break
+            option, how = self._expander.choose(list(options))
+            estimate = self._estimator.estimate(options[option], self._cart, self._seating.rows)
+            for offer in estimate.nodes.values():
+                group = offer.group.id
+                self._chosen_by.setdefault(
+                    group, how if group == option.group else f"balanced with {option.group}"
+                )
+            self._accept(estimate)
+        return late
+
+    def _buy_cheapest_fleet(self) -> None:
+        """Solve for all pods among the groups that rank first, then for what is left among the next."""
+        if not self._wanted():
+            return
+        self._seating.release_guesses(self._pending)
+        self._estimator = Estimator(self._sim, self._pending)
+        settings, wanted = self._situation.settings.scale_up, self._wanted()
+        out_of_time = self._situation.work_limit(min(settings.max_binpacking_time, _SEARCH_TIME))
+        ranks = {
+            group: (self._failure(self._groups[group], batches), -self._expander.rank(group))
+            for group, batches in wanted.items()
+        }
+        for rank in sorted(set(ranks.values())):
+            families = self._families([group for group in ranks if ranks[group] == rank], ranks)
+            # Pods that follow others may be let onto any node by the new ones.
+            following = any(batch.follows_others for batch in self._pending if batch.pods)
+            rows = self._seating.rows if following else self._seating.coming_rows
+            solution = cheapest_fleet(self._sim, self._pending, families, self._cart, rows, out_of_time)
+            prices = (offer.group.price for family in families for offer in family)
+            estimated = any(price is None or price.source is Source.ESTIMATE for price in prices)
+            how = reasons.CheapestFleet(
+                len(solution.estimate.nodes), solution.price, solution.bound, estimated
+            )
+            for offer in solution.estimate.nodes.values():
+                self._chosen_by.setdefault(offer.group.id, how)
+            self._accept(solution.estimate)
+
+    def _families(self, groups: list[str], ranks: dict[str, tuple[float, float]]) -> list[list[Offer]]:
+        """These groups, each with the similar ones that have not failed the pods."""
+        families, taken = [], set[str]()
+        for group in sorted(groups, key=self._expander.priority, reverse=True):
+            similar = [g.id for g in self._similar[group] if g.id in ranks and g.id not in taken]
+            if group not in taken:
+                taken.update(members := [each for each in similar if each == group or not ranks[each][0]])
+                families.append([offer for member in members for offer in self._offers[member]])
+        return families
+
+    def _accept(self, estimate: Estimate) -> None:
+        self._bought |= {row: offer.group.id for row, offer in estimate.nodes.items()}
+        for pod, row in self._seating.accept(estimate, self._pending):
+            if row in self._bought:
+                self._served[self._bought[row]].append(pod.key)
+                self._plan.pending.pop(pod.key, None)
+
+    def _wanted(self) -> dict[str, list[Batch]]:
+        """The groups that may grow, each with the batches that it might serve."""
+        return {
+            group: batches
+            for group, offers in self._offers.items()
+            if self._cart.in_turn(offers) and (batches := self._estimator.wanting(offers))
+        }
+
     @cached_property
     def _expander(self) -> Expander:
         priorities = self._situation.snapshot.config_map(PRIORITY_CONFIG_MAP)
@@ -104,14 +171,10 @@ class _Purchase:
 
     def _options(self, out_of_time: Callable[[], bool]) -> tuple[dict[Option, list[Offer]], bool]:
         """Each way to grow, with the offers that it draws on; and whether time ran out."""
-        wanted = {
-            group: batches
-            for group, offers in self._offers.items()
-            if self._cart.in_turn(offers) and (batches := self._estimator.wanting(offers))
-        }
+        wanted = self._wanted()
         failures = {group: self._failure(self._groups[group], batches) for group, batches in wanted.items()}
         options: dict[Option, list[Offer]] = {}
-        figures: dict[tuple[str, ...], tuple[int, int, float]] = {}
+        figures: dict[tuple[str, ...], tuple[int, int, float, float]] = {}
         rank, rows = 0.0, self._seating.rows
         # A group that has failed these pods is tried again only after all the others have had their turn.
         for group in sorted(wanted, key=failures.__getitem__):
@@ -125,10 +188,10 @@ class _Purchase:
                     return options, True
                 with self._sim.trial():
                     estimate = self._estimator.estimate(offers, self._cart.copy(), rows)
-                figures[family] = len(estimate.nodes), estimate.pods_on_new_nodes().total(), estimate.waste()
-            nodes, pods, waste = figures[family]
-            if nodes:
-                options[Option(group, nodes, pods, waste)] = offers
+                pods = estimate.pods_on_new_nodes().total()
+                figures[family] = len(estimate.nodes), pods, estimate.waste(), estimate.price_per_pod()
+            if (option := Option(group, *figures[family])).nodes:
+                options[option] = offers
         return options, bool(options) and out_of_time()
 
     @staticmethod
@@ -158,7 +221,7 @@ class _Purchase:
                 return group.unreadable or reasons.NoTemplate()
             if obstacle := obstacles.get(rows[group.id]):
                 return reasons.DoesNotFit(obstacle.plugin, obstacle.explain(batch.demand, rows[group.id]))
-            refusal = group.cannot_grow or self._cart.refusal(Offer(group, group.prototypes[0]))
+            refusal = self._barred(group) or self._cart.refusal(Offer(group, group.prototypes[0]))
             # All groups' nodes were added at once, which can even out a spread that one node alone cannot.
             return refusal or reasons.DoesNotFit(
                 "PodTopologySpread", "its topology spread would be too uneven"

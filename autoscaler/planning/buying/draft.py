@@ -40,7 +40,7 @@ class Draft:
             waiting = {batch: rest for batch, rest in waiting.items() if batch.follows_others}
 
     def buy_greedily(self, score: Callable[[Estimate], float]) -> None:
-        """As the Cluster Autoscaler would over several loops: the best family, then again for what is left."""
+        """Buy from the family with the lowest score, then again for what is left."""
         waiting = self.waiting()
         estimator = Estimator(self._sim, list(waiting.values()))
         while options := self._options(estimator):
@@ -56,13 +56,14 @@ class Draft:
                 self._sim.place(self._rest[batches[tried]].pods[: len(rows)], rows)
                 self._record(batches[tried], rows)
 
-    def lay_out(self, problem: Problem, bins: Sequence[Bin], rows: Ints) -> None:
+    def lay_out(self, problem: Problem, bins: Sequence[Bin], existing: Sequence[Sequence[int]]) -> None:
         """Buy the bins, and give their places to the pods that the filters let in."""
         seats: list[Counter[int]] = [Counter() for _ in problem.lots]
+        unused = [iter(alike) for alike in existing]
         choices = [(self._offers_for(problem, *each), *each) for each in bins]
         for offers, kind, pattern in sorted(choices, key=lambda choice: len(choice[0])):
             if kind >= len(self._market.offers):
-                row = int(rows[kind - len(self._market.offers)])
+                row = next(unused[kind - len(self._market.offers)])
             elif turn := self._cart.in_turn(offers):
                 row = self._add(turn[0])
             else:

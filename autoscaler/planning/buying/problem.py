@@ -17,7 +17,6 @@ from autoscaler.planning.estimate import Cart, Estimate
 from autoscaler.scheduling import topology
 from autoscaler.scheduling.packing import Batch
 
-
 _MOST_ITEMS = 80
 
 
@@ -53,9 +52,15 @@ class Problem:
     limits: Floats
 
 
-def pose(market: Market, cart: Cart, pending: Mapping[Batch, int], rows: Ints, greedy: Estimate) -> Problem:
-    """Pods that spread or gather over zones keep the zones that they have in `greedy`."""
-    sim = market.sim
+def pose(
+    market: Market,
+    cart: Cart,
+    pending: Mapping[Batch, int],
+    existing: Sequence[Sequence[int]],
+    greedy: Estimate,
+) -> Problem:
+    """`existing` has lists of like rows. Pods that spread over zones keep those they have in `greedy`."""
+    sim, rows = market.sim, np.array([alike[0] for alike in existing], np.int64)
     lots = (lot for batch, pods in pending.items() for lot in _lots(market, batch, pods, rows, greedy))
     items = _items([lot for lot in lots if lot.holds.any()])
     demand = np.array([sum(lot.pods for lot in item) for item in items], np.int64)
@@ -63,7 +68,7 @@ def pose(market: Market, cart: Cart, pending: Mapping[Batch, int], rows: Ints, g
     room, prices = market.free.astype(float), market.prices.copy()
     for family in market.families:  # a bin may be bought from any of them
         room[family], prices[family] = room[family].min(axis=0), prices[family].mean()
-    uses, limits = _limits(market, cart, len(rows))
+    uses, limits = _limits(market, cart, [len(alike) for alike in existing])
     kinds = len(room) + len(rows)
     return Problem(
         lots=items,
@@ -164,13 +169,14 @@ def _clashes(batches: Sequence[Batch | None]) -> Mask:
     return clashes | clashes.T
 
 
-def _limits(market: Market, cart: Cart, rows: int) -> tuple[Floats, Floats]:
+def _limits(market: Market, cart: Cart, existing: Sequence[int]) -> tuple[Floats, Floats]:
     """The groups' bounds, the cluster's limits, and that each row exists once."""
+    rows = len(existing)
     offers, groups = market.offers, list(dict.fromkeys(offer.group.id for offer in market.offers))
     shares = [cart.headroom.share(offer.prototype.node) for offer in offers]
     left = {name: amount or 0 for name, amount in cart.headroom.left.items()}
     uses = np.zeros((len(offers) + rows, len(groups) + len(left) + rows))
-    limits = np.array([*(cart.room[g] - cart.added[g] for g in groups), *left.values(), *[1] * rows], float)
+    limits = np.array([*(cart.room[g] - cart.added[g] for g in groups), *left.values(), *existing], float)
     for kind, (offer, share) in enumerate(zip(offers, shares, strict=True)):
         uses[kind, groups.index(offer.group.id)] = 1
         uses[kind, len(groups) : len(groups) + len(left)] = [share.get(name, 0) for name in left]

@@ -21,7 +21,7 @@ class Programme:
     """Minimises the cost of non-negative amounts of columns, whose sums must lie between two vectors."""
 
     def __init__(self, least: Floats, most: Floats) -> None:
-        import highspy  # noqa: PLC0415 - only those who buy by price pay for loading it
+        import highspy  # only those who buy by price pay for loading it
 
         self._highs = highspy.Highs()
         self._highs.setOptionValue("output_flag", False)

@@ -1,17 +1,35 @@
 """Places planned for pods, and taking them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from autoscaler.cluster.classes import PodClass
 from autoscaler.scheduling.packing import Batch
 
 
 @dataclass(frozen=True)
+class Berth:
+    """What one new node is meant to hold."""
+
+    node: str
+    """Empty until it has registered."""
+    zone: str | None
+    pods: Mapping[PodClass, int]
+    """Those that have arrived included, so that any pod of a class can stand in for another."""
+    steered: frozenset[str]
+    """The UIDs of the pods that were sent there."""
+
+
+@dataclass(frozen=True)
 class Seats:
-    """What one plan leaves for the next."""
+    """What one plan leaves for the next about one group."""
+
+    berths: Sequence[Berth]
+    known: frozenset[str]
+    """The nodes that it had. Any other is new, and takes a berth that has no node."""
 
 
 def take_seats(batch: Batch, seats: Sequence[Counter[int]]) -> list[int]:

@@ -16,8 +16,8 @@ from autoscaler.planning.estimate import Cart, Estimate, Offer
 from autoscaler.scheduling.packing import Batch
 from autoscaler.scheduling.simulation import Simulation
 
-# The search plans for this many rows that exist, the roomiest. First fit fills the others.
-_MOST_ROWS = 40
+# The search plans for this many kinds of existing row, the roomiest. First fit fills the others.
+_MOST_ROW_KINDS = 40
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,14 @@ def _search(
     usable = np.zeros(len(rows), bool)
     for batch in draft.waiting() if len(rows) else ():
         usable |= (sim.free[rows] >= batch.demand.amounts)[:, batch.demand.columns].all(axis=1)
-    rows = rows[usable][np.argsort(-sim.free[rows[usable], 0], kind="stable")]
-    draft.first_fit(rows[_MOST_ROWS:])
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for row in rows[usable].tolist():
+        alike.setdefault((*-sim.free[row], sim.origin[row]), []).append(row)
+    kinds = [alike[key] for key in sorted(alike)]
+    draft.first_fit(np.array([row for kind in kinds[_MOST_ROW_KINDS:] for row in kind], np.int64))
     waiting = {batch: len(rest.pods) for batch, rest in draft.waiting().items()}
-    problem = pose(market, cart, waiting, rows[:_MOST_ROWS], greedy)
-    draft.lay_out(problem, cut(problem, out_of_time), rows)
+    problem = pose(market, cart, waiting, kinds[:_MOST_ROW_KINDS], greedy)
+    draft.lay_out(problem, cut(problem, out_of_time), kinds)
     draft.first_fit(draft.rows)
     draft.buy_greedily(Estimate.price_per_pod)
     return draft.estimate
