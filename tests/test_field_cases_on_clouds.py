@@ -28,7 +28,7 @@ CLOUDS = {
 }
 
 
-def on(*names, quick):
+def on(*names, quick=None):
     """Every change is tested on the cloud where the outage was reported, and the long tests do the rest."""
     params = [pytest.param(n, marks=[] if n == quick else [pytest.mark.long]) for n in names or CLOUDS]
     return pytest.mark.parametrize("name", params)
@@ -105,7 +105,7 @@ def test_a_partial_stock_out_is_given_up_without_a_real_machine_and_another_grou
     world.assert_all_is_well()
 
 
-@on("aws", quick="aws")  # most clouds remove requests by name; Magnum on Cluster API cannot tell
+@on("aws")  # most clouds remove requests by name; Magnum on Cluster API cannot tell
 def test_a_stale_read_that_shows_late_machines_as_missing_costs_none_of_them(world):
     web = world.group("web", size=3, boot_time=120)
     world.group("spare", memory_gib=32, boot_time=60)
@@ -160,7 +160,9 @@ def test_a_first_machine_preempted_before_it_registers_leaves_its_group_usable(w
 
 
 @on(quick="magnum on heat")
-@pytest.mark.parametrize("restart", [False, True], ids=["while running", "before a restart"])
+@pytest.mark.parametrize(
+    "restart", [False, pytest.param(True, marks=pytest.mark.long)], ids=["while running", "before a restart"]
+)
 def test_a_machine_deleted_by_hand_costs_no_busy_one(world, name, restart):
     web = world.group("web", size=5)
     world.pods("busy", 4)
@@ -222,7 +224,7 @@ ROLLOUTS = {
 }
 
 
-@on(*ROLLOUTS, quick="gce")
+@on(*ROLLOUTS, quick="clusterapi")
 def test_nothing_is_tainted_or_removed_during_a_rollout_while_other_groups_shrink(world, name):
     rolling, calm = world.group("rolling", size=3), world.group("calm", size=1, cpu=2)
     world.pods("web", 2, cpu="500m")

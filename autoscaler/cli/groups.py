@@ -1,6 +1,7 @@
 """`autoscaler groups`: what a provider finds."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from fractions import Fraction
@@ -9,7 +10,16 @@ from typing import Any
 from autoscaler.cli.cloud import Cloud
 from autoscaler.cli.parsing import Option, one_of, parse
 from autoscaler.cli.terminal import plain, print_table
-from nodegroups import CloudError, NodeGroup, NodeTemplate, Taint, format_quantity
+from nodegroups import (
+    CloudError,
+    NodeGroup,
+    NodeTemplate,
+    PriceSource,
+    Provider,
+    Taint,
+    format_quantity,
+    parse_quantity,
+)
 
 OUTPUT = Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",))
 
@@ -20,7 +30,7 @@ def main(argv: Sequence[str]) -> int:
     flags = parse("groups", summary, {**cloud.flags, "output": [OUTPUT]}, argv)
     with closing(cloud.plugin.create(cloud.context(flags, read_only=True))) as provider:
         provider.refresh()
-        groups = [_describe(group) for group in provider.node_groups()]
+        groups = [_describe(group, provider) for group in provider.node_groups()]
         warnings = list(provider.warnings())
     if flags["output"] == "json":
         report = {
@@ -32,21 +42,37 @@ def main(argv: Sequence[str]) -> int:
         }
         print(json.dumps(report, indent=2))
         return 0
+    names = _short_names([group["id"] for group in groups])
     if groups:
-        print_table(["GROUP", "MIN", "MAX", "SIZE", "NEXT NODE", "ZONES", "TAINTS"], map(_row, groups))
+        headings = ["GROUP", "MIN", "MAX", "SIZE", "NEXT NODE", "ZONES", "TAINTS"]
+        print_table(headings, (_row(names[group["id"]], group) for group in groups))
     else:
         print("No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags.")
     for group in groups:
         blocks = (
             f"cannot {verb}: {why}" for verb in ("grow", "shrink") if (why := group[f"cannot{verb.title()}"])
         )
-        warnings += (f"{group['id']}: {warning}" for warning in (*blocks, *group["warnings"]))
+        warnings += (f"{names[group['id']]}: {warning}" for warning in (*blocks, *group["warnings"]))
     for warning in warnings:
         print(f"warning: {plain(warning)}")
     return 0
 
 
-def _describe(group: NodeGroup) -> dict[str, Any]:
+def _short_names(ids: Sequence[str]) -> dict[str, str]:
+    """An id that is a URL is shown by its last part, unless another group ends alike."""
+    tails = {group_id: group_id.rpartition("/")[2] if "://" in group_id else group_id for group_id in ids}
+    counts = Counter(tails.values())
+    return {group_id: tail if counts[tail] == 1 else group_id for group_id, tail in tails.items()}
+
+
+def _price(group: NodeGroup, provider: Provider) -> float | None:
+    if not isinstance(provider, PriceSource):
+        return None
+    declared = provider.declared_price(group.id)
+    return provider.group_price(group.id) if declared is None else declared
+
+
+def _describe(group: NodeGroup, provider: Provider) -> dict[str, Any]:
     status, template = group.status(), group.template_node_info()
     warnings, size = list(status.warnings), None
     try:
@@ -65,6 +91,7 @@ def _describe(group: NodeGroup) -> dict[str, Any]:
             for i in group.instances()
         ],
         "template": template and _template(template),
+        "hourlyPrice": _price(group, provider),
         "cannotGrow": status.cannot_grow,
         "cannotShrink": status.cannot_shrink,
         "warnings": warnings,
@@ -88,16 +115,28 @@ def _template(template: NodeTemplate) -> dict[str, Any]:
     }
 
 
-def _row(group: Mapping[str, Any]) -> list[object]:
+def _rounded(resource: str, quantity: str) -> str:
+    gib = parse_quantity(quantity) / 2**30
+    return (
+        f"{round(float(gib), 1):g}Gi"
+        if resource in ("memory", "ephemeral-storage") and gib >= 1
+        else quantity
+    )
+
+
+def _row(name: str, group: Mapping[str, Any]) -> list[object]:
     size = "?" if group["targetSize"] is None else group["targetSize"]
-    row = [group["id"], group["minSize"], group["maxSize"], size]
+    row = [name, group["minSize"], group["maxSize"], size]
     if (template := group["template"]) is None:
         return [*row, "known only from its nodes", "", ""]
-    amounts = [f"{name}={amount}" for name, amount in template["allocatable"].items() if amount != "0"]
+    amounts = [
+        f"{key}={_rounded(key, amount)}" for key, amount in template["allocatable"].items() if amount != "0"
+    ]
+    price = [] if group["hourlyPrice"] is None else [f"{group['hourlyPrice']:g}/h"]
     taints = (str(Taint(**taint)) for taint in template["taints"])
     return [
         *row,
-        " ".join(amounts + ["spot"] * template["spot"]),
+        " ".join(amounts + ["spot"] * template["spot"] + price),
         " ".join(template["zones"]),
         " ".join(taints),
     ]

@@ -76,7 +76,13 @@ def _test_cluster(kubeconfig: Path) -> Client:
     """A cluster with real nodes is refused here, before a mock installs anything in it."""
     with ExitStack() as on_refusal:
         client = on_refusal.enter_context(closing(connect(kubeconfig, env=dict(os.environ))))
-        Kubelets(client, MemoryCloud(SystemClock()), ())
+        try:
+            Kubelets(client, MemoryCloud(SystemClock()), ())
+        except CloudError as error:
+            raise BadConfiguration(
+                f"The nodes of --kubeconfig cannot be listed: {error}. "
+                "Start the test cluster, and give its administrator's kubeconfig."
+            ) from None
         on_refusal.pop_all()
     return client
 

@@ -3,7 +3,7 @@ import pytest
 MOCKED = ("aws", "azure", "clusterapi", "externalgrpc", "gce", "magnum", "openshift")
 
 
-def every_mock(*, quick=(), but=()):
+def every_mock(*, quick=()):
     """Parametrizes `name`. All but the `quick` ones are long tests."""
-    params = [pytest.param(n, marks=[] if n in quick else [pytest.mark.long]) for n in MOCKED if n not in but]
+    params = [pytest.param(n, marks=[] if n in quick else [pytest.mark.long]) for n in MOCKED]
     return pytest.mark.parametrize("name", params)

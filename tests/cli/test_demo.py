@@ -3,7 +3,7 @@ import re
 from tests.cli.names import every_mock
 
 
-@every_mock(quick=["externalgrpc"])
+@every_mock(quick=["openshift"])
 def test_the_day_grows_survives_a_stock_out_drains_and_ends_at_zero(cli, name):
     status, out, err = cli("demo", f"--cloud-provider={name}")
 

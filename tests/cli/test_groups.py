@@ -13,7 +13,7 @@ def annotate(cloud, name, annotations):
     cloud.objects.patch(cloud.path("MachineSet", name), {"metadata": {"annotations": annotations}})
 
 
-@every_mock(quick=["clusterapi", "gce"])
+@every_mock(quick=["clusterapi"])
 def test_json_gives_bounds_size_machines_and_template(cli, served, name):
     cloud, flags = served(name)
     web = cloud.add_group(GroupSpec("web", min_size=1, max_size=7, size=2, cpu=8, memory_gib=32))
@@ -37,6 +37,28 @@ def test_the_table_shows_what_the_next_node_would_be(cli, served):
         *("MachineSet/nodegroups-mock/train", "0", "4", "1"),
         *("cpu=4", "memory=16Gi", "nvidia.com/gpu=2", "pods=110", "zone-a", "gpu=yes:NoSchedule"),
     ]
+
+
+def test_the_table_shortens_urls_that_stay_distinct_and_rounds_bytes(cli, served):
+    cloud, flags = served("externalgrpc")
+    for url in ("https://cloud/a/web", "https://cloud/b/web", "https://cloud/a/db"):
+        cloud.add_group(GroupSpec(url, memory_gib=15.6427))
+
+    rows = [row.split() for row in cli("groups", *flags).out.splitlines()[1:]]
+
+    assert {row[0] for row in rows} == {"https://cloud/a/web", "https://cloud/b/web", "db"}
+    assert all("memory=15.6Gi" in row for row in rows)
+
+
+@pytest.mark.long
+def test_a_groups_price_and_spot_machines_are_shown(cli, served):
+    cloud, flags = served("aws")
+    cloud.add_group(GroupSpec("web", price=1.5, spot=True))
+
+    (group,) = json.loads(cli("groups", *flags, "-o", "json").out)["groups"]
+
+    assert (group["hourlyPrice"], group["template"]["spot"]) == (1.5, True)
+    assert "spot 1.5/h" in cli("groups", *flags).out
 
 
 def test_finding_nothing_says_where_to_look(cli, served):

@@ -114,6 +114,11 @@ def test_a_cluster_with_a_real_node_is_refused_before_anything_changes(api, cont
     assert (node_names(api), len(api.items(DEFINITIONS))) == (["real"], definitions)
 
 
+def test_a_kubeconfig_without_permissions_is_refused(control_plane, capsys):
+    assert main(["mock", "gce", f"--kubeconfig={control_plane.kubeconfig_for('nobody')}"]) == 2
+    assert "give its administrator's kubeconfig" in capsys.readouterr().err
+
+
 def test_a_fault_that_the_mock_cannot_play_is_refused(api, control_plane, capsys):
     assert main(["mock", "clusterapi", f"--kubeconfig={control_plane.kubeconfig}", "--fault=lost-reply"]) == 2
     assert "cannot play lost-reply. It plays never-registers, out-of-capacity" in capsys.readouterr().err
