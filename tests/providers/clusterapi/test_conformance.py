@@ -11,6 +11,7 @@ class TestClusterApi(ProviderConformance):
         return plugin.mock(clock)
 
 
+@pytest.mark.long
 class TestOpenShift(ProviderConformance):
     @pytest.fixture
     def cloud(self, clock):
