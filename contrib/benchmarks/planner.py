@@ -1,0 +1,195 @@
+"""Time and memory of one plan, on a small cluster and on one ten times its size.
+
+Usage: python contrib/benchmarks/planner.py [--nodes=5000] [CASE...]
+
+Each figure is one observation and one plan, with no API server. Time is processor time; memory is the peak
+that the plan allocates, measured in a second run because tracing slows it. It exits with 1 if a case
+takes 5 s or more, or if the larger cluster costs more than 15 times as much.
+"""
+
+import argparse
+import gc
+import sys
+import time
+import tracemalloc
+from dataclasses import dataclass, replace
+from random import Random
+
+from autoscaler.cluster.keys import HOSTNAME, ZONE
+from autoscaler.cluster.kinds import load
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.observer import Observer
+from autoscaler.control.pricing import with_prices
+from autoscaler.planning.plan import Memory
+from autoscaler.planning.planner import make_plan
+from autoscaler.planning.settings import Settings
+from autoscaler.planning.situation import Situation
+from autoscaler.sandbox import manifests
+from autoscaler.sandbox.kubelets import node_manifest
+from nodegroups.testing import GroupSpec, MemoryCloud, VirtualClock
+
+MOST_SECONDS, MOST_GROWTH = 5, 15
+PODS_PER_NODE, PODS_PER_APP, PENDING_PER_NODE = 30, 100, 6
+SHAPES = [(16, 32), (16, 64), (16, 128), (32, 64), (32, 128)]
+
+
+@dataclass(frozen=True)
+class Case:
+    burst: bool = False
+    underused: bool = False
+    expander: str = "least-waste"
+    consolidate: bool = False
+    own_labels: bool = False
+    sizes: float = 0
+    """Distinct sizes of pending pods, for each node."""
+    groups: int = 15
+    budgets: float = 0
+    """For each node."""
+
+
+CASES = {
+    "idle": Case(),
+    "burst": Case(burst=True),
+    "burst-price": Case(burst=True, expander="price"),
+    "scale-down": Case(underused=True),
+    "consolidation": Case(underused=True, consolidate=True),
+    "own-labels": Case(burst=True, own_labels=True),
+    "many-sizes": Case(burst=True, sizes=2),
+    "many-sizes-price": Case(burst=True, sizes=2, expander="price"),
+    "many-groups": Case(burst=True, groups=500),
+    "many-groups-price": Case(burst=True, groups=500, expander="price"),
+    "many-budgets": Case(underused=True, budgets=0.4),
+}
+
+
+class Cluster:
+    def __init__(self, case, nodes):
+        self.case, self.random = case, Random(1)
+        self.snapshot, self.clock = Snapshot(), VirtualClock()
+        self.cloud = MemoryCloud(self.clock)
+        self.apps = max(PODS_PER_NODE, nodes * PODS_PER_NODE // PODS_PER_APP // 2)
+        for number in range(case.groups):
+            self.add_group(number, len(range(number, nodes, case.groups)))
+        for app in range(round(nodes * case.budgets)):
+            budget = manifests.budget(f"app{16 << app % 2}-{app // 2}")
+            load(self.snapshot, budget | {"status": {"disruptionsAllowed": PODS_PER_APP}})
+        if case.burst:
+            self.add_burst(nodes)
+        self.snapshot.settle()
+        self.provider = self.cloud.open()
+        self.provider.refresh()
+
+    def add_group(self, number, size):
+        cpu, gib = SHAPES[number // 3 % len(SHAPES)]
+        gib += 4 * (number // 15)
+        price = cpu * 0.032 + gib * 0.004
+        shape = {"cpu": cpu, "memory_gib": gib, "zone": "abc"[number % 3], "price": price}
+        group = self.cloud.add_group(GroupSpec(f"g{number}", size=size, max_size=100_000, **shape))
+        for index, machine in enumerate(self.cloud.machines(group)):
+            load(self.snapshot, node_manifest(machine.node_name, machine.provider_id, machine.node))
+            pods = PODS_PER_NODE
+            if self.case.underused:  # half are a quarter full, and the rest leave room for them
+                pods = 7 if index % 2 else 20
+            for app in self.random.sample(range(self.apps), pods):
+                template = manifests.pod_template(f"app{cpu}-{app}", f"{cpu * 33}m", "512Mi")
+                template["spec"]["nodeName"] = machine.node_name
+                self.add_pod(template, {"phase": "Running"})
+
+    def add_burst(self, nodes):
+        """A fifth of the workloads spread over zones, and a tenth keep one pod to a node."""
+        apps = round(nodes * self.case.sizes) or 50
+        status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+        for app in range(apps):
+            cpu, mib = self.random.choice([500, 1000, 1000, 2000, 3000]), 512 << self.random.randrange(5)
+            template = manifests.pod_template(f"burst-{app}", f"{cpu}m", f"{mib + app}Mi")
+            selector = {"labelSelector": {"matchLabels": template["metadata"]["labels"]}}
+            if app % 5 == 0:
+                rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+                template["spec"]["topologySpreadConstraints"] = [rule | selector]
+            elif app % 10 == 1:
+                terms = [{"topologyKey": HOSTNAME} | selector]
+                apart = {"requiredDuringSchedulingIgnoredDuringExecution": terms}
+                template["spec"]["affinity"] = {"podAntiAffinity": apart}
+            for _ in range(nodes * PENDING_PER_NODE // apps):
+                self.add_pod(template, status)
+
+    def add_pod(self, template, status):
+        labels = template["metadata"]["labels"]
+        app = labels["app"]
+        name = f"{app}-{len(self.snapshot.pods)}"
+        self.snapshot.replicas["ReplicaSet"][f"default/{app}"] = PODS_PER_APP
+        metadata = {
+            "name": name,
+            "namespace": "default",
+            "uid": name,
+            "labels": labels | ({"statefulset.kubernetes.io/pod-name": name} if self.case.own_labels else {}),
+            "ownerReferences": [{"kind": "ReplicaSet", "name": app, "controller": True}],
+        }
+        load(self.snapshot, {"kind": "Pod", "metadata": metadata, "spec": template["spec"], "status": status})
+
+    def settings(self):
+        usual = Settings()
+        return replace(
+            usual,
+            groups=replace(usual.groups, scale_down_unneeded_time=0),
+            scale_up=replace(usual.scale_up, expander=(self.case.expander,)),
+            balance=replace(usual.balance, balance_similar_node_groups=True),
+            consolidation=replace(usual.consolidation, consolidation_enabled=self.case.consolidate),
+        )
+
+    def plan(self):
+        settings, now = self.settings(), self.clock.now()
+        fleet = Observer(self.provider, self.snapshot, lambda _: None).observe(settings, {}, None, now)
+        situation = Situation(
+            snapshot=self.snapshot,
+            fleet=with_prices(fleet, self.snapshot, self.provider, settings.config),
+            memory=Memory(),
+            settings=settings,
+            now=now,
+            random=Random(0),
+            work_limit=processor_time,
+        )
+        return make_plan(situation)
+
+
+def processor_time(seconds):
+    deadline = time.process_time() + seconds
+    return lambda: time.process_time() > deadline
+
+
+def measure(case, nodes):
+    cluster = Cluster(case, nodes)
+    gc.collect()
+    began = time.process_time()
+    plan = cluster.plan()
+    seconds = time.process_time() - began
+    tracemalloc.start()
+    cluster.plan()
+    mib = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    return seconds, mib, plan
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--nodes", type=int, default=5000, help="of the larger cluster")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    arguments = parser.parse_args()
+    print(f"{'case':<18}{'seconds':>8}{'x small':>9}{'MiB':>7}{'x small':>9}  outcome")
+    missed = False
+    for name in arguments.cases or CASES:
+        small_seconds, small_mib, _ = measure(CASES[name], arguments.nodes // 10)
+        seconds, mib, plan = measure(CASES[name], arguments.nodes)
+        slower, larger = seconds / small_seconds, mib / small_mib
+        cut = sum(r.code == "work-limit-reached" for r in (*plan.pending.values(), *plan.kept.values()))
+        outcome = (
+            f"{sum(grow.nodes for grow in plan.grow)} bought, {len(plan.memory.unneeded_since)} unneeded, "
+            f"{cut} left to the next plan"
+        )
+        print(f"{name:<18}{seconds:8.2f}{slower:9.1f}{mib:7.0f}{larger:9.1f}  {outcome}", flush=True)
+        missed |= seconds >= MOST_SECONDS or max(slower, larger) > MOST_GROWTH
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
