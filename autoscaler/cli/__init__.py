@@ -9,6 +9,9 @@ from nodegroups import BadConfiguration, NodeGroupsError
 
 COMMANDS = {
     "run": "scale a real cluster; takes the Cluster Autoscaler's flags",
+    "plan": "show what it would do now, from a cluster or a dump; changes nothing",
+    "explain": "say why one pod waits, or why one node stays",
+    "simulate": "play a scenario file on a virtual clock",
     "demo": "watch a short day on a mocked cloud",
     "groups": "show the groups that a provider finds",
     "providers": "show the providers that are installed",
