@@ -1,7 +1,9 @@
 """Holds a driver to its contract, so that a slip in an adapter is never read as "nothing changed"."""
 
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Generic
 
 from nodegroups._driver import Driver, GroupState, T
@@ -15,7 +17,7 @@ def read_error(error: Exception) -> CloudError | BadConfiguration:
         return CloudError(str(error))
     if isinstance(error, CloudError | BadConfiguration):
         return error
-    return CloudError(f"a read failed with {type(error).__name__}: {error}")
+    return _unexpected(CloudError, "a read", error)
 
 
 def write_error(error: object) -> CloudError:
@@ -24,7 +26,18 @@ def write_error(error: object) -> CloudError:
         return error
     if isinstance(error, BadConfiguration):
         return Refused(str(error))
-    return OutcomeUnknown(f"a write failed with {type(error).__name__}: {error}")
+    return _unexpected(OutcomeUnknown, "a write", error)
+
+
+def _unexpected(kind: type[CloudError], doing: str, cause: object) -> CloudError:
+    """Without the cause's own words, which may quote a password."""
+    if not isinstance(cause, BaseException):
+        return kind(f"{doing} failed with {type(cause).__name__}")
+    frames = list(traceback.walk_tb(cause.__traceback__))
+    place = "".join(f" at {Path(frame.f_code.co_filename).name}:{line}" for frame, line in frames[-1:])
+    error = kind(f"{doing} failed with {type(cause).__name__}{place}")
+    error.__cause__ = cause
+    return error
 
 
 class GuardedDriver(Generic[T]):

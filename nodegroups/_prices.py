@@ -7,11 +7,12 @@ from nodegroups._values import NodeIdentity
 
 @runtime_checkable
 class PriceSource(Protocol):
-    """A `Provider` with prices, each for one machine and one hour. The clouds' own are in US dollars.
+    """A `Provider` with prices, each for one machine and one hour.
 
     Every method answers from the last refresh, does no I/O and never raises. None means "not known", as
     for a group or node that is not this provider's; a price is finite and not negative. A cloud's price
-    may arrive some refreshes after its group, and changes over time.
+    may arrive some refreshes after its group, changes over time, and may be left out for a group that
+    declares one.
     """
 
     def declared_price(self, group_id: str) -> float | None:

@@ -17,6 +17,8 @@ from nodegroups.grpc._wire import Message, pb
 
 STAND_IN = "k8s.io/cluster-autoscaler/fake-node-reason"
 """The annotation of a node that the caller made up, to name an instance that has none."""
+TEMPLATE_OF = "nodegroups/template-of"
+"""The annotation that names a template's group, since the caller asks for its price by the node alone."""
 MACHINE_PREFIX = "nodegroups-machine://"
 """Starts the id of a machine that has no provider id yet."""
 REQUEST_PREFIX = "nodegroups-request://"
@@ -82,14 +84,18 @@ def _launch_error(error: Message) -> LaunchError:
     return LaunchError(kind, error.code, error.message)
 
 
-def template_to_wire(template: NodeTemplate) -> Message:
+def template_to_wire(template: NodeTemplate, group_id: str) -> Message:
     allocatable = dict(template.allocatable)
     for requests in template.static_pods:  # the wire has no pods, so their room is taken off the node
         for name, amount in {**requests, "pods": Fraction(1)}.items():
             allocatable[name] = max(Fraction(0), allocatable.get(name, 0) - amount)
     zone = {_ZONE: template.zones[0]} if template.zones else {}
     node = pb.Node(
-        metadata={"name": "template", "labels": {**zone, **template.labels, _HOSTNAME: "template"}},
+        metadata={
+            "name": "template",
+            "labels": {**zone, **template.labels, _HOSTNAME: "template"},
+            "annotations": {TEMPLATE_OF: group_id},
+        },
         spec={"taints": [pb.Taint(key=t.key, value=t.value, effect=t.effect) for t in template.taints]},
         status={
             "capacity": _quantities(template.capacity),
@@ -104,9 +110,19 @@ def _quantities(amounts: Mapping[str, Fraction]) -> dict[str, Message]:
     return {name: pb.Quantity(text=format_quantity(amount)) for name, amount in amounts.items()}
 
 
+def template_identity(reply: Message) -> NodeIdentity:
+    """The template as the node whose price is asked for."""
+    meta = _template_node(reply).metadata
+    return NodeIdentity(name=meta.name, labels=dict(meta.labels), annotations=dict(meta.annotations))
+
+
+def _template_node(reply: Message) -> Message:
+    return reply.node if reply.node.ByteSize() else reply.old_node
+
+
 def template_from_wire(reply: Message) -> NodeTemplate | None:
     """Raises `ValueError` for a bad quantity or taint."""
-    node = reply.node if reply.node.ByteSize() else reply.old_node
+    node = _template_node(reply)
     allocatable = {name: amount.text for name, amount in node.status.allocatable.items()}
     capacity = allocatable | {name: amount.text for name, amount in node.status.capacity.items()}
     if not capacity:

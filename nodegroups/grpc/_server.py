@@ -12,7 +12,7 @@ import grpc
 from nodegroups import BadConfiguration, Clock, CloudError, NodeGroupsError, OutcomeUnknown, Provider
 from nodegroups._clock import SystemClock
 from nodegroups.grpc._link import Address, MutualTls, read_pems
-from nodegroups.grpc._service import Caller, NoTemplate, Service
+from nodegroups.grpc._service import Caller, NotKnown, Service
 from nodegroups.grpc._status import CODES, ERROR_TRAILER
 from nodegroups.grpc._wire import CALLS, SERVICE, WRITES, Message
 
@@ -100,7 +100,7 @@ def _answer(
     failure: NodeGroupsError
     try:
         return handler(request, context)
-    except NoTemplate as absent:
+    except NotKnown as absent:
         return context.abort(grpc.StatusCode.UNIMPLEMENTED, str(absent))
     except NodeGroupsError as error:
         failure = error

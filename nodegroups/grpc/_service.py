@@ -20,7 +20,7 @@ from nodegroups import (
     Provider,
     Refused,
 )
-from nodegroups.grpc import _convert
+from nodegroups.grpc import _convert, _pricing
 from nodegroups.grpc._convert import REQUEST_PREFIX, STAND_IN
 from nodegroups.grpc._refresher import Refresher
 from nodegroups.grpc._roster import Roster, parse_made_up_id
@@ -40,8 +40,8 @@ class Caller(Protocol):
     def time_remaining(self) -> float: ...
 
 
-class NoTemplate(Exception):
-    """Answered with UNIMPLEMENTED, which makes the caller copy one of the group's nodes instead."""
+class NotKnown(Exception):
+    """Answered with UNIMPLEMENTED. For a template, the caller then copies one of the group's nodes."""
 
 
 @dataclass
@@ -62,6 +62,8 @@ class Service:
             "Cleanup": lambda *_: pb.Empty(),  # the server outlives its caller
             "GPULabel": lambda *_: pb.GpuLabel(label=provider.gpu_label),
             "GetAvailableGPUTypes": self._gpu_types,
+            "PricingNodePrice": self._node_price,
+            "PricingPodPrice": self._pod_price,
             "NodeGroups": lambda _, caller: pb.Groups(groups=map(_describe, self._groups(caller))),
             "NodeGroupForNode": self._group_for_node,
             "NodeGroupTargetSize": self._target_size,
@@ -92,6 +94,16 @@ class Service:
                 return pb.NodeOwner(group=_describe(group))
         return pb.NodeOwner(group=pb.Group())
 
+    def _node_price(self, request: Message, caller: Caller) -> Message:
+        self._groups(caller)
+        node = _convert.node_from_wire(request.node)
+        if (hourly := _pricing.hourly_node_price(self._provider, node, self._member(node))) is None:
+            raise NotKnown(f"{node.name} has no price")
+        return pb.Price(price=hourly * _pricing.hours(request))
+
+    def _pod_price(self, request: Message, _: Caller) -> Message:
+        return pb.Price(price=_pricing.hourly_pod_price(request) * _pricing.hours(request))
+
     def _target_size(self, request: Message, caller: Caller) -> Message:
         group = self._group(request.id, caller)
         self._memory(group).believed_size = size = group.target_size()
@@ -103,8 +115,8 @@ class Service:
 
     def _template(self, request: Message, caller: Caller) -> Message:
         if (template := self._group(request.id, caller).template_node_info()) is None:
-            raise NoTemplate(f"{request.id} has no template")
-        return _convert.template_to_wire(template)
+            raise NotKnown(f"{request.id} has no template")
+        return _convert.template_to_wire(template, request.id)
 
     def _options(self, request: Message, caller: Caller) -> Message:
         sent: dict[str, Any] = _convert.options_from_wire(request.defaults)

@@ -57,7 +57,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Duration": {"seconds": (1, "int64"), "nanos": (2, "int32")},
     "OldDuration": {"nanos": (1, "int64")},
     "Node": {"metadata": (1, "Metadata"), "spec": (2, "NodeSpec"), "status": (3, "NodeStatus")},
-    "Metadata": {"name": (1, "string"), "labels": (11, "{string}")},
+    "Metadata": {"name": (1, "string"), "labels": (11, "{string}"), "annotations": (12, "{string}")},
     "NodeSpec": {"taints": (5, "[Taint]")},
     "Taint": {"key": (1, "string"), "value": (2, "string"), "effect": (3, "string")},
     "NodeStatus": {
@@ -67,14 +67,36 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     },
     "Condition": {"type": (1, "string"), "status": (2, "string")},
     "Quantity": {"text": (1, "string")},
+    "NodePriceQuery": {
+        "node": (1, "NodeRef"),
+        "old_start": (2, "Time"),
+        "old_end": (3, "Time"),
+        "start": (4, "Time"),
+        "end": (5, "Time"),
+    },
+    "PodPriceQuery": {
+        "old_pod": (1, "Pod"),
+        "old_start": (2, "Time"),
+        "old_end": (3, "Time"),
+        "pod": (4, "Pod"),
+        "start": (5, "Time"),
+        "end": (6, "Time"),
+    },
+    "Price": {"price": (1, "double")},
+    "Time": {"seconds": (1, "int64"), "nanos": (2, "int32")},
+    "Pod": {"spec": (2, "PodSpec")},
+    "PodSpec": {"containers": (2, "[Container]")},
+    "Container": {"resources": (8, "Resources")},
+    "Resources": {"requests": (2, "{Quantity}")},
 }
 
-# The two pricing calls are absent, so a server answers them with UNIMPLEMENTED, as it may.
 _CALLS = {
     "Refresh": ("Empty", "Empty"),
     "Cleanup": ("Empty", "Empty"),
     "GPULabel": ("Empty", "GpuLabel"),
     "GetAvailableGPUTypes": ("Empty", "GpuTypes"),
+    "PricingNodePrice": ("NodePriceQuery", "Price"),
+    "PricingPodPrice": ("PodPriceQuery", "Price"),
     "NodeGroups": ("Empty", "Groups"),
     "NodeGroupForNode": ("NodeQuery", "NodeOwner"),
     "NodeGroupTargetSize": ("GroupId", "TargetSize"),

@@ -148,6 +148,7 @@ class MachineCloud(FaultyCloud[list[Machine]]):
                     "capacity": {name: int(amount) for name, amount in node.capacity.items()},
                     "labels": node.labels,
                     "taints": [str(taint) for taint in node.taints],
+                    "price": spec.price,
                     "machine": self._settings,
                 }
             )

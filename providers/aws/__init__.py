@@ -25,6 +25,7 @@ class _AwsPlugin:
             False,
             "Plan new nodes with the pod limit of the VPC CNI without prefix delegation, instead of 110.",
         ),
+        Flag("aws-prices", True, "Ask AWS for the on-demand and spot prices of groups that declare none."),
     )
 
     def create(self, context: Context) -> Provider:

@@ -70,10 +70,10 @@ class Api:
                 pause = min(2 * pause, _LONGEST_PAUSE)
         return self._send(action, parameters, CloudError)
 
-    def items(self, action: str, key: str, **parameters: Any) -> Iterator[Json]:
+    def items(self, action: str, key: str, *, retry: bool = True, **parameters: Any) -> Iterator[Json]:
         """The list `key` of every page, fetched as it is consumed. A short page need not be the last."""
         while True:
-            page = self.read(action, **parameters)
+            page = self.read(action, **parameters) if retry else self._send(action, parameters, CloudError)
             yield from page.get(key, ())
             if not page.get("NextToken"):
                 return
@@ -81,6 +81,10 @@ class Api:
 
     def write(self, action: str, **parameters: Any) -> None:
         self._send(action, parameters, OutcomeUnknown)
+
+    def lacks_endpoint(self, service: str) -> bool:
+        with self._lock:
+            return self._factory.lacks_endpoint(service)
 
     def close(self) -> None:
         with self._lock:

@@ -33,6 +33,15 @@ class Asg:
         )
 
     @cached_property
+    def placements(self) -> dict[str, tuple[str, str]]:
+        """The instance type and zone of each live instance."""
+        return {
+            instance["InstanceId"]: (instance["InstanceType"], instance["AvailabilityZone"])
+            for instance in self.raw.get("Instances", ())
+            if instance["InstanceId"] in self.live and "InstanceType" in instance
+        }
+
+    @cached_property
     def live(self) -> set[str]:
         """The instances that count towards the desired capacity."""
         return {i.id for i in self.instances if i.state is not InstanceState.DELETING}

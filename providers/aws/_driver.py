@@ -21,6 +21,7 @@ from providers.aws._activities import Activities
 from providers.aws._api import Api
 from providers.aws._asg import Asg
 from providers.aws._discovery import Discovery
+from providers.aws._prices import Prices, Unpriced
 from providers.aws._rollouts import Rollouts
 from providers.aws._templates import EBS_ZONE_LABEL, Templates
 
@@ -45,6 +46,7 @@ class AwsDriver:
     def __init__(self, context: Context) -> None:
         self.api = api = Api(context)
         self.rollouts = Rollouts(api, context.clock)
+        self.prices = Prices(api, context.clock, enabled=bool(context.flags.get("aws-prices", True)))
         self._clock = context.clock
         self._discovery = Discovery(context, api)
         self._activities = Activities(api, context.clock)
@@ -60,16 +62,18 @@ class AwsDriver:
         states: dict[str, GroupState[Asg] | NodeGroupsError] = {
             name: self._discovery.missing(name) for name in self._discovery.named
         }
+        groups = []
         for name, asg in found.items():
             try:
-                states[name] = self._state(asg, ask=True)
+                groups.append(self._group(asg, ask=True))
             except BadConfiguration as error:
                 states[name] = error
-        return states
+        self.prices.renew(groups)
+        return states | {group.state.id: self.prices.apply(group) for group in groups}
 
     def read(self, group_id: str) -> GroupState[Asg]:
         # A write follows, so no other call may come between.
-        return self._state(self._discovery.one(group_id), ask=False)
+        return self.prices.apply(self._group(self._discovery.one(group_id), ask=False))
 
     def grow(self, group: GroupState[Asg], delta: int) -> None:
         self._activities.start_over(group.id, self._clock.now())
@@ -120,16 +124,16 @@ class AwsDriver:
         action = "autoscaling:SetDesiredCapacity"
         self.api.write(action, AutoScalingGroupName=name, DesiredCapacity=size, HonorCooldown=False)
 
-    def _state(self, asg: Asg, *, ask: bool) -> GroupState[Asg]:
+    def _group(self, asg: Asg, *, ask: bool) -> Unpriced:
         asg.require_drivable()
         spec = self._discovery.named.get(asg.name)
         min_size, max_size = asg.bounds(spec)
-        template, declared = self._templates.build(asg, ask=ask)
+        template, declared, launch = self._templates.build(asg, ask=ask)
         status = asg.status(spec)
         failure = self._activities.launch_error(asg, ask=ask)
         if isinstance(failure, CloudError):
             declared.warnings.append(f"cannot tell why it is short of machines: {failure}")
-        return GroupState(
+        state = GroupState(
             id=asg.name,
             min_size=min_size,
             max_size=max_size,
@@ -144,7 +148,9 @@ class AwsDriver:
                 launch_error=failure if isinstance(failure, LaunchError) else None,
                 warnings=(*status.warnings, *declared.warnings),
             ),
+            declared_price=declared.price,
         )
+        return Unpriced(state, launch)
 
 
 class AwsProvider(DriverProvider[Asg]):
@@ -163,7 +169,9 @@ class AwsProvider(DriverProvider[Asg]):
         return f"aws:///{provider_id.rpartition('/')[2]}" if provider_id.startswith("aws://") else provider_id
 
     def warnings(self) -> Sequence[str]:
-        return [*super().warnings(), *self._driver.rollouts.warnings(), *self._notes]
+        driver = self._driver
+        return [*super().warnings(), *driver.rollouts.warnings(), *driver.prices.warnings(), *self._notes]
 
     def close(self) -> None:
+        self._driver.prices.close()
         self._driver.api.close()

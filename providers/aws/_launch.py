@@ -14,6 +14,9 @@ SOURCE_KEYS = ("LaunchConfigurationName", "LaunchTemplate", "MixedInstancesPolic
 class Launch:
     shapes: list[Shape] = field(default_factory=list)
     spot: bool = False
+    on_demand_base: int = 0
+    on_demand_share: int = 0
+    """With `spot`: how many machines are on-demand all the same, and what percentage of the rest."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -48,8 +51,10 @@ class LaunchReader:
                 if "InstanceRequirements" in override:
                     data.pop("InstanceType", None)
                 self._add_data(launch, data | override, template)
-        on_demand = policy.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity", 100)
-        launch.spot = on_demand < 100
+        distribution = policy.get("InstancesDistribution", {})
+        if (share := distribution.get("OnDemandPercentageAboveBaseCapacity", 100)) < 100:
+            launch.on_demand_base, launch.on_demand_share = distribution.get("OnDemandBaseCapacity", 0), share
+        launch.spot = share < 100
 
     def _add_data(self, launch: Launch, data: Json, template: Json) -> None:
         launch.spot = data.get("InstanceMarketOptions", {}).get("MarketType") == "spot"

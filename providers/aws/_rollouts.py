@@ -12,6 +12,7 @@ _REFRESHES = "autoscaling:DescribeInstanceRefreshes"
 _NODEGROUP = "eks:DescribeNodegroup"
 _ENDED = ("Successful", "Failed", "Cancelled", "RollbackFailed", "RollbackSuccessful")
 _OFTEN = 30
+_STEADY = 60
 _SELDOM = 900
 
 
@@ -39,7 +40,7 @@ class Rollouts:
         """The rollout that the group was in when last asked. It makes no call."""
         for action, ask in self._questions(asg):
             key, load = (action, asg.name), partial(self._unless_denied, action, ask)
-            found = self._lookups.get(key, load, _SELDOM if asg.steady else _OFTEN, wait=False)
+            found = self._lookups.get(key, load, _STEADY if asg.steady else _OFTEN, wait=False)
             if found and isinstance(found, str):
                 self._lookups.get(key, load, _OFTEN, wait=False)
                 return found

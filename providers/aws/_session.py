@@ -21,6 +21,10 @@ from nodegroups._gcfg import read_gcfg
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 20
 _SERVICE = re.compile(r"[a-z0-9]+([.-][a-z0-9]+)*")
+_DRIVEN = ("autoscaling", "ec2", "eks")
+# The Price List API is served from a few regions, and not at all in GovCloud.
+_PRICE_LIST_REGIONS = {"ap": "ap-south-1", "cn": "cn-northwest-1", "eu": "eu-central-1"}
+_OTHER_PARTITION = re.compile(r"-gov-|-iso|^eusc-")
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _WEB_IDENTITY = {
     "web_identity_token_file": "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -65,13 +69,27 @@ class ClientFactory:
             raise NoCredentialsError
         return self._create(service)
 
+    def lacks_endpoint(self, service: str) -> bool:
+        """Whether calling `service` would leave a mock, a private cloud or a partition for public AWS."""
+        if self._endpoint(service).url:
+            return False
+        elsewhere = service == "pricing" and _OTHER_PARTITION.search(self.region)
+        return bool(elsewhere) or any(self._endpoint(other).url for other in _DRIVEN)
+
+    def _endpoint(self, service: str) -> _Endpoint:
+        region = self.region
+        if service == "pricing":
+            region = _PRICE_LIST_REGIONS.get(region.partition("-")[0], "us-east-1")
+        return self._overrides.get(service) or _Endpoint(self._configured_url(service), region)
+
     def _create(self, service: str, config: Any = None, **keys: str) -> Any:
-        endpoint = self._overrides.get(service) or _Endpoint(self._configured_url(service), self.region)
+        endpoint = self._endpoint(service)
+        host = f"{'api.pricing' if service == 'pricing' else service}.{endpoint.signing_region}.amazonaws.com"
         ours = Config(
             connect_timeout=_CONNECT_TIMEOUT,
             read_timeout=_READ_TIMEOUT,
             retries={"mode": "standard", "total_max_attempts": 1},  # max_attempts=1 would send twice
-            proxies=self._proxies(endpoint.url or f"https://{service}.{self.region}.amazonaws.com"),
+            proxies=self._proxies(endpoint.url or f"https://{host}"),
             ignore_configured_endpoint_urls=True,
             user_agent_extra="nodegroups",
         )

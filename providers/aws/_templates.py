@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from nodegroups import Clock, CloudError, Declared, NodeTemplate, Taint
+from nodegroups._declared import PRICE_KEY
 from nodegroups._shapes import Shape, node_template, smallest
 from providers.aws._api import Api, Json
 from providers.aws._asg import Asg
@@ -35,16 +36,18 @@ class Templates:
         self._from_ec2.renew()
         self._from_eks.renew()
 
-    def build(self, asg: Asg, *, ask: bool) -> tuple[NodeTemplate | None, Declared]:
-        """The template if it can be told, and the options and warnings. Only with `ask` may it call AWS."""
+    def build(self, asg: Asg, *, ask: bool) -> tuple[NodeTemplate | None, Declared, Launch]:
+        """The template if it can be told, and what it was built from. Only with `ask` may it call AWS."""
         declared = Declared.from_tags(asg.tags)
         from_eks = {key.partition("eks:")[2]: value for key, value in asg.tags.items() if "eks:" in key}
         declared.labels = {key: value for key, value in from_eks.items() if key} | declared.labels
         nodegroup = self._nodegroup(asg, declared, ask)
         _declare_nodegroup(nodegroup, declared)
         launch = self._launch(asg, declared, ask)
+        if nodegroup.get("capacityType") == "SPOT":
+            launch = replace(launch, spot=True)
         if not launch.shapes:
-            return None, declared
+            return None, declared, launch
         if len(sizes := {(shape.cpu, shape.memory, shape.gpus) for shape in launch.shapes}) > 1:
             declared.warnings.append(
                 f"it mixes machines of {len(sizes)} sizes, and is planned at the smallest"
@@ -55,9 +58,10 @@ class Templates:
             zones=asg.zones,
             os="windows" if nodegroup.get("amiType", "").startswith("WINDOWS") else "linux",
             zone_labels=[EBS_ZONE_LABEL],
-            spot=launch.spot or nodegroup.get("capacityType") == "SPOT",
+            spot=launch.spot,
         )
-        return declared.apply(replace(template, static_pods=[KUBE_PROXY])), declared  # type: ignore[arg-type]
+        template = replace(template, static_pods=[KUBE_PROXY])  # type: ignore[arg-type]
+        return declared.apply(template), declared, launch
 
     def _launch(self, asg: Asg, declared: Declared, ask: bool) -> Launch:
         source = {key: asg.raw[key] for key in SOURCE_KEYS if key in asg.raw}
@@ -94,6 +98,9 @@ def _declare_nodegroup(nodegroup: Json, declared: Declared) -> None:
             declared.taints.append(Taint(taint.get("key", ""), taint.get("value", ""), effect))
         except ValueError as error:
             declared.warnings.append(f"ignoring a taint of its EKS node group: {error}")
-    tagged = Declared.from_tags({k: v for k, v in nodegroup.get("tags", {}).items() if "/resources/" in k})
+    tags = nodegroup.get("tags", {})
+    tagged = Declared.from_tags({k: v for k, v in tags.items() if "/resources/" in k or k == PRICE_KEY})
+    if tagged.price is not None:
+        declared.price = tagged.price
     declared.resources |= tagged.resources
     declared.warnings += tagged.warnings

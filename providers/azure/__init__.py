@@ -14,7 +14,9 @@ __all__ = ["plugin"]
 class _AzurePlugin:
     description = "Azure virtual machine scale sets"
     requires: Mapping[str, str] = {"azure.mgmt.compute": "azure", "azure.identity": "azure"}
-    flags: Sequence[Flag] = ()
+    flags: Sequence[Flag] = (
+        Flag("azure-prices", True, "Ask Azure for the retail prices of scale sets that declare none."),
+    )
 
     def create(self, context: Context) -> Provider:
         from providers.azure._provider import AzureProvider

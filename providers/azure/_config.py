@@ -15,6 +15,7 @@ from nodegroups._declared import parse_bool
 V = TypeVar("V", str, bool, int)
 
 _METADATA_SERVICE = "http://169.254.169.254"
+_RETAIL_PRICES = "https://prices.azure.com"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,8 @@ class Config:
     force_delete: bool
     predict_labels: bool
     members_ttl: int
+    prices_endpoint: str
+    """Empty if this cloud has none."""
 
 
 class _Settings:
@@ -119,8 +122,9 @@ def read_config(context: Context) -> Config:
         "vmssVmsCacheTTL vmssVirtualMachinesCacheTTLInSeconds",
         "AZURE_VMSS_VMS_CACHE_TTL AZURE_VMSS_VMS_CACHE_TTL_IN_SECONDS",
     )
+    cloud = _read_cloud(settings, context.env)
     return Config(
-        cloud=_read_cloud(settings, context.env),
+        cloud=cloud,
         identity=_read_identity(settings),
         subscription_id=get("", "subscriptionId", "ARM_SUBSCRIPTION_ID").strip(),
         metadata_service=get(_METADATA_SERVICE, "", "AZURE_POD_IDENTITY_AUTHORITY_HOST").rstrip("/"),
@@ -134,7 +138,19 @@ def read_config(context: Context) -> Config:
             True, "enableLabelPredictionsOnTemplate", "AZURE_ENABLE_LABEL_PREDICTIONS_ON_TEMPLATE"
         ),
         members_ttl=members_ttl if members_ttl > 0 else 300,
+        prices_endpoint=_read_prices_endpoint(settings, cloud),
     )
+
+
+def _read_prices_endpoint(settings: _Settings, cloud: Cloud) -> str:
+    """The user of a mock, or of a national or private cloud, is never sent to the public service."""
+    default = _RETAIL_PRICES if cloud == _PUBLIC else ""
+    endpoint = settings.get(default, "retailPricesEndpoint", "AZURE_RETAIL_PRICES_ENDPOINT").rstrip("/")
+    if endpoint and not _is_safe(endpoint):
+        raise BadConfiguration(
+            "retailPricesEndpoint is not an https:// URL. Use https://, or http://127.0.0.1:PORT for a mock."
+        )
+    return endpoint
 
 
 def _refuse_other_apis(settings: _Settings) -> None:

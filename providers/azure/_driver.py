@@ -19,6 +19,7 @@ from providers.azure._api import Compute
 from providers.azure._config import Config
 from providers.azure._discovery import Bounds, Discovery
 from providers.azure._members import staying
+from providers.azure._prices import Priceable, Prices
 from providers.azure._template import Templates
 from providers.azure._tracker import Tracker
 from providers.azure._wire import ScaleSet
@@ -30,7 +31,10 @@ _LIST_REUSE_TIME = 10
 
 
 class ScaleSetDriver:
-    def __init__(self, compute: Compute, discovery: Discovery, config: Config, clock: Clock) -> None:
+    def __init__(
+        self, compute: Compute, discovery: Discovery, config: Config, prices: Prices, clock: Clock
+    ) -> None:
+        self._prices = prices
         self._compute, self._discovery, self._config, self._clock = compute, discovery, config, clock
         self._templates = Templates(compute, clock, predict_labels=config.predict_labels)
         self._trackers: dict[str, Tracker] = {}
@@ -48,13 +52,15 @@ class ScaleSetDriver:
         for group_id in self._trackers.keys() - managed.keys() - found.keys():
             del self._trackers[group_id]
         found |= self._catch_up({group_id: scale_set for group_id, (scale_set, _) in managed.items()})
-        return {i: self._state(i, *admitted) for i, admitted in managed.items() if i not in found} | found
+        groups = {i: self._group(i, *admitted) for i, admitted in managed.items() if i not in found}
+        self._prices.renew(groups.values())
+        return {i: self._prices.apply(*group) for i, group in groups.items()} | found
 
     def read(self, group_id: str) -> GroupState[ScaleSet]:
         scale_set, bounds = self._admit(self._compute.scale_set(group_id))
         self._listed[scale_set.name] = scale_set
         self._tracker(group_id).look(scale_set)
-        return self._state(group_id, scale_set, bounds)
+        return self._prices.apply(*self._group(group_id, scale_set, bounds))
 
     def grow(self, group: GroupState[ScaleSet], delta: int) -> None:
         capacity, machines = group.target + delta, len(staying(group.instances))
@@ -148,14 +154,14 @@ class ScaleSetDriver:
             group_id, Tracker(self._compute, self._clock, group_id, self._config.members_ttl)
         )
 
-    def _state(self, group_id: str, scale_set: ScaleSet, bounds: Bounds) -> GroupState[ScaleSet]:
+    def _group(self, group_id: str, scale_set: ScaleSet, bounds: Bounds) -> Priceable:
         tracker, declared = self._tracker(group_id), Declared.from_tags(scale_set.tags)
         template = self._templates.build(scale_set, declared)
         capacity, instances = scale_set.sku.capacity or 0, tracker.instances
         ceiling = 100 if scale_set.properties.single_placement_group and not scale_set.flexible else 1000
         leaving = "it is being deleted" if scale_set.properties.provisioning_state == "Deleting" else None
         warnings = [*declared.warnings, *_hazards(scale_set, bounds, ceiling), *tracker.operations.warnings()]
-        return GroupState(
+        state = GroupState(
             id=group_id,
             min_size=min(bounds.min_size, ceiling),
             max_size=min(bounds.max_size, ceiling),
@@ -170,7 +176,9 @@ class ScaleSetDriver:
                 launch_error=tracker.operations.launch_error(capacity, len(staying(instances))),
                 warnings=tuple(warnings),
             ),
+            declared_price=declared.price,
         )
+        return state, tracker.purchases
 
 
 def _hazards(scale_set: ScaleSet, bounds: Bounds, ceiling: int) -> list[str]:

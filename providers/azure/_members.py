@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from nodegroups import Instance, InstanceState, LaunchError
 from providers.azure._failures import launch_error
@@ -11,6 +12,27 @@ from providers.azure._wire import Machine, ScaleSet, Status
 _RESOURCE_GROUP = re.compile(r"/resourceGroups/([^/]+)", re.IGNORECASE)
 _FAILED = "provisioningstate/failed/"
 _UNEXPLAINED = Status("provisioning-state-failed", "Azure failed to provision the machine")
+
+
+class Purchase(NamedTuple):
+    """What a machine is billed as."""
+
+    size: str
+    """Empty if it is not known."""
+    spot: bool | None
+
+
+def purchases_of(scale_set: ScaleSet, machines: Sequence[Machine]) -> dict[str, Purchase]:
+    """By instance id. What a machine does not say is taken from its set, if that leaves no choice."""
+    only_size = scale_set.sizes[0] if len(scale_set.sizes) == 1 else ""
+    usually_spot = None if scale_set.mixes_priorities else scale_set.spot
+    return {
+        _instance_id(scale_set, machine): Purchase(
+            machine.properties.hardware_profile.vm_size or machine.sku.name or only_size,
+            priority != "Regular" if (priority := machine.properties.priority) else usually_spot,
+        )
+        for machine in machines
+    }
 
 
 def instances_of(
@@ -35,12 +57,17 @@ def staying(instances: Sequence[Instance]) -> list[Instance]:
     return [instance for instance in instances if instance.state is not InstanceState.DELETING]
 
 
+def _instance_id(scale_set: ScaleSet, machine: Machine) -> str:
+    """Not the bare number, which every Uniform set has: a caller's mix-up would delete a stranger."""
+    last = machine.id.rpartition("/")[2]
+    return last if scale_set.flexible else f"{scale_set.name}_{last}"
+
+
 def _identify(scale_set: ScaleSet, machine: Machine) -> Instance:
-    last, created = machine.id.rpartition("/")[2], machine.properties.time_created
+    created = machine.properties.time_created
     path = _RESOURCE_GROUP.sub(lambda found: f"/resourceGroups/{found[1].lower()}", machine.id)
     return Instance(
-        # Not the bare number, which every Uniform set has: a caller's mix-up would delete a stranger.
-        id=last if scale_set.flexible else f"{scale_set.name}_{last}",
+        id=_instance_id(scale_set, machine),
         state=InstanceState.CREATING,
         provider_id=f"azure://{path}",
         node_name=machine.properties.os_profile.computer_name.lower() or None,

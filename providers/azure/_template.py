@@ -51,7 +51,7 @@ class Templates:
 
     def build(self, scale_set: ScaleSet, declared: Declared) -> NodeTemplate | None:
         """None if its size is neither listed nor declared; the cause is added to `declared.warnings`."""
-        names = [size.name for size in scale_set.properties.sku_profile.vm_sizes] or [scale_set.sku.name]
+        names = scale_set.sizes
         try:
             skus = [self._find(scale_set.location, name) for name in names]
             shape = smallest([_shape(name, sku) for name, sku in zip(names, skus, strict=True)])
@@ -79,18 +79,15 @@ class Templates:
         raise CloudError(f"Azure lists no size {name!r} in {location}")
 
     def _node(self, scale_set: ScaleSet, shape: Shape, disks: int) -> NodeTemplate:
-        region, storage = scale_set.location.lower().replace(" ", ""), scale_set.profile.storage_profile
+        region, storage = scale_set.region, scale_set.profile.storage_profile
         disk = storage.os_disk
         if disk and disk.disk_size_gb:
             shape = replace(shape, extra={**shape.extra, "ephemeral-storage": disk.disk_size_gb * 2**30})
-        windows = scale_set.profile.os_profile.windows_configuration is not None or (
-            disk is not None and disk.os_type == "Windows"
-        )
         node = node_template(
             shape,
             region=region,
             zones=[f"{region}-{zone}" for zone in sorted(scale_set.zones)] or ["0"],
-            os="windows" if windows else "linux",
+            os="windows" if scale_set.windows else "linux",
             zone_labels=[_DISK_ZONE],
             labels={} if scale_set.zones else {_DISK_ZONE: ""},
             spot=scale_set.spot,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nodegroups import Clock, CloudError, Denied, Instance, InstanceState
 from providers.azure._api import Compute
-from providers.azure._members import instances_of
+from providers.azure._members import Purchase, instances_of, purchases_of
 from providers.azure._operations import Operations
 from providers.azure._wire import ScaleSet
 
@@ -30,6 +30,7 @@ class Tracker:
         self.operations = Operations(compute, clock, name)
         self.upgrade: str | None = None
         """Why an upgrade forbids removals."""
+        self.purchases: dict[str, Purchase] = {}
         self._listing = _Listing(None, (), float("-inf"), float("-inf"))
         self._failing = False
         self._upgrade_checked = (float("-inf"), "")
@@ -62,10 +63,12 @@ class Tracker:
         """List the machines, and check for an upgrade where one may be running."""
         version, earlier, now = self._version(scale_set), self._listing, self._clock.now()
         try:
-            instances = instances_of(scale_set, self._compute.machines(scale_set), earlier.instances)
+            machines = self._compute.machines(scale_set)
         except CloudError:
             self._failing = True
             raise
+        instances = instances_of(scale_set, machines, earlier.instances)
+        self.purchases = purchases_of(scale_set, machines)
         same = (version, instances) == (earlier.version, earlier.instances)
         self._listing, self._failing = (
             _Listing(version, instances, now, earlier.changed if same else now),

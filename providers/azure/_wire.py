@@ -65,6 +65,11 @@ class ResiliencyPolicy(Wire, frozen=True):
     automatic_zone_rebalancing_policy: Switch = Switch()
 
 
+class PriorityMix(Wire, frozen=True):
+    base_regular_priority_count: int = 0
+    regular_priority_percentage_above_base: int | None = None
+
+
 class ScaleSetProperties(Wire, frozen=True):
     provisioning_state: str = ""
     orchestration_mode: str = "Uniform"
@@ -72,6 +77,7 @@ class ScaleSetProperties(Wire, frozen=True):
     single_placement_group: bool = False
     host_group: Wire | None = None
     sku_profile: SkuProfile = SkuProfile()
+    priority_mix_policy: PriorityMix | None = None
     upgrade_policy: UpgradePolicy = UpgradePolicy()
     spot_restore_policy: Switch = Switch()
     resiliency_policy: ResiliencyPolicy = ResiliencyPolicy()
@@ -100,6 +106,26 @@ class ScaleSet(Named, frozen=True):
         return self.profile.priority in ("Spot", "Low")
 
     @property
+    def mixes_priorities(self) -> bool:
+        """Whether it may have regular machines although it is `spot`."""
+        return self.spot and self.properties.priority_mix_policy not in (None, PriorityMix(0, 0))
+
+    @property
+    def region(self) -> str:
+        return self.location.lower().replace(" ", "")
+
+    @property
+    def sizes(self) -> list[str]:
+        """Those that its next machine may have."""
+        return [size.name for size in self.properties.sku_profile.vm_sizes] or [self.sku.name]
+
+    @property
+    def windows(self) -> bool:
+        disk = self.profile.storage_profile.os_disk
+        configured = self.profile.os_profile.windows_configuration is not None
+        return configured or (disk is not None and disk.os_type == "Windows")
+
+    @property
     def upgrades_itself(self) -> bool:
         policy = self.properties.upgrade_policy
         return policy.mode != "Manual" or policy.os.enabled
@@ -114,7 +140,13 @@ class InstanceView(Wire, frozen=True):
     statuses: tuple[Status, ...] = ()
 
 
+class HardwareProfile(Wire, frozen=True):
+    vm_size: str = ""
+
+
 class MachineProperties(Wire, frozen=True):
+    priority: str = ""
+    hardware_profile: HardwareProfile = HardwareProfile()
     provisioning_state: str = ""
     time_created: datetime | None = None
     os_profile: OsProfile = OsProfile()
@@ -123,6 +155,7 @@ class MachineProperties(Wire, frozen=True):
 
 class Machine(Wire, frozen=True):
     id: str = ""
+    sku: Named = Named()
     properties: MachineProperties = MachineProperties()
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class ExternalGrpcPlugin:
     description = "Any server of the Cluster Autoscaler's gRPC protocol"
     requires: Mapping[str, str] = {"grpc": "grpc", "google.protobuf": "grpc"}
-    flags: Sequence[Flag] = ()
+    flags: Sequence[Flag] = (Flag("externalgrpc-prices", True, "Ask the server for the prices of nodes."),)
 
     def create(self, context: Context) -> Provider:
         from providers.externalgrpc._provider import GrpcProvider

@@ -19,6 +19,7 @@ from nodegroups.grpc._convert import REQUEST_PREFIX, instance_from_wire, node_to
 from nodegroups.grpc._wire import Message
 from providers.externalgrpc._client import Client, WriteFailed
 from providers.externalgrpc._nodes import NodeBook
+from providers.externalgrpc._prices import Prices
 from providers.externalgrpc._traits import Traits, TraitsReader
 
 _PARALLEL_CALLS = 8
@@ -26,20 +27,23 @@ _ALL_OR_NOTHING = "its server sets zeroOrMaxNodeScaling"
 
 
 class GrpcDriver:
-    def __init__(self, client: Client, nodes: NodeBook, clock: Clock) -> None:
-        self._client, self._nodes = client, nodes
+    def __init__(self, client: Client, nodes: NodeBook, prices: Prices, clock: Clock) -> None:
+        self._client, self._nodes, self._prices = client, nodes, prices
         self._pool = ThreadPoolExecutor(_PARALLEL_CALLS, thread_name_prefix="externalgrpc")
         self._traits = TraitsReader(client, clock)
 
     def read_all(self) -> Mapping[str, GroupState[Traits] | NodeGroupsError]:
         groups = self._list()
         list(self._pool.map(self._ask_owner, self._nodes.take_questions()))
-        return dict(zip(groups, self._pool.map(self._state_or_error, groups.values()), strict=True))
+        found = dict(zip(groups, self._pool.map(self._state_or_error, groups.values()), strict=True))
+        states = [state for state in found.values() if isinstance(state, GroupState)]
+        self._prices.renew(states)
+        return found | {state.id: self._prices.apply(state) for state in states}
 
     def read(self, group_id: str) -> GroupState[Traits]:
         if (group := self._list().get(group_id)) is None:
             raise BadConfiguration(f"the server no longer lists {group_id}")
-        return self._state(group)
+        return self._prices.apply(self._state(group))
 
     def grow(self, group: GroupState[Traits], delta: int) -> None:
         if group.native.zero_or_max and group.target + delta != group.max_size:
@@ -61,6 +65,7 @@ class GrpcDriver:
 
     def close(self) -> None:
         # `Cleanup` is not sent: another autoscaler may be using the same server.
+        self._prices.close()
         self._pool.shutdown()
         self._client.close()
 

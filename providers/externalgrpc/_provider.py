@@ -8,6 +8,7 @@ from providers.externalgrpc._client import Client
 from providers.externalgrpc._config import read_config
 from providers.externalgrpc._driver import GrpcDriver
 from providers.externalgrpc._nodes import NodeBook
+from providers.externalgrpc._prices import Prices
 from providers.externalgrpc._traits import Traits
 
 
@@ -15,7 +16,9 @@ class GrpcProvider(DriverProvider[Traits]):
     def __init__(self, context: Context) -> None:
         config = read_config(context)
         self._client, self._nodes = Client(config), NodeBook(context.clock)
-        self._driver = GrpcDriver(self._client, self._nodes, context.clock)
+        enabled = bool(context.flags.get("externalgrpc-prices", True))
+        self._prices = Prices(self._client, self._nodes, context.clock, enabled=enabled)
+        self._driver = GrpcDriver(self._client, self._nodes, self._prices, context.clock)
         self._knows_gpu_label = False
         self._setup_warnings = list(config.warnings)
         if context.nodes or context.discovery:
@@ -38,7 +41,7 @@ class GrpcProvider(DriverProvider[Traits]):
         return member
 
     def warnings(self) -> Sequence[str]:
-        return [*self._setup_warnings, *super().warnings()]
+        return [*self._setup_warnings, *super().warnings(), *self._prices.warnings()]
 
     def close(self) -> None:
         self._driver.close()

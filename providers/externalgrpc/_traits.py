@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from nodegroups import Clock, CloudError, GroupOptions, NodeTemplate
+from nodegroups import Clock, CloudError, GroupOptions, NodeIdentity, NodeTemplate
 from nodegroups._cache import TtlCache
-from nodegroups.grpc._convert import options_from_wire, options_to_wire, template_from_wire
+from nodegroups.grpc._convert import options_from_wire, options_to_wire, template_from_wire, template_identity
 from nodegroups.grpc._wire import Message
 from providers.externalgrpc._client import Client, Unimplemented
 
 _LIFE, _RETRY = 60, 5
+_Template = tuple[NodeTemplate | None, NodeIdentity | None]
 
 # A server answers with whole options, given defaults, and ours are not known during a refresh. So it is
 # asked with two sets that differ in every field: what it answers alike both times is the group's own.
@@ -29,6 +30,8 @@ _PROBES = (
 @dataclass(frozen=True, kw_only=True)
 class Traits:
     template: NodeTemplate | None
+    template_node: NodeIdentity | None
+    """The template under its name, labels and annotations on the wire."""
     overrides: Mapping[str, float | bool]
     zero_or_max: bool
     warnings: tuple[str, ...]
@@ -37,28 +40,31 @@ class Traits:
 class TraitsReader:
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client = client
-        self._templates: TtlCache[str, NodeTemplate | None] = TtlCache(clock, _LIFE, retry=_RETRY)
+        self._templates: TtlCache[str, _Template] = TtlCache(clock, _LIFE, retry=_RETRY)
         self._options: TtlCache[str, list[Message]] = TtlCache(clock, _LIFE, retry=_RETRY)
 
     def read(self, group_id: str) -> Traits:
-        template, warnings = None, []
+        template, node, warnings = None, None, []
         try:
-            template = self._templates.get(group_id, lambda: self._ask_template(group_id))
+            template, node = self._templates.get(group_id, lambda: self._ask_template(group_id))
         except CloudError as error:
             warnings.append(f"the server gave no usable template: {error}")
         first, second = self._options.get(group_id, lambda: [self._ask_options(group_id, p) for p in _PROBES])
         return Traits(
             template=template,
+            template_node=node,
             overrides=dict(options_from_wire(first).items() & options_from_wire(second).items()),
             zero_or_max=first.zero_or_max_node_scaling,
             warnings=tuple(warnings),
         )
 
-    def _ask_template(self, group_id: str) -> NodeTemplate | None:
+    def _ask_template(self, group_id: str) -> _Template:
         try:
-            return template_from_wire(self._client.call("NodeGroupTemplateNodeInfo", id=group_id))
+            reply = self._client.call("NodeGroupTemplateNodeInfo", id=group_id)
+            template = template_from_wire(reply)
+            return template, template_identity(reply) if template else None
         except Unimplemented:
-            return None
+            return None, None
         except ValueError as error:
             raise CloudError(str(error)) from None
 

@@ -68,6 +68,8 @@ class KubeEnv:
                 declared.add_resource(label.removeprefix(_RESOURCE_LABEL), quantity, source=label)
         for name, value in self._pairs("autoscaling_options").items():
             declared.add_option(name, value, source="autoscaling_options")
+        if "hourly_price" in self._vars:
+            declared.add_price(self._vars["hourly_price"], source="hourly_price")
         return declared
 
     def _pairs(self, key: str, fallback: str = "") -> dict[str, str]:

@@ -78,6 +78,7 @@ class Mig:
             native=Reading(self, mig, members),
             template=blueprint.node,
             options=blueprint.options,
+            declared_price=blueprint.price,
             status=replace(
                 status,
                 cannot_shrink=status.cannot_shrink or rollout(mig, members),

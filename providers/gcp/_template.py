@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from nodegroups import Clock, CloudError, NodeTemplate
+from nodegroups import Clock, CloudError, Declared, NodeTemplate
 from nodegroups._cache import TtlCache
+from nodegroups._declared import PLAIN_PRICE_KEY
 from nodegroups._shapes import Shape, node_template
 from providers.gcp._api import Compute, Message
 from providers.gcp._errors import Missing
@@ -30,6 +31,7 @@ class Blueprint:
     warnings: tuple[str, ...] = ()
     source: object = None
     """What it was built from; None if it is worth trying again."""
+    price: float | None = None
 
 
 class Blueprints:
@@ -47,14 +49,19 @@ class Blueprints:
         zones = sorted(last_part(z.zone) for z in mig.distribution_policy.zones) or [scope.place]
         override = mig.all_instances_config.properties.metadata.get("kube-env")
         flexibility = mig.instance_flexibility_policy.SerializeToString(deterministic=True)
-        source = mig.id, urls, zones, override, flexibility
+        price_label = mig.all_instances_config.properties.labels.get(PLAIN_PRICE_KEY)
+        source = mig.id, urls, zones, override, flexibility, price_label
         if source == known.source:
             return known
-        options, warnings, nodes = dict(known.options), [], []
+        options, price, warnings, nodes = dict(known.options), known.price, [], []
         try:
             templates = [self._template(url) for url in urls]
             envs = [KubeEnv(_kube_env(template) if override is None else override) for template in templates]
             options = envs[0].declared.options
+            for template, env in zip(templates, envs, strict=True):
+                _add_price_label(env.declared, price_label or template.labels.get(PLAIN_PRICE_KEY))
+            prices = [env.declared.price for env in envs if env.declared.price is not None]
+            price = max(prices) if len(prices) == len(envs) else None
             for template, env in zip(templates, envs, strict=True):
                 for name, disks in _variants(mig, template):
                     shape = self._shape(scope.project, zones, name, env)
@@ -62,8 +69,9 @@ class Blueprints:
                 warnings += env.declared.warnings
         except (CloudError, ValueError) as error:
             warning = f"its next node cannot be predicted: {error}"
-            return Blueprint(None, options, (warning,), None if isinstance(error, CloudError) else source)
-        return Blueprint(_least(nodes), options, tuple(dict.fromkeys(warnings)), source)
+            retry = isinstance(error, CloudError)
+            return Blueprint(None, options, (warning,), None if retry else source, price)
+        return Blueprint(_least(nodes), options, tuple(dict.fromkeys(warnings)), source, price)
 
     def _template(self, url: str) -> Message:
         return self._templates.get(url, lambda: self._compute.template(url))
@@ -96,6 +104,16 @@ class Blueprints:
 
 def _kube_env(template: Message) -> str:
     return next((item.value for item in template.metadata.items if item.key == "kube-env"), "")
+
+
+def _add_price_label(declared: Declared, text: str | None) -> None:
+    """A label's value cannot hold a dot, so 0.25 is written 0_25."""
+    if text is None:
+        return
+    if re.fullmatch(r"[0-9]+(_[0-9]+)?", text):
+        declared.add_price(text.replace("_", "."), source=PLAIN_PRICE_KEY)
+    else:
+        declared.warnings.append(f"ignoring {PLAIN_PRICE_KEY}: {text!r} is not a price; write 0.25 as 0_25")
 
 
 def _variants(mig: Message, template: Message) -> list[tuple[str, Sequence[Message]]]:

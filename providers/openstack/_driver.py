@@ -212,6 +212,7 @@ class MagnumDriver:
             native=Seen(group, record, roster, leaving),
             template=template,
             options=declared.options,
+            declared_price=declared.price,
             status=replace(
                 status,
                 launch_error=self._launch_error(survey.backend, group, roster),

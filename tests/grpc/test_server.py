@@ -105,12 +105,15 @@ def test_cleanup_leaves_the_server_ready_for_the_next_caller(call):
     assert len(call.instances()) == 2
 
 
-@pytest.mark.parametrize("name", ["PricingNodePrice", "PricingPodPrice", "NodeGroupTemplateNodeInfo"])
-def test_what_the_provider_cannot_tell_is_unimplemented(driver, call, name):
+@pytest.mark.parametrize(
+    ("name", "subject"),
+    [("PricingNodePrice", encode((2, "web-1"))), ("NodeGroupTemplateNodeInfo", "web")],
+)
+def test_what_the_provider_cannot_tell_is_unimplemented(driver, call, name, subject):
     driver.group_changes = {"template": None}
 
     with pytest.raises(grpc.RpcError) as raised:
-        call.raw(name, encode((1, "web")))
+        call.raw(name, encode((1, subject)))
 
     assert raised.value.code() is grpc.StatusCode.UNIMPLEMENTED
 

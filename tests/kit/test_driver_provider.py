@@ -141,7 +141,7 @@ def test_any_failed_refresh_leaves_sizes_unknown(error, raised):
     web = Scripted(size=1)
     web.driver.read_all = raising(error)
 
-    with pytest.raises(raised, match=str(error)) as caught:
+    with pytest.raises(raised) as caught:
         web.provider.refresh()
 
     assert caught.type is raised
@@ -291,3 +291,15 @@ def test_matching_a_node_by_name(namesake, provider_id, match):
     web.provider.refresh()
 
     assert web.provider.instance_for_node(NodeIdentity(name="node", provider_id=provider_id)) == match
+
+
+def test_an_unexpected_exception_is_named_and_placed_but_not_quoted(clock):
+    class Leaky:
+        def read_all(self):
+            raise ValueError("password=hunter2")
+
+    with pytest.raises(CloudError, match=r"with ValueError at test_driver_provider\.py:\d+$") as caught:
+        DriverProvider(Leaky(), clock).refresh()
+
+    assert "hunter2" not in str(caught.value)
+    assert isinstance(caught.value.__cause__, ValueError)

@@ -160,7 +160,7 @@ def test_a_call_that_timed_out_is_reported_then_repeated_under_its_name(start, c
         web.decrease_target_size(1)
 
     wait(provider, clock, 60)
-    assert "TimeoutError: no reply" in web.status().launch_error.message
+    assert "TimeoutError at test_machines.py:" in web.status().launch_error.message
     wait(provider, clock, 60)
 
     assert [request.name for request in hypervisor.asked] == list(hypervisor.machines) * 2

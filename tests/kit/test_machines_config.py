@@ -133,3 +133,8 @@ def test_groups_come_from_the_file_only(tmp_path):
     for context in (Context(), Context(cloud_config=save_groups(tmp_path), nodes=[NodesSpec(0, 1, "web")])):
         with pytest.raises(BadConfiguration, match="Name it with --cloud-config"):
             MachineProvider(Hypervisor(), context)
+
+
+def test_a_price_is_declared_and_a_bad_one_is_named(read):
+    assert read(FILE + "    price: 0.25\n").declared_price("web") == 0.25
+    assert "price: '0,25' has a comma" in read(FILE + "    price: 0,25\n").warnings()[0]

@@ -25,6 +25,7 @@ def install_project(folder):
     install(folder, project["name"], project["entry-points"]["nodegroups.providers"])
 
 
+@pytest.mark.long
 def test_the_tutorial_and_the_reference_pass_their_tests(tmp_path):
     type_in(TUTORIAL, tmp_path)
     type_in((ROOT / "docs/api.md").read_text(), tmp_path)
@@ -37,6 +38,7 @@ def test_the_tutorial_and_the_reference_pass_their_tests(tmp_path):
     assert "test_a_preempted_machine_stops_running was not run: a machine cannot be preempted" in report
 
 
+@pytest.mark.long
 def test_the_tutorial_shows_a_true_failure(tmp_path):
     type_in(
         TUTORIAL.replace('WHERE id = ?", [machine.id]', 'WHERE id = (SELECT min(id) FROM servers)"'), tmp_path

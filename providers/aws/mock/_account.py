@@ -66,8 +66,10 @@ class Account:
         return GroupSpec(name)
 
     def launch_template(self, spec: GroupSpec) -> dict[str, str]:
-        data = {"InstanceType": self.instance_type(spec), "ImageId": IMAGES[spec.arch]}
+        data: dict[str, Any] = {"InstanceType": self.instance_type(spec), "ImageId": IMAGES[spec.arch]}
         name = f"nodes-{data['InstanceType']}"
+        if spec.spot:
+            name, data["InstanceMarketOptions"] = f"{name}-spot", {"MarketType": "spot"}
         if name not in self.ec2.launch_template_name_to_ids:
             self.ec2.create_launch_template(name, "", data, {})
         return {"LaunchTemplateName": name, "Version": "$Latest"}

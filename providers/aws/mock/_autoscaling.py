@@ -42,7 +42,9 @@ class AutoScaling(Front, AutoScalingResponse):  # type: ignore[misc]
         overrides = self._get_param("MixedInstancesPolicy.LaunchTemplate.Overrides") or [{}]
         spec = self.cloud.account.spec(name, overrides[0].get("InstanceType") or settings.instance_type)
         zone = settings.availability_zones[0].removeprefix(self.region)
-        self.cloud.adopt(replace(spec, min_size=low, max_size=high, zone=zone))
+        share = "MixedInstancesPolicy.InstancesDistribution.OnDemandPercentageAboveBaseCapacity"
+        spot = self._get_param(share) == 0
+        self.cloud.adopt(replace(spec, min_size=low, max_size=high, zone=zone, spot=spot))
         self.cloud.resize(name, size)
         return EmptyResult()
 

@@ -9,6 +9,7 @@ from typing import Any
 from werkzeug import Request, Response
 
 from nodegroups import Clock, Context, NodeTemplate, Provider
+from nodegroups._declared import PRICE_KEY
 from nodegroups.testing import GroupSpec
 from nodegroups.testing._fleet import FleetGroup, Member
 from nodegroups.testing._http import HttpCloud
@@ -37,6 +38,8 @@ class AwsCloud(HttpCloud):
         """Machines with scale-in protection."""
         self.lifecycle_states: dict[str, str] = {}
         """States to show instead of the true ones, by machine."""
+        self.spot: dict[str, bool] = {}
+        """By machine, whether it is spot, where that differs from its group's `GroupSpec`."""
         self.launch_failures: dict[str, str] = {}
         """By group, a cause in AWS's words for which its launches fail."""
         self.errors: dict[str, str] = {}
@@ -63,7 +66,7 @@ class AwsCloud(HttpCloud):
         return Context(discovery=[f"asg:tag={_ENABLED}"], env=env, clock=self.clock)
 
     def client(self, service: str) -> Any:
-        """A boto3 client for this account's `autoscaling`, `ec2` or `eks`."""
+        """A boto3 client for this account's `autoscaling`, `ec2`, `eks` or `pricing`."""
         client = self._client_factory.client(service)
         self.resources.callback(client.close)
         return client
@@ -85,6 +88,7 @@ class AwsCloud(HttpCloud):
                 f"{_TEMPLATE}label/{key}": value for key, value in {**_gpu_label(spec), **spec.labels}.items()
             },
             **{f"{_TEMPLATE}taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in spec.taints},
+            **({} if spec.price is None else {PRICE_KEY: str(spec.price)}),
         }
         with self.lock:
             self.adopt(spec)
@@ -112,6 +116,9 @@ class AwsCloud(HttpCloud):
     def settings(self, group_id: str) -> Any:
         """The group in moto."""
         return self.account.autoscaling.autoscaling_groups[group_id]
+
+    def is_spot(self, group: FleetGroup, member: Member) -> bool:
+        return self.spot.get(member.id, group.spec.spot)
 
     def member_id(self, group: FleetGroup, serial: int) -> str:
         return f"i-{serial:017x}"

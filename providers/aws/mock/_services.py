@@ -13,6 +13,7 @@ from werkzeug import Request, Response
 
 from providers.aws.mock._autoscaling import AutoScaling
 from providers.aws.mock._front import Front
+from providers.aws.mock._prices import price_list, spot_history
 
 if TYPE_CHECKING:
     from providers.aws.mock._cloud import AwsCloud
@@ -41,6 +42,27 @@ class _Ec2(Front, EC2Response):  # type: ignore[misc]
         types, token = self.page(matches, 1000, 1000, "MaxResults")
         return ActionResult({"InstanceTypes": types, "NextToken": token})
 
+    def describe_spot_price_history(self) -> Any:
+        names = self._get_param("InstanceTypes", []) or self._filter("instance-type")
+        history = spot_history(self.cloud, names, self._get_param("ProductDescriptions", []))
+        prices, token = self.page(history, 1000, 1000, "MaxResults")
+        return ActionResult({"SpotPriceHistory": prices, "NextToken": token or ""})
+
+    def describe_instances(self) -> Any:
+        """Only each machine's id and capacity type."""
+        ids = set(self._get_param("InstanceIds", []) or self._filter("instance-id"))
+        instances = [
+            {"InstanceId": m.id, "InstanceLifecycle": "spot" if self.cloud.is_spot(group, m) else None}
+            for group in self.cloud.groups.values()
+            for m in group.members
+            if not ids or m.id in ids
+        ]
+        shown, token = self.page(instances, 1000, 1000, "MaxResults")
+        return ActionResult({"Reservations": [{"Instances": [i]} for i in shown], "NextToken": token})
+
+    def _filter(self, name: str) -> list[str]:
+        return [value for f in self._get_param("Filters", []) if f["Name"] == name for value in f["Values"]]
+
 
 class _Eks(Front, EKSResponse):  # type: ignore[misc]
     throttling = ("ThrottlingException", "Rate exceeded")
@@ -51,8 +73,10 @@ _SERVICES: dict[str, type[Front]] = {"autoscaling": AutoScaling, "ec2": _Ec2, "e
 
 def dispatch(cloud: "AwsCloud", request: Request) -> Response:
     signed = _SIGNED_FOR.search(request.headers.get("Authorization", ""))
+    if signed and signed[1] == "pricing":
+        return price_list(cloud, request)
     if not signed or signed[1] not in _SERVICES:
-        return Response(f"This mock takes signed requests for {', '.join(_SERVICES)}.\n", 403)
+        return Response(f"This mock takes signed requests for {', '.join(_SERVICES)} and pricing.\n", 403)
     again = MotoRequest.from_primitives(request.method, request.url, request.headers, request.get_data())
     again.from_wsgi_server = True
     status, headers, body = _SERVICES[signed[1]](cloud)._dispatch(again)

@@ -13,6 +13,7 @@ from nodegroups.testing import GroupSpec
 from nodegroups.testing._fleet import FleetGroup, Member
 from nodegroups.testing._http import HttpCloud
 from providers.azure import plugin
+from providers.azure.mock import _prices as prices
 from providers.azure.mock import _resources as resources
 from providers.azure.mock._service import ComputeService
 
@@ -30,6 +31,7 @@ class AzureCloud(HttpCloud):
         self._config = self.folder / "azure.json"
         settings = {
             "resourceManagerEndpoint": self.url,
+            "retailPricesEndpoint": self.url,
             "subscriptionId": resources.SUBSCRIPTION,
             "resourceGroup": resources.RESOURCE_GROUP,
             "tenantId": "mock-tenant",
@@ -77,6 +79,8 @@ class AzureCloud(HttpCloud):
             self.remove(self._find(machine_id)[0].id, machine_id)
 
     def handle(self, request: Request) -> Response:
+        if request.path == prices.PATH:
+            return prices.retail_prices(request, self._service.sizes)
         return self._service.answer(request)
 
     def create_provider(self) -> Provider:

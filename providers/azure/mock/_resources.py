@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nodegroups import LaunchFailure
+from nodegroups._declared import PLAIN_PRICE_KEY
 from nodegroups.testing import GroupSpec
 from nodegroups.testing._fleet import FleetGroup, Member
 
@@ -95,6 +96,7 @@ def scale_set(group: FleetGroup, *, flexible: bool) -> Json:
     tags = {DISCOVERY_TAG: "true", "min": str(spec.min_size), "max": str(spec.max_size)}
     tags |= {_tag("label", key): value for key, value in spec.labels.items()}
     tags |= {_tag("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in spec.taints}
+    tags |= {} if spec.price is None else {PLAIN_PRICE_KEY: str(spec.price)}
     disk = {"osType": "Linux", "diskSizeGB": OS_DISK_GB, "managedDisk": {"storageAccountType": "Premium_LRS"}}
     return {
         "id": set_path(group.id),
@@ -110,6 +112,7 @@ def scale_set(group: FleetGroup, *, flexible: bool) -> Json:
             "singlePlacementGroup": False,
             "upgradePolicy": {"mode": "Manual"},
             "virtualMachineProfile": {
+                **_priority(spec),
                 "osProfile": {"computerNamePrefix": group.id},
                 "storageProfile": {"osDisk": disk},
             },
@@ -138,6 +141,7 @@ def machine(group: FleetGroup, member: Member, now: float, *, flexible: bool, ex
         "location": LOCATION,
         "properties": {
             "provisioningState": state,
+            **(_priority(group.spec) if flexible else {}),
             "timeCreated": datetime.fromtimestamp(member.created, UTC).isoformat(),
             "osProfile": {"computerName": computer_name(group, member)},
             **({"instanceView": {"statuses": statuses}} if expanded else {}),
@@ -155,6 +159,10 @@ def merged(document: Any, patch: Any) -> Any:
         if value is None:
             del result[key]
     return result
+
+
+def _priority(spec: GroupSpec) -> Json:
+    return {"priority": "Spot", "evictionPolicy": "Delete"} if spec.spot else {}
 
 
 def _tag(kind: str, key: str) -> str:

@@ -1,8 +1,10 @@
 """The mock project's places and machine types, and the instance template of a `GroupSpec`."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
+from nodegroups._declared import PLAIN_PRICE_KEY
 from nodegroups.testing import GroupSpec
 from providers.gcp._names import API_ROOT
 
@@ -63,8 +65,11 @@ def template_properties(spec: GroupSpec) -> Json:
         f"AUTOSCALER_ENV_VARS: 'arch={spec.arch};node_labels={labels};node_taints={taints}'\n"
         "KUBE_PROXY_DAEMONSET: 'true'\n"
     )
+    price = {} if spec.price is None else {PLAIN_PRICE_KEY: f"{Decimal(str(spec.price)):f}".replace(".", "_")}
     return {
         "machineType": machine_type(spec),
+        "labels": price,
+        "scheduling": {"provisioningModel": "SPOT" if spec.spot else "STANDARD"},
         "disks": [
             {"boot": True, "type": "PERSISTENT", "initializeParams": {"diskSizeGb": str(BOOT_DISK_GB)}}
         ],

@@ -3,10 +3,11 @@
 import hashlib
 import uuid
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
+from nodegroups._declared import PRICE_KEY
 from nodegroups.testing import Fault, GroupSpec
 from nodegroups.testing._fleet import FleetGroup, Member
 from nodegroups.testing._http import HttpCloud
@@ -197,13 +198,14 @@ class MockCluster(HttpCloud):
     def add_group(self, spec: GroupSpec) -> str:
         with self.lock:
             group_id = super().add_group(spec)
+            price = {} if spec.price is None else {PRICE_KEY: str(spec.price)}
             self.rows[group_id] = NodeGroupRow(
                 uuid_of("group", spec.name),
                 spec.name,
                 uuid_of(spec.arch),
                 spec.min_size,
                 spec.max_size,
-                labels={"availability_zone": self.zone(spec)},
+                labels={"availability_zone": self.zone(spec), **price},
             )
             specs = {"pci_passthrough:alias": f"nvidia-a100:{spec.gpus}"} if spec.gpus else {}
             self.extra_specs.setdefault(flavor_name(spec), specs)
@@ -269,4 +271,4 @@ class MockCluster(HttpCloud):
     def node(self, spec: GroupSpec) -> NodeTemplate:
         disk = Declared()
         disk.add_resource("ephemeral-storage", f"{DISK_GIB}Gi", source="the flavor")
-        return disk.apply(super().node(spec))
+        return disk.apply(super().node(replace(spec, spot=False)))  # Magnum has no spot machines

@@ -208,3 +208,23 @@ def test_the_groups_own_metadata_beats_the_templates(project):
     project.cloud.patch_group(web.id, {"allInstancesConfig": config})
 
     assert project.look()[web.id].template_node_info().labels["team"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("template", "price", "warned"),
+    [
+        pytest.param(declaring("hourly_price=0.19"), 0.19, False, id="in kube-env"),
+        pytest.param(
+            declaring("hourly_price=9") | {"labels": {"nodegroups_hourly-price": "0_19"}},
+            0.19,
+            False,
+            id="a label wins",
+        ),
+        pytest.param({"labels": {"nodegroups_hourly-price": "0-19"}}, None, True, id="another spelling"),
+    ],
+)
+def test_a_price_is_declared(project, template, price, warned):
+    group = group_of(project, template)
+
+    assert project.provider.declared_price(group.id) == price
+    assert any("0_25" in warning for warning in group.status().warnings) == warned

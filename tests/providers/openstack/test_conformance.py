@@ -3,8 +3,6 @@ import pytest
 from nodegroups.testing.conformance import ProviderConformance
 from providers.openstack.mock import OpenStackCloud
 
-pytestmark = pytest.mark.long
-
 
 class Magnum(ProviderConformance):
     groups_per_page = machines_per_page = 32
@@ -20,5 +18,6 @@ class TestHeat(Magnum):
     driver = "heat"
 
 
+@pytest.mark.long
 class TestClusterApi(Magnum):
     driver = "magnum-cluster-api"

@@ -84,3 +84,11 @@ def test_the_cloud_config_wins_over_labels_and_labels_over_magnums_fields(cloud)
         scale_down_unneeded_time=60, scale_down_unready_time=180
     )
     assert 'scale-down-utilization-threshold of [NodeGroup "web"]' in web.status().warnings[0]
+
+
+def test_a_price_in_the_cloud_config_beats_the_groups_label(cloud):
+    group_id = add(cloud, price=1)
+
+    provider = connect(cloud, nodes=["0:5:web"], more_config='[NodeGroup "web"]\nhourly-price = 0.25\n')
+
+    assert provider.declared_price(group_id) == 0.25

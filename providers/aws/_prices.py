@@ -1,0 +1,111 @@
+"""What a group's machines cost, from AWS's last answers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nodegroups import Clock, GroupState, Instance
+from nodegroups._quotes import Quotes, renew
+from providers.aws._api import Api
+from providers.aws._asg import Asg
+from providers.aws._launch import Launch
+from providers.aws._price_api import PriceApi, Product
+
+_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class Unpriced:
+    """A group as read, and how it launches machines."""
+
+    state: GroupState[Asg]
+    launch: Launch
+
+    @property
+    def quoted(self) -> bool:
+        """A declared price beats AWS's, which then need not be asked for."""
+        return self.state.declared_price is None
+
+    @property
+    def next_is_spot(self) -> bool:
+        """False if it may be either, as on-demand is the dearer."""
+        launch = self.launch
+        return launch.spot and not launch.on_demand_share and self.state.target >= launch.on_demand_base
+
+    @property
+    def choices(self) -> list[Product]:
+        return [self.product(shape.name) for shape in self.launch.shapes if shape.name]
+
+    def product(self, instance_type: str) -> Product:
+        template = self.state.template
+        return Product(instance_type, bool(template and template.labels.get("kubernetes.io/os") == "windows"))
+
+
+class Prices:
+    def __init__(self, api: Api, clock: Clock, *, enabled: bool) -> None:
+        source = PriceApi(api, clock)
+        self._clock, self._enabled = clock, enabled
+        self._on_demand = Quotes("on-demand prices", source.on_demand, clock, lifetime=24 * _HOUR)
+        self._spot = Quotes("spot prices", source.spot, clock, lifetime=_HOUR, batch=100)
+        self._are_spot = Quotes(
+            "which machines are spot", source.are_spot, clock, lifetime=24 * _HOUR, unanswered=60, batch=100
+        )
+
+    def renew(self, groups: Sequence[Unpriced]) -> None:
+        if not self._enabled:
+            return
+        machines = {
+            i for group in groups if group.quoted or group.launch.spot for i in group.state.native.live
+        }
+        products: dict[bool, set[Product]] = {False: set(), True: set()}
+        for group in (group for group in groups if group.quoted):
+            products[group.next_is_spot].update(group.choices)
+            for instance_id, (instance_type, _) in group.state.native.placements.items():
+                spot = self._is_spot(group, instance_id)
+                for market in (False, True) if spot is None else (spot,):
+                    products[market].add(group.product(instance_type))
+        renew(
+            self._clock,
+            {self._are_spot: machines, self._on_demand: products[False], self._spot: products[True]},
+        )
+
+    def apply(self, group: Unpriced) -> GroupState[Asg]:
+        instances = tuple(self._instance(group, instance) for instance in group.state.instances)
+        return replace(group.state, instances=instances, price=self._next_price(group))
+
+    def warnings(self) -> list[str]:
+        return [*self._on_demand.warnings(), *self._spot.warnings(), *self._are_spot.warnings()]
+
+    def close(self) -> None:
+        for quotes in (self._on_demand, self._spot, self._are_spot):
+            quotes.close()
+
+    def _next_price(self, group: Unpriced) -> float | None:
+        choices = group.choices
+        if not group.quoted or len(choices) < len(group.launch.shapes):
+            return None
+        if not group.next_is_spot:
+            prices = [self._on_demand.get(product) or math.inf for product in choices]
+        elif all(map(self._spot.asked, choices)):
+            # A type that has no spot price in a zone is not on offer there.
+            offers = [self._spot.get(product) or {} for product in choices]
+            prices = [offer[zone] for offer in offers for zone in group.state.native.zones if zone in offer]
+        else:
+            return None
+        return dearest if (dearest := max(prices, default=math.inf)) < math.inf else None
+
+    def _instance(self, group: Unpriced, instance: Instance) -> Instance:
+        spot, placement = self._is_spot(group, instance.id), group.state.native.placements.get(instance.id)
+        price = None
+        if group.quoted and placement and spot is not None:
+            product, zone = group.product(placement[0]), placement[1]
+            price = (self._spot.get(product) or {}).get(zone) if spot else self._on_demand.get(product)
+        return replace(instance, spot=spot, price=price)
+
+    def _is_spot(self, group: Unpriced, instance_id: str) -> bool | None:
+        """EC2's word, else the group's if it buys in one market only."""
+        if (spot := self._are_spot.get(instance_id)) is not None:
+            return spot
+        launch = group.launch
+        both = launch.spot and (launch.on_demand_share or launch.on_demand_base)
+        return None if both or not launch.shapes else launch.spot

@@ -1,0 +1,76 @@
+from contextlib import closing
+
+import pytest
+
+from nodegroups import CloudError, Declared, NodeIdentity, PriceSource, load_plugin
+from nodegroups._quotes import Quotes, renew
+from nodegroups.testing import GroupSpec, MemoryCloud, VirtualClock
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "price"),
+    [
+        ("nodegroups/hourly-price", "0.192", 0.192),
+        ("nodegroups_hourly-price", " 2\n", 2),
+        ("NodeGroups_Hourly-Price", "1e-05", 0.00001),
+        ("nodegroups/hourly-price", "0", 0),
+    ],
+)
+def test_a_price_is_read_from_a_tag_or_an_annotation(key, text, price):
+    annotated = Declared()
+    annotated.add_annotations({key: text}, api_group="cluster.x-k8s.io")
+
+    assert Declared.from_tags({key: text}) == annotated == Declared(price=price)
+
+
+@pytest.mark.parametrize("text", ["0,25", "-1", "nan", "inf", "1e999", "$1", "0_25", ""])
+def test_a_bad_price_is_left_out_with_a_warning(text):
+    declared = Declared.from_tags({"nodegroups/hourly-price": text})
+
+    (warning,) = declared.warnings
+    assert declared.price is None
+    assert "like 0.25" in warning
+    assert ("comma" in warning) == ("," in text)
+
+
+def test_a_provider_knows_only_its_own_groups_and_nodes():
+    cloud = MemoryCloud(VirtualClock())
+    cloud.add_group(GroupSpec("web", size=1, price=0.5, spot=True))
+    (provider := cloud.open()).refresh()
+    ours, other = NodeIdentity(name="a", provider_id="memory:///web-1"), NodeIdentity(name="b")
+
+    assert isinstance(provider, PriceSource)
+    assert (provider.declared_price("web"), provider.node_is_spot(ours)) == (0.5, True)
+    assert (provider.declared_price("api"), provider.node_is_spot(other)) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "has_spot"), [("aws", True), ("azure", True), ("gce", True), ("magnum", False)]
+)
+def test_each_mock_declares_its_price_and_market(name, has_spot):
+    with closing(load_plugin(name).mock(VirtualClock())) as cloud:
+        group_id = cloud.add_group(GroupSpec("web", size=1, price=0.125, spot=True))
+        (provider := cloud.open()).refresh()
+
+        assert provider.declared_price(group_id) == 0.125
+        assert provider.node_groups()[0].template_node_info().spot == has_spot
+        assert cloud.machines(group_id)[0].node.spot == has_spot
+
+
+def test_an_outage_keeps_the_last_prices_and_one_bad_key_starves_no_other():
+    clock, failing = VirtualClock(), {"bad"}
+
+    def fetch(keys):
+        if failing & set(keys):
+            raise CloudError(f"no answer at {clock.now()}")
+        return dict.fromkeys(keys, 1.0)
+
+    quotes, warnings = Quotes("prices", fetch, clock, lifetime=60), []
+    for _ in range(3):
+        renew(clock, {quotes: ["bad", "good"]})
+        warnings += quotes.warnings()
+        if quotes.get("good"):
+            failing.add("good")
+        clock.sleep(3600)
+
+    assert (quotes.get("good"), len(warnings), len(set(warnings))) == (1.0, 3, 1)
