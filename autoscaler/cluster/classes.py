@@ -58,7 +58,10 @@ class ClassTable:
         found.members -= 1
         if not found.members:
             del self._classes[key]
-            self._readers -= Counter(pod.shape.label_keys)
+            for name in pod.shape.label_keys:
+                self._readers[name] -= 1
+                if not self._readers[name]:
+                    del self._readers[name]
             for pair in key[3]:
                 del self._by_label[pair][found]
                 if not self._by_label[pair]:

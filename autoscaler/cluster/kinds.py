@@ -11,6 +11,7 @@ from autoscaler.cluster import storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
 from autoscaler.cluster.nodes import Node, decode_node
 from autoscaler.cluster.pods import Pod, decode_daemon_set, decode_pod
+from autoscaler.cluster.resources import PODS
 from autoscaler.cluster.selectors import EVERYTHING
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.snapshot import CONTROLLER_KINDS, Snapshot
@@ -60,7 +61,8 @@ class Kind:
 
 
 def _unreadable_pod(stub: Stub) -> Pod:
-    shape = Shape(unsimulated="could not be read")
+    """Its size is unknown, so it takes every place on its node."""
+    shape = Shape(requests=((PODS, 2**20),), unsimulated="could not be read")
     return Pod(key=key_of(stub), namespace=stub.metadata.namespace, node=stub.spec.node_name, shape=shape)
 
 
@@ -134,7 +136,13 @@ KINDS = {
         _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
         _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
         _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),
-        _storage("CSINode", f"{_CSI}/csinodes", storage.CSINode, "csi_nodes"),
+        Kind(
+            "CSINode",
+            f"{_CSI}/csinodes",
+            storage.CSINode,
+            attrgetter("storage.csi_nodes"),
+            stand_in=lambda _: storage.UnreadableCSINode(),
+        ),
         _storage("CSIDriver", f"{_CSI}/csidrivers", storage.CSIDriver, "drivers"),
         _storage("CSIStorageCapacity", f"{_CSI}/csistoragecapacities", storage.StorageCapacity, "capacities"),
         _storage("VolumeAttachment", f"{_CSI}/volumeattachments", storage.Attachment, "attachments"),

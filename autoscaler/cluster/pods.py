@@ -11,12 +11,13 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from autoscaler.cluster import wire
-from autoscaler.cluster.keys import CA, SAFE_TO_EVICT, UNSCHEDULABLE_TAINT
+from autoscaler.cluster.keys import CA, DO_NOT_DISRUPT, NOMINATION, SAFE_TO_EVICT, UNSCHEDULABLE_TAINT
 from autoscaler.cluster.shapes import Shape, shape_of
 from nodegroups import parse_duration
 
 # After this long past its deadline, a terminating pod is taken to be stuck.
 _TERMINATION_SLACK = 30
+_UNSCHEDULABLE = wire.Condition("PodScheduled", "False", "Unschedulable")
 
 
 class Disk(NamedTuple):
@@ -40,6 +41,8 @@ class Traits:
     local_volume: str = ""
     grace: int = 30
     scale_up_delay: float = 0
+    do_not_disrupt: bool = False
+    deletion_cost: int = 0
 
 
 class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
@@ -52,6 +55,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     traits: Traits = Traits()
     node: str = ""
     nominated: str = ""
+    steered_to: str = ""
+    """The node that we last nominated for it. While `nominated` equals it, that is ours and no preemption."""
     phase: str = "Pending"
     ready: bool = False
     unschedulable: bool = False
@@ -94,40 +99,28 @@ _traits = lru_cache(maxsize=16384)(Traits)
 def decode_pod(pod: wire.Pod) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     traits = _decode_traits(pod)
-    conditions = {c.type: c for c in status.conditions}
-
-    def condition(kind: str, state: str, reason: str | None = None) -> bool:
-        return (
-            kind in conditions
-            and conditions[kind].status == state
-            and reason in (None, conditions[kind].reason)
-        )
-
-    ephemeral = tuple(
-        f"{meta.namespace}/{meta.name}-{v.name}" for v in spec.volumes if v.ephemeral is not None
-    )
-    claims = tuple(
-        f"{meta.namespace}/{c.claim_name}" for v in spec.volumes if (c := v.persistent_volume_claim)
-    )
+    holding = {c.type: c.reason for c in status.conditions if c.status == "True"}
+    claims, ephemeral, disks = _mounted(pod)
     return Pod(
         key=f"{meta.namespace}/{meta.name}",
         namespace=sys.intern(meta.namespace),
         uid=meta.uid,
-        labels=_labels.setdefault(tuple(meta.labels.items()), _Labels(meta.labels)),
+        labels=_shared(meta.labels),
         shape=shape_of(pod, daemon=traits.daemon),
         traits=traits,
         node=sys.intern(spec.node_name),
         nominated=status.nominated_node_name,
+        steered_to=meta.annotations.get(NOMINATION, ""),
         phase=sys.intern(status.phase),
-        ready=condition("Ready", "True"),
-        unschedulable=not spec.node_name and condition("PodScheduled", "False", "Unschedulable"),
-        preempted=condition("DisruptionTarget", "True", "PreemptionByScheduler"),
+        ready="Ready" in holding,
+        unschedulable=not spec.node_name and _UNSCHEDULABLE in status.conditions,
+        preempted=holding.get("DisruptionTarget") == "PreemptionByScheduler",
         created=wire.seconds(meta.creation_timestamp) or 0,
         started=wire.seconds(status.start_time),
         deleted=wire.seconds(meta.deletion_timestamp),
-        claims=tuple(dict.fromkeys(claims + ephemeral)),
+        claims=claims,
         ephemeral_claims=ephemeral,
-        disks=tuple(disk for volume in spec.volumes for disk in disks_of(volume)),
+        disks=disks,
     )
 
 
@@ -168,20 +161,47 @@ def disks_of(source: wire.Disks) -> list[Disk]:
     return []
 
 
+def _shared(labels: Mapping[str, str]) -> Mapping[str, str]:
+    key = tuple(labels.items())
+    if (shared := _labels.get(key)) is None:
+        shared = _labels[key] = _Labels(labels)
+    return shared
+
+
+def _mounted(pod: wire.Pod) -> tuple[tuple[str, ...], tuple[str, ...], tuple[Disk, ...]]:
+    """Its claims, the ephemeral ones among them, and its disks."""
+    meta, claims, ephemeral, disks = pod.metadata, [], [], []
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            claims.append(f"{meta.namespace}/{volume.persistent_volume_claim.claim_name}")
+        elif volume.ephemeral is not None:
+            claims.append(f"{meta.namespace}/{meta.name}-{volume.name}")
+            ephemeral.append(claims[-1])
+        else:
+            disks += disks_of(volume)
+    return tuple(dict.fromkeys(claims)), tuple(ephemeral), tuple(disks)
+
+
+def _local_volume(pod: wire.Pod) -> str:
+    for volume in pod.spec.volumes:
+        if volume.host_path is not None or (volume.empty_dir and volume.empty_dir.medium != "Memory"):
+            spared = pod.metadata.annotations.get(CA + "safe-to-evict-local-volumes", "")
+            if volume.name not in spared.split(","):
+                return volume.name
+    return ""
+
+
 def _decode_traits(pod: wire.Pod) -> Traits:
     notes = pod.metadata.annotations
     owner = next((o for o in pod.metadata.owner_references if o.controller), wire.Owner())
-    spared = notes.get(CA + "safe-to-evict-local-volumes", "").split(",")
-    local = (
-        v.name
-        for v in pod.spec.volumes
-        if (v.host_path is not None or (v.empty_dir and v.empty_dir.medium != "Memory"))
-        and v.name not in spared
-    )
     delay = 0.0
     if text := notes.get(CA + "pod-scale-up-delay"):
         with suppress(ValueError):
             delay = parse_duration(text)
+    cost = 0
+    if text := notes.get("controller.kubernetes.io/pod-deletion-cost"):
+        with suppress(ValueError):
+            cost = int(text)
     evict_daemon = notes.get(CA + "enable-ds-eviction")
     return _traits(
         owner.kind,
@@ -190,7 +210,9 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         "kubernetes.io/config.mirror" in notes or notes.get("kubernetes.io/config.source", "api") != "api",
         notes.get(SAFE_TO_EVICT, ""),
         None if evict_daemon is None else evict_daemon == "true",
-        next(local, ""),
+        _local_volume(pod),
         pod.spec.termination_grace_period_seconds,
         delay,
+        "true" in (notes.get(DO_NOT_DISRUPT), notes.get("karpenter.sh/do-not-evict")),
+        cost,
     )

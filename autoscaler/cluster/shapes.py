@@ -96,13 +96,13 @@ class Shape:
 
 
 _shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
-_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_encode = msgspec.msgpack.Encoder().encode
 
 
 def shape_of(pod: wire.Pod, *, daemon: bool) -> Shape:
     """Built once for all pods of a workload: the rest find it by the bytes of their spec."""
     spec = msgspec.structs.replace(pod.spec, node_name="", volumes=())
-    if daemon and spec.affinity:  # it pins each pod to its own node, and such a pod never moves
+    if daemon and pod.spec.node_name and spec.affinity:  # it pins each pod to its node, which it never leaves
         spec.affinity = msgspec.structs.replace(spec.affinity, node_affinity=None)
     status = _resize_status(pod.status) if pod.spec.node_name else None
     keys = [key for rule in _rules(spec) for key in _own_keys(rule)]
@@ -114,7 +114,7 @@ def shape_of(pod: wire.Pod, *, daemon: bool) -> Shape:
 
 
 def _resize_status(status: wire.PodStatus) -> wire.PodStatus:
-    conditions = tuple(c for c in status.conditions if c.type == "PodResizePending")
+    conditions = tuple([c for c in status.conditions if c.type == "PodResizePending"])
     return msgspec.structs.replace(status, phase="", conditions=conditions, start_time=None)
 
 
@@ -136,21 +136,24 @@ def _own_keys(rule: wire.Spread | wire.PodAffinityTerm) -> tuple[str, ...]:
 def _build(
     spec: wire.PodSpec, status: wire.PodStatus | None, namespace: str, labels: Mapping[str, str]
 ) -> Shape:
-    def own(keys: tuple[str, ...], operator: str = "In") -> Selector:
-        return equal_to({key: labels[key] for key in keys if key in labels}, operator)
+    def selector_of(rule: wire.Spread | wire.PodAffinityTerm) -> Selector:
+        # The API server has merged a pod's own labels in already, as they were then. Not so in a template.
+        selector = label_selector(rule.label_selector)
+        merged = {(requirement.key, requirement.operator) for requirement in selector}
+        for key in labels.keys() & _own_keys(rule):
+            operator = "In" if key in rule.match_label_keys else "NotIn"
+            if isinstance(rule, wire.Spread) or (key, operator) not in merged:
+                selector |= equal_to({key: labels[key]}, operator)
+        return selector
 
     def term(t: wire.PodAffinityTerm) -> Term:
-        selector = (
-            label_selector(t.label_selector) | own(t.match_label_keys) | own(t.mismatch_label_keys, "NotIn")
-        )
         if t.namespace_selector is None:
-            return Term(PodQuery(selector, frozenset(t.namespaces or [namespace])), t.topology_key)
-        return Term(
-            PodQuery(selector, frozenset(t.namespaces), label_selector(t.namespace_selector)), t.topology_key
-        )
+            return Term(PodQuery(selector_of(t), frozenset(t.namespaces or [namespace])), t.topology_key)
+        pods = PodQuery(selector_of(t), frozenset(t.namespaces), label_selector(t.namespace_selector))
+        return Term(pods, t.topology_key)
 
     def spread(s: wire.Spread) -> Spread:
-        pods = PodQuery(label_selector(s.label_selector) | own(s.match_label_keys), frozenset({namespace}))
+        pods = PodQuery(selector_of(s), frozenset({namespace}))
         policies = s.node_affinity_policy == "Honor", s.node_taints_policy == "Honor"
         return Spread(pods, s.topology_key, s.max_skew, s.min_domains, *policies)
 

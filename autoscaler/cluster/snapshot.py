@@ -1,6 +1,6 @@
 """The cluster as last seen, kept up to date one event at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 
 CONTROLLER_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 
+_BASIC = (CPU, MEMORY, PODS)
 _ALLOCATABLE, _REQUESTED, _BY_DAEMONS, _BY_MIRRORS = range(4)
 
 
@@ -45,7 +46,8 @@ class Snapshot:
         self.with_volumes: dict[str, Pod] = {}
         self.claim_users: dict[str, set[str]] = defaultdict(set)
 
-        self.resources: tuple[str, ...] = (CPU, MEMORY, PODS)
+        self.resources: tuple[str, ...] = _BASIC
+        self._requesters: Counter[str] = Counter()
         self.rows: dict[str, int] = {}
         self.pods_by_row: list[dict[str, Pod]] = []
         self._spare_rows: list[int] = []
@@ -99,7 +101,7 @@ class Snapshot:
 
     def set_daemon_set(self, key: str, pod: Pod | None) -> None:
         if (old := self.daemon_sets.pop(key, None)) is not None:
-            self.classes.leave(old)
+            self._leave(old)
         if pod is not None:
             self.daemon_sets[key] = pod
             self._join(pod)
@@ -114,6 +116,9 @@ class Snapshot:
             self.classes.adopt_keys(outdated)
             for pod in affected:
                 self._join(pod)
+        for name in self.resources[len(_BASIC) :]:
+            if not self._requesters[name]:
+                self._drop_column(name)
 
     def _add(self, pod: Pod) -> None:
         self._join(pod)
@@ -150,6 +155,7 @@ class Snapshot:
         joined = self.classes.join(pod)
         if joined.members == 1:
             for name in pod.shape.amounts:
+                self._requesters[name] += 1
                 if name not in self.resources:
                     self._add_column(name)
         if pod.node:
@@ -158,6 +164,8 @@ class Snapshot:
 
     def _leave(self, pod: Pod) -> None:
         left = self.classes.leave(pod)
+        if not left.members:
+            self._requesters.subtract(pod.shape.amounts.keys())
         if pod.node:
             row = self.rows[pod.node]
             left.rows[row] -= 1
@@ -194,8 +202,13 @@ class Snapshot:
         for name, node in self.nodes.items():
             self._amounts[_ALLOCATABLE, self.rows[name], -1] = node.allocatable.get(resource, 0)
 
+    def _drop_column(self, resource: str) -> None:
+        self._amounts = np.delete(self._amounts, self.resources.index(resource), axis=2)
+        self.resources = tuple(name for name in self.resources if name != resource)
+        del self._requesters[resource]
+
 
 @lru_cache(maxsize=32768)
 def _demand(requests: tuple[tuple[str, int], ...], resources: tuple[str, ...]) -> Ints:
-    amounts = dict(requests) | {PODS: 1}
+    amounts = {PODS: 1} | dict(requests)
     return np.array([amounts.get(name, 0) for name in resources], np.int64)

@@ -1,11 +1,16 @@
-"""The fields that we read of claims, volumes and CSI objects."""
+"""The fields that we read of claims, volumes and CSI objects.
+
+Each `__post_init__` refuses a bad quantity while it is decoded, rather than in the middle of a plan.
+"""
 
 from dataclasses import dataclass, field
 
 import msgspec
 
 from autoscaler.cluster import wire
+from autoscaler.cluster.resources import exact
 from autoscaler.cluster.wire import Object, Wire
+from nodegroups import parse_quantity
 
 
 class Phase(Wire):
@@ -20,6 +25,9 @@ class ClaimSpec(Wire):
     volume_mode: str = "Filesystem"
     selector: wire.LabelSelector | None = None
     resources: wire.Resources = msgspec.field(default_factory=wire.Resources)
+
+    def __post_init__(self) -> None:
+        exact(self.resources.requests)
 
 
 class Claim(Object):
@@ -46,6 +54,9 @@ class VolumeSpec(wire.Disks):
     claim_ref: Reference | None = None
     node_affinity: VolumeAffinity | None = None
     csi: wire.Source | None = None
+
+    def __post_init__(self) -> None:
+        exact(self.capacity)
 
 
 class Volume(Object):
@@ -85,6 +96,10 @@ class CSINode(Object):
     spec: CSINodeSpec = msgspec.field(default_factory=CSINodeSpec)
 
 
+class UnreadableCSINode(CSINode):
+    """Its node is taken to have no room for any volume."""
+
+
 class CSIDriverSpec(Wire):
     storage_capacity: bool = False
 
@@ -98,6 +113,9 @@ class StorageCapacity(Object):
     node_topology: wire.LabelSelector | None = None
     capacity: str | None = None
     maximum_volume_size: str | None = None
+
+    def __post_init__(self) -> None:
+        parse_quantity(self.maximum_volume_size or self.capacity or "0")
 
 
 class AttachmentSource(Wire):
@@ -125,6 +143,10 @@ class Storage:
     drivers: dict[str, CSIDriver] = field(default_factory=dict)
     capacities: dict[str, StorageCapacity] = field(default_factory=dict)
     attachments: dict[str, Attachment] = field(default_factory=dict)
+
+    def attach_limit(self, node_name: str, driver: str) -> int | None:
+        unreadable = isinstance(self.csi_nodes.get(node_name), UnreadableCSINode)
+        return 0 if unreadable else self.attach_limits(node_name).get(driver)
 
     def attach_limits(self, node_name: str) -> dict[str, int]:
         csi_node = self.csi_nodes.get(node_name)

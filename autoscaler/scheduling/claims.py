@@ -133,7 +133,8 @@ class Claims:
             if _is_bound(claim):
                 volume = self._storage.volumes[claim.spec.volume_name]
                 nodes.add(_reach(volume))
-                zones.update(_zones(volume))
+                if key not in pod.ephemeral_claims:  # the scheduler reads no zone labels for those
+                    zones.update(_zones(volume))
             elif chosen := claim.metadata.annotations.get("volume.kubernetes.io/selected-node"):
                 nodes.update([frozenset({equal_to({NAME_FIELD: chosen})}), self._provisioned_on(claim)])
             elif offers := self._offers(claim):
@@ -244,8 +245,10 @@ def _size(claim: storage.Claim) -> Fraction:
 
 
 def _reach(volume: storage.Volume) -> NodeSelector:
+    """The scheduler matches a volume against labels alone, so it passes over `matchFields`."""
     affinity = volume.spec.node_affinity
-    return node_selector(affinity.required if affinity else None)
+    terms = node_selector(affinity.required if affinity else None)
+    return frozenset(frozenset(r for r in term if r.key != NAME_FIELD) for term in terms)
 
 
 def _zones(volume: storage.Volume) -> list[NodeSelector]:

@@ -67,8 +67,8 @@ class NodeColumns:
         return _where(self._features, lambda declared: not asked or declared is None or features <= declared)
 
     @cached_property
-    def cordoned(self) -> Mask:
-        return np.array([node.cordoned for node in self.nodes], bool)
+    def uncordoned(self) -> Mask:
+        return np.array([not node.cordoned for node in self.nodes], bool)
 
     @cached_property
     def _taints(self) -> tuple[Ints, list[frozenset[wire.Taint]]]:

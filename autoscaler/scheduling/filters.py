@@ -16,6 +16,8 @@ from autoscaler.scheduling.claims import VolumeNeeds
 from autoscaler.scheduling.columns import every
 from autoscaler.scheduling.simulation import Simulation
 
+# Up to this many rows, it is quicker to look each up than to go through a whole column.
+_FEW = 256
 _CORDON = wire.Taint(keys.UNSCHEDULABLE_TAINT, effect="NoSchedule")
 
 
@@ -28,14 +30,20 @@ class Demand:
         self.shape = pod.shape
         self.volumes: VolumeNeeds = sim.mounts.claims.needs(pod)
         self.amounts = sim.snapshot.demand(pod.shape)
-        self.columns: list[int] = np.flatnonzero(self.amounts).tolist()
+        self.columns: list[int] = self.amounts.nonzero()[0].tolist()
         self.filters = [each for each in FILTERS if each.applies(self)]
 
-    def feasible(self, rows: Ints) -> Ints:
+    @property
+    def needs_only_room(self) -> bool:
+        """Whether other pods matter to it only through the resources that they take."""
+        return [each for each in self.filters if not each.fixed] == [ROOM]
+
+    def feasible(self, rows: Ints, *, ignoring: "Filter | None" = None) -> Ints:
         """Those of `rows` that pass every filter, in the order given."""
         for each in self.filters:
-            if len(rows):
-                rows = rows[each.passes(self, rows)]
+            if len(rows) and not each.implied and each is not ignoring:
+                passes = each.passes(self, rows)
+                rows = rows if passes.all() else rows.compress(passes)
         return rows
 
     def obstacles(self, rows: Ints) -> dict[int, "Filter"]:
@@ -50,8 +58,7 @@ class Demand:
 
     def suits(self, rows: Ints) -> Mask:
         """Where it could run, given the right neighbours. Prototypes' rows may be asked about."""
-        fixed = (each for each in self.filters if not each.resolvable and each.plugin != "InterPodAffinity")
-        return every(each.passes(self, rows) for each in fixed)
+        return every(each.passes(self, rows) for each in self.filters if each.fixed)
 
     def hopeless(self, rows: Ints) -> Mask:
         """Where evicting other pods cannot help."""
@@ -63,7 +70,7 @@ class Demand:
         return [names[column] for column in self.columns if free[column] < self.amounts[column]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Filter:
     plugin: str
     """The scheduler's name for it."""
@@ -72,6 +79,13 @@ class Filter:
     applies: Callable[[Demand], object]
     passes: Callable[[Demand, Ints], Mask]
     complaint: str | Callable[[Demand, int], str]
+    implied: bool = False
+    """Whether another rejects all that it does, so that it only tells hopeless rows from the rest."""
+
+    @property
+    def fixed(self) -> bool:
+        """Whether its verdict is the same whatever pods run."""
+        return not self.resolvable and self.plugin != "InterPodAffinity"
 
     def explain(self, demand: Demand, row: int) -> str:
         return self.complaint if isinstance(self.complaint, str) else self.complaint(demand, row)
@@ -82,7 +96,9 @@ def _nowhere(_: Demand, rows: Ints) -> Mask:
 
 
 def _by_origin(demand: Demand, mask: Mask, rows: Ints) -> Mask:
-    return mask[demand.sim.origin[rows]]
+    if len(rows) > _FEW and mask.all():
+        return np.ones(len(rows), bool)
+    return mask.take(demand.sim.origin.take(rows))
 
 
 def _selected(demand: Demand, selectors: Iterable[NodeSelector], rows: Ints) -> Mask:
@@ -94,7 +110,7 @@ def _tolerated(demand: Demand, rows: Ints) -> Mask:
     return (
         passes
         if tolerates(demand.shape.tolerations, topology.REMOVAL_TAINT)
-        else passes & ~demand.sim.leaving[rows]
+        else passes & ~demand.sim.leaving.take(rows)
     )
 
 
@@ -104,10 +120,11 @@ def _untolerated(demand: Demand, row: int) -> str:
 
 
 def _within(demand: Demand, amounts: Ints, rows: Ints, columns: Iterable[int]) -> Mask:
-    fits = np.ones(len(rows), bool)
+    considered = amounts if len(rows) > _FEW else amounts.take(rows, axis=0)
+    fits = np.ones(len(considered), bool)
     for column in columns:
-        fits &= amounts[rows, column] >= demand.amounts[column]
-    return fits
+        fits &= considered[:, column] >= demand.amounts[column]
+    return fits.take(rows) if considered is amounts else fits
 
 
 def _large_enough(demand: Demand, rows: Ints) -> Mask:
@@ -132,12 +149,28 @@ def _ports_free(demand: Demand, rows: Ints) -> Mask:
 
 def _disks_free(demand: Demand, rows: Ints) -> Mask:
     mounts = demand.sim.mounts
-    free = np.full(len(rows), not any(map(mounts.in_use_anywhere, demand.volumes.single_use)))
+    taken = any(mounts.in_use_anywhere(claim, demand.sim.alive) for claim in demand.volumes.single_use)
+    free = np.full(len(rows), not taken)
     for disk in demand.volumes.disks:
         for read_only in (False,) if disk.read_only else (False, True):
             free &= ~mounts.in_use(disk._replace(read_only=read_only), rows)
     return free
 
+
+ROOM = Filter(
+    "NodeResourcesFit",
+    True,
+    lambda _: True,
+    lambda d, rows: _within(d, d.sim.free, rows, d.columns),
+    _shortage,
+)
+SKEW = Filter(
+    "PodTopologySpread",
+    True,
+    lambda d: d.shape.spread,
+    lambda d, rows: topology.Skew(d.sim, d.pod_class).admits(rows),
+    "its topology spread would be too uneven",
+)
 
 # Those that no eviction can mend come first, so that the first obstacle is the one worth telling.
 FILTERS = [
@@ -147,7 +180,7 @@ FILTERS = [
         "NodeUnschedulable",
         False,
         lambda d: not tolerates(d.shape.tolerations, _CORDON),
-        lambda d, rows: ~_by_origin(d, d.sim.columns.cordoned, rows),
+        lambda d, rows: _by_origin(d, d.sim.columns.uncordoned, rows),
         "the node is cordoned",
     ),
     Filter("TaintToleration", False, lambda _: True, _tolerated, _untolerated),
@@ -165,7 +198,7 @@ FILTERS = [
         lambda d, rows: _by_origin(d, d.sim.columns.declaring(d.shape.features), rows),
         "the node lacks a feature that the pod uses",
     ),
-    Filter("NodeResourcesFit", False, lambda _: True, _large_enough, _shortage),
+    Filter("NodeResourcesFit", False, lambda _: True, _large_enough, _shortage, implied=True),
     Filter(
         "VolumeBinding",
         False,
@@ -202,13 +235,7 @@ FILTERS = [
         "no pod that it must be near is there",
     ),
     Filter("NodePorts", True, lambda d: d.shape.ports, _ports_free, "a host port is taken"),
-    Filter(
-        "NodeResourcesFit",
-        True,
-        lambda _: True,
-        lambda d, rows: _within(d, d.sim.free, rows, d.columns),
-        _shortage,
-    ),
+    ROOM,
     Filter(
         "VolumeRestrictions",
         True,
@@ -223,13 +250,7 @@ FILTERS = [
         lambda d, rows: d.sim.mounts.room(d.volumes, rows, d.sim.origin[rows]) > 0,
         "too many volumes would be attached",
     ),
-    Filter(
-        "PodTopologySpread",
-        True,
-        lambda d: d.shape.spread,
-        lambda d, rows: topology.spread(d.sim, d.pod_class, rows),
-        "its topology spread would be too uneven",
-    ),
+    SKEW,
     Filter(
         "InterPodAffinity",
         True,

@@ -19,9 +19,16 @@ UNLIMITED = 2**31
 class _Usage:
     users: dict[Hashable, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     """For each claim, disk and attachable, how many pods use it on each row."""
-    attached: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+    attached: dict[str, Ints] = field(default_factory=dict)
     """For each driver, the distinct volumes on each row."""
     attachments: set[tuple[Attachable, int]] = field(default_factory=set)
+
+    def attached_by(self, driver: str, last_row: int) -> Ints:
+        if driver not in self.attached:
+            self.attached[driver] = np.zeros(last_row + 1, np.int64)
+        elif last_row >= len(self.attached[driver]):
+            self.attached[driver] = np.pad(self.attached[driver], (0, last_row))
+        return self.attached[driver]
 
 
 class Mounts:
@@ -31,21 +38,21 @@ class Mounts:
         self.claims = Claims(snapshot)
         self._snapshot, self._columns, self._new_limits = snapshot, columns, new_limits
         self._limits: dict[str, Ints] = {}
-        self._taken: dict[str, str] = {}
-        """The claim that each free volume has been promised to."""
+        self.promised: Mapping[str, str] = {}
+        """The claim that each free volume has been promised to. Replaced, never changed."""
 
     def move(self, pod: Pod, row: int, origin: int, sign: int) -> None:
         self._use(self._usage, pod, row, sign)
-        if sign > 0:
-            self._taken |= self._assign(self.claims.needs(pod).open_claims, origin) or {}
-        elif self._taken:
-            self._taken = {volume: claim for volume, claim in self._taken.items() if claim not in pod.claims}
+        if sign < 0:
+            self.promised = {name: claim for name, claim in self.promised.items() if claim not in pod.claims}
+        elif chosen := self._assign(self.claims.needs(pod).open_claims, origin):
+            self.promised = {**self.promised, **chosen}
 
     def in_use(self, thing: str | Disk | Attachable, rows: Ints) -> Mask:
         return np.isin(rows, list(+self._usage.users.get(thing, Counter())))
 
-    def in_use_anywhere(self, claim: str) -> bool:
-        return any(self._usage.users.get(claim, Counter()).values())
+    def in_use_anywhere(self, claim: str, alive: Mask) -> bool:
+        return any(pods and alive[row] for row, pods in self._usage.users.get(claim, Counter()).items())
 
     def room(self, needs: VolumeNeeds, rows: Ints, origins: Ints) -> Ints:
         """How many pods with these needs each row's attach limits leave room for."""
@@ -54,8 +61,7 @@ class Mounts:
             wanted[volume.driver] = wanted.get(volume.driver, 0) + ~self.in_use(volume, rows)
         room = np.full(len(rows), UNLIMITED)
         for driver, new in wanted.items():
-            used = self._usage.attached.get(driver, Counter())
-            spare = self._limit(driver)[origins] - [used.get(row, 0) for row in rows.tolist()]
+            spare = self._limit(driver)[origins] - self._attached(driver, rows)
             room = np.where(new > 0, np.minimum(room, spare // np.maximum(new, 1)), room)
         return room
 
@@ -78,7 +84,7 @@ class Mounts:
                 offer.volume
                 for offer in claim.offers
                 if offer.volume not in chosen
-                and self._taken.get(offer.volume, claim.key) == claim.key
+                and self.promised.get(offer.volume, claim.key) == claim.key
                 and self._columns.matching(offer.nodes)[origin]
             )
             if volume := next(free, None):
@@ -87,13 +93,18 @@ class Mounts:
                 return None
         return chosen
 
+    def _attached(self, driver: str, rows: Ints) -> Ints:
+        return self._usage.attached_by(driver, int(rows.max(initial=0)))[rows]
+
     def _limit(self, driver: str) -> Ints:
         if driver not in self._limits:
             limits = (
-                self._new_limits.get(row) or self._snapshot.storage.attach_limits(node.name)
+                self._new_limits[row].get(driver)
+                if row in self._new_limits
+                else self._snapshot.storage.attach_limit(node.name, driver)
                 for row, node in enumerate(self._columns.nodes)
             )
-            self._limits[driver] = np.array([limit.get(driver, UNLIMITED) for limit in limits], np.int64)
+            self._limits[driver] = np.array([UNLIMITED if n is None else n for n in limits], np.int64)
         return self._limits[driver]
 
     @cached_property
@@ -105,7 +116,7 @@ class Mounts:
             if volume and attachment.spec.node_name in rows:
                 usage.attachments.add((volume, rows[attachment.spec.node_name]))
         for volume, row in usage.attachments:
-            usage.attached[volume.driver][row] += 1
+            usage.attached_by(volume.driver, row)[row] += 1
         for pod in self._snapshot.with_volumes.values():
             self._use(usage, pod, rows[pod.node], 1)
         return usage
@@ -117,4 +128,4 @@ class Mounts:
             usage.users[volume][row] += sign
             first_or_last = usage.users[volume][row] == (1 if sign > 0 else 0)
             if first_or_last and (volume, row) not in usage.attachments:
-                usage.attached[volume.driver][row] += sign
+                usage.attached_by(volume.driver, row)[row] += sign

@@ -10,7 +10,7 @@ from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.scheduling import topology
-from autoscaler.scheduling.filters import Demand
+from autoscaler.scheduling.filters import SKEW, Demand
 from autoscaler.scheduling.simulation import Simulation
 
 
@@ -41,7 +41,9 @@ class Batch:
         demand, sim = self.demand, self.demand.sim
         if demand.shape.ports or HOSTNAME in self._keys[0]:
             return np.ones(len(rows), np.int64)
-        room: Ints = (sim.free[rows][:, demand.columns] // demand.amounts[demand.columns]).min(axis=1)
+        room: Ints = (sim.free.take(rows, axis=0)[:, demand.columns] // demand.amounts[demand.columns]).min(
+            axis=1
+        )
         if demand.volumes.own:
             room = np.minimum(room, sim.mounts.room(demand.volumes, rows, sim.origin[rows]))
         return room
@@ -52,6 +54,8 @@ class Batch:
         `pods` are those of the batch to try, if not all. The batch itself is left as it is.
         """
         pods = self.pods if pods is None else pods
+        if len(pods) > 1 and self._only_spreads():
+            return self._spread_out(rows, pods)
         placed: list[int] = []
         while len(placed) < len(pods) and len(feasible := self.demand.feasible(rows)):
             chosen = self._next_rows(feasible, len(pods) - len(placed)).tolist()
@@ -65,6 +69,38 @@ class Batch:
         self.pods = self.pods[len(placed) :]
         return placed
 
+    def _only_spreads(self) -> bool:
+        """Whether its pods bear on one another through spread, and otherwise only within a node."""
+        apart, spread = self._keys
+        return bool(spread and not (apart or self.demand.shape.affinity or self.demand.volumes.contended))
+
+    def _spread_out(self, rows: Ints, pods: Sequence[Pod]) -> list[int]:
+        """The rounds of `fill`, asking the other filters once and keeping the skew up to date itself."""
+        demand, sim = self.demand, self.demand.sim
+        rows = demand.feasible(rows, ignoring=SKEW)
+        skew, room = topology.Skew(sim, demand.pod_class), np.zeros(len(sim.origin), np.int64)
+        room[rows] = self.room(rows)
+        placed: list[int] = []
+        while len(placed) < len(pods) and len(feasible := rows.compress(skew.admits(rows))):
+            chosen = self._one_per_domain(feasible)[: len(pods) - len(placed)]
+            skew.add(chosen)
+            room[chosen] -= 1
+            if not room[chosen].all():
+                rows = rows.compress(room.take(rows) > 0)
+            placed += chosen.tolist()
+        if placed:
+            sim.place(pods[: len(placed)], placed)
+        return placed
+
+    def _one_per_domain(self, rows: Ints) -> Ints:
+        for key in sorted(set.union(*self._keys)):
+            domains = self.demand.sim.domains(key)
+            codes, order = domains.take(rows), np.arange(len(rows))
+            first = np.empty(len(domains) + 1, np.int64)
+            first[codes[::-1]] = order[::-1]  # of several assignments to one place, the last holds
+            rows = rows.compress(first.take(codes) == order)
+        return rows
+
     def _next_rows(self, feasible: Ints, wanted: int) -> Ints:
         """Rows for as many pods as can go together without changing one another's verdict."""
         sim = self.demand.sim
@@ -74,11 +110,8 @@ class Batch:
             or topology.is_first_of_its_kind(sim, self.demand.pod_class)
         ):
             return feasible[:1]
-        if keys := sorted(set.union(*self._keys)):
-            for key in keys:
-                _, firsts = np.unique(sim.domains(key)[feasible], return_index=True)
-                feasible = feasible[np.sort(firsts)]
-            return feasible[:wanted]
+        if any(self._keys):
+            return self._one_per_domain(feasible)[:wanted]
         feasible = feasible[:wanted]
         return np.repeat(feasible, np.minimum(self.room(feasible), wanted))[:wanted]
 

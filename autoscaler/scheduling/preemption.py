@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import sub
 
 import numpy as np
 
 from autoscaler.cluster.budgets import Allowances
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import PODS
+from autoscaler.cluster.snapshot import Ints
 from autoscaler.scheduling.filters import Demand, Filter
 from autoscaler.scheduling.simulation import Simulation
 
@@ -87,12 +89,16 @@ class Predictor:
             raise PreemptionError("no nodes available")
         potential = np.array(rows)[~demand.hopeless(np.array(rows))].tolist()
         rejections = +Counter({"Preemption is not helpful for scheduling": len(rows) - len(potential)})
+        lower = self._lower_pods(pod.shape.priority).tolist()
         share = len(potential) * self.min_candidates_percentage // 100
         wanted = min(len(potential), max(share, self.min_candidates))
         clean: list[Preemption] = []
         violating: list[Preemption] = []
         errors = []
         for row in np.roll(potential, -self.offset).tolist():
+            if not lower[row]:
+                rejections["No preemption victims found for incoming pod"] += 1
+                continue
             try:
                 found = self._victims(pod, demand, row)
             except PreemptionError as error:
@@ -109,8 +115,15 @@ class Predictor:
         return clean + violating, rejections
 
     def _rows(self) -> list[int]:
-        rows = self.sim.snapshot.rows
-        return [rows[name] for name in sorted(self.sim.snapshot.nodes) if self.sim.alive[rows[name]]]
+        sim, rows = self.sim, self.sim.snapshot.rows
+        by_name = (rows[name] for name in sorted(sim.snapshot.nodes))
+        return [row for row in by_name if sim.alive[row]]
+
+    def _lower_pods(self, priority: int) -> Ints:
+        classes = self.sim.snapshot.classes
+        return self.sim.count(
+            ("below", priority), lambda: [c for c in classes if c.shape.priority < priority]
+        )
 
     def _awaits_victims(self, pod: Pod, demand: Demand) -> bool:
         if pod.nominated not in self.sim.snapshot.nodes:
@@ -127,28 +140,35 @@ class Predictor:
         """The least harmful victims on one node, or the reasons why none would do."""
         sim = self.sim
         lower = [other for other in sim.pods_on(row) if other.shape.priority < pod.shape.priority]
-        if not lower:
-            return ["No preemption victims found for incoming pod"]
         lower.sort(key=self._importance)
         protected = self._protected(lower)
-        victims = []
-        with sim.trial():
-            for other in lower:
-                sim.unplace(other, row)
-            if reasons := self._objections(pod, demand, row):
-                return reasons
-            for other in sorted(lower, key=lambda other: other.key not in protected):
-                mark = sim.mark()
-                sim.place([other], [row])
-                if self._objections(pod, demand, row):
-                    sim.undo(mark)
-                    victims.append(other)
+        queue = sorted(lower, key=lambda other: other.key not in protected)
+        plain = demand.needs_only_room and sim.node(row).name not in self.nominated
+        victims, reasons = _reckon(demand, row, queue) if plain else self._try_out(pod, demand, row, queue)
+        if reasons:
+            return reasons
         if not victims:
             raise PreemptionError(f"expected at least one victim pod on node {sim.node(row).name!r}")
         victims.sort(key=self._importance)
         return Preemption(
             sim.node(row).name, tuple(victims), sum(victim.key in protected for victim in victims)
         )
+
+    def _try_out(self, pod: Pod, demand: Demand, row: int, lower: list[Pod]) -> tuple[list[Pod], list[str]]:
+        """Those of `lower` that cannot be put back in turn, or why even removing all of them fails."""
+        sim, victims = self.sim, []
+        with sim.trial():
+            for other in lower:
+                sim.unplace(other, row)
+            if reasons := self._objections(pod, demand, row):
+                return [], reasons
+            for other in lower:
+                mark = sim.mark()
+                sim.place([other], [row])
+                if self._objections(pod, demand, row):
+                    sim.undo(mark)
+                    victims.append(other)
+        return victims, []
 
     def _objections(self, pod: Pod, demand: Demand, row: int) -> list[str]:
         """The pod must fit both with the nominated pods that it cannot displace, and without them."""
@@ -207,7 +227,27 @@ class Predictor:
         return found.violations, -rank, total, len(found.victims), -started, found.node
 
 
+def _reckon(demand: Demand, row: int, lower: list[Pod]) -> tuple[list[Pod], list[str]]:
+    """The answer of `Predictor._try_out` by arithmetic alone, for a pod that needs only room."""
+    snapshot, columns = demand.sim.snapshot, demand.columns
+    sizes = np.array([snapshot.demand(other.shape) for other in lower])[:, columns]
+    spare = ((demand.sim.free[row] - demand.amounts)[columns] + sizes.sum(axis=0)).tolist()
+    if lacking := [snapshot.resources[c] for c, left in zip(columns, spare, strict=True) if left < 0]:
+        return [], _shortages(lacking)
+    victims = []
+    for other, size in zip(lower, sizes.tolist(), strict=True):
+        if min(after := list(map(sub, spare, size))) < 0:
+            victims.append(other)
+        else:
+            spare = after
+    return victims, []
+
+
+def _shortages(resources: list[str]) -> list[str]:
+    return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in resources]
+
+
 def _reasons(obstacle: Filter, demand: Demand, row: int) -> list[str]:
     if obstacle.plugin == "NodeResourcesFit":
-        return ["Too many pods" if name == PODS else f"Insufficient {name}" for name in demand.lacking(row)]
+        return _shortages(demand.lacking(row))
     return [obstacle.explain(demand, row)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,10 @@ from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.mounts import Mounts
 
 _NO_NODE = Node(name="")
+# At 5,000 rows these take 40 MB. One that was dropped is soon counted again.
+_COUNTS_KEPT = 1024
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +66,11 @@ class Simulation:
 
         self._arrived: dict[int, dict[str, Pod]] = defaultdict(dict)
         self._departed: set[str] = set()
-        self._moved: dict[PodClass, Counter[int]] = defaultdict(Counter)
+        self._moved: dict[PodClass, dict[int, int]] = defaultdict(dict)
         self._counts: dict[Hashable, Ints] = {}
-        self._counted_in: dict[PodClass, list[Hashable]] = defaultdict(list)
+        self._counted: dict[Hashable, list[PodClass]] = {}
+        self._counted_in: dict[PodClass, set[Hashable]] = defaultdict(set)
+        self._layout: dict[Hashable, Any] = {}
         self._daemons: dict[Prototype, list[PodClass]] = {}
         self._journal: list[Callable[[], None]] = []
 
@@ -78,23 +85,37 @@ class Simulation:
         real = by_row[row].values() if row < len(by_row) else ()
         return [*(pod for pod in real if pod.key not in self._departed), *self._arrived.get(row, {}).values()]
 
+    def of_layout(self, name: Hashable, compute: Callable[[], T]) -> T:
+        """Something that pods have no bearing on, kept until a node comes, goes or is tainted."""
+        if name not in self._layout:
+            self._layout[name] = compute()
+        found: T = self._layout[name]
+        return found
+
     def domains(self, key: str) -> Ints:
-        """For each row, a number for its value of this label; 0 where it has none."""
-        codes = self.columns.codes(key)[self.origin]
-        if key == HOSTNAME:
-            codes[self.first_new_row :] = np.arange(self.first_new_row, len(codes)) + 1
-        return codes
+        """For each row, a number for its value of this label; 0 where it has none. Do not write to it."""
+
+        def compute() -> Ints:
+            codes = self.columns.codes(key)[self.origin]
+            if key == HOSTNAME:
+                codes[self.first_new_row :] = np.arange(self.first_new_row, len(codes)) + 1
+            return codes
+
+        return self.of_layout(key, compute)
 
     def count(self, name: Hashable, classes: Callable[[], Iterable[PodClass]]) -> Ints:
-        """How many pods of these classes each row holds. Kept under `name`, and kept up to date."""
-        if name not in self._counts:
+        """How many pods of these classes each row holds now. Kept under `name` for the next to ask."""
+        if (counts := self._counts.get(name)) is None:
+            if len(self._counts) == _COUNTS_KEPT:
+                self._forget_count(next(iter(self._counts)))
             counts = self._counts[name] = np.zeros(len(self.origin), np.int64)
-            for pod_class in classes():
-                self._counted_in[pod_class].append(name)
+            self._counted[name] = list(classes())
+            for pod_class in self._counted[name]:
+                self._counted_in[pod_class].add(name)
                 for rows in (pod_class.rows, self._moved.get(pod_class)):
                     if rows:
                         counts[list(rows)] += list(rows.values())
-        return self._counts[name]
+        return counts
 
     @cached_property
     def repellers(self) -> SelectorIndex[tuple[Term, list[PodClass]]]:
@@ -125,22 +146,20 @@ class Simulation:
 
     def place(self, pods: Sequence[Pod], rows: Sequence[int]) -> None:
         """Put pods of one class on these rows, fit or not."""
-        self._move(pods, rows, 1)
-        self._journal.append(lambda: self._move(pods, rows, -1))
+        self._record_move(pods, rows, 1)
 
     def unplace(self, pod: Pod, row: int) -> None:
-        self._move([pod], [row], -1)
-        self._journal.append(lambda: self._move([pod], [row], 1))
+        self._record_move([pod], [row], -1)
 
     def set_leaving(self, row: int, leaving: bool = True) -> None:
         """Put the taint of a removal on a node, or lift it."""
         was, self.leaving[row] = self.leaving[row], leaving
-        self._journal.append(lambda: self.leaving.put(row, was))
+        self._record_layout(lambda: self.leaving.put(row, was))
 
     def hide(self, row: int) -> None:
         """Take a node away, with its pods."""
         was, self.alive[row] = self.alive[row], False
-        self._journal.append(lambda: self.alive.put(row, was))
+        self._record_layout(lambda: self.alive.put(row, was))
 
     def add_nodes(self, prototype: Prototype, count: int) -> list[int]:
         """Add nodes, each with the DaemonSet and static pods that it will get."""
@@ -162,8 +181,31 @@ class Simulation:
                 self._shift(daemon, rows, -1)
             self.alive[rows], self.size = False, first
 
-        self._journal.append(remove)
+        self._record_layout(remove)
         return rows
+
+    def _record_layout(self, revert: Callable[[], None]) -> None:
+        def undo() -> None:
+            revert()
+            self._layout.clear()
+
+        self._layout.clear()
+        self._journal.append(undo)
+
+    def _record_move(self, pods: Sequence[Pod], rows: Sequence[int], sign: int) -> None:
+        pods, rows, promised = tuple(pods), tuple(rows), self.mounts.promised
+
+        def undo() -> None:
+            self._move(pods, rows, -sign)
+            self.mounts.promised = promised
+
+        self._move(pods, rows, sign)
+        self._journal.append(undo)
+
+    def _forget_count(self, name: Hashable) -> None:
+        del self._counts[name]
+        for pod_class in self._counted.pop(name):
+            self._counted_in[pod_class].discard(name)
 
     def _daemons_of(self, prototype: Prototype) -> list[PodClass]:
         if prototype not in self._daemons:
@@ -179,7 +221,9 @@ class Simulation:
     def _move(self, pods: Sequence[Pod], rows: Sequence[int], sign: int) -> None:
         self._shift(self.snapshot.classes.of(pods[0]), rows, sign)
         for pod, row in zip(pods, rows, strict=True):
-            if sign > 0:
+            if sign > 0 and pod.key in self._departed and self.snapshot.rows.get(pod.node) == row:
+                self._departed.remove(pod.key)
+            elif sign > 0:
                 self._arrived[row][pod.key] = pod
             elif self._arrived[row].pop(pod.key, None) is None:
                 self._departed.add(pod.key)
@@ -187,10 +231,19 @@ class Simulation:
                 self.mounts.move(pod, row, int(self.origin[row]), sign)
 
     def _shift(self, pod_class: PodClass, rows: Sequence[int], sign: int) -> None:
+        moved = self._moved[pod_class]
+        for row in rows:
+            moved[row] = moved.get(row, 0) + sign
+        demand = self.snapshot.demand(pod_class.shape)
+        if len(rows) == 1:  # the usual case, and several times quicker
+            self.free[rows[0]] -= sign * demand
+            for name in self._counted_in.get(pod_class, ()):
+                self._counts[name][rows[0]] += sign
+            return
         per_row = Counter(rows)
-        where, pods = list(per_row), sign * np.array(list(per_row.values()), np.int64)
-        self.free[where] -= pods[:, None] * self.snapshot.demand(pod_class.shape)
-        (self._moved[pod_class].update if sign > 0 else self._moved[pod_class].subtract)(per_row)
+        where = np.fromiter(per_row, np.int64)
+        pods = sign * np.fromiter(per_row.values(), np.int64)
+        self.free[where] -= pods[:, None] * demand
         for name in self._counted_in.get(pod_class, ()):
             self._counts[name][where] += pods
 

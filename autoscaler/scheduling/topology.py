@@ -1,11 +1,13 @@
 """The filters that count other pods by domain: affinity, anti-affinity and spread."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from autoscaler.cluster import keys, wire
 from autoscaler.cluster.classes import PodClass
 from autoscaler.cluster.selectors import matches, tolerates
-from autoscaler.cluster.shapes import PodQuery, Spread, Term
+from autoscaler.cluster.shapes import PodQuery, Shape, Spread, Term
 from autoscaler.cluster.snapshot import Ints, Mask
 from autoscaler.scheduling.columns import every
 from autoscaler.scheduling.simulation import Simulation
@@ -63,25 +65,41 @@ def spread_labels(sim: Simulation, pod_class: PodClass, rows: Ints) -> Mask:
     return every(sim.domains(rule.key)[rows] > 0 for rule in pod_class.shape.spread)
 
 
-def spread(sim: Simulation, pod_class: PodClass, rows: Ints) -> Mask:
-    shape = pod_class.shape
-    domains = {rule.key: sim.domains(rule.key) for rule in shape.spread}
-    labelled = sim.alive & every(codes > 0 for codes in domains.values())
-    even = np.ones(len(rows), bool)
-    for rule in shape.spread:
-        counted = labelled.copy()
-        if rule.honours_affinity:
-            counted &= sim.columns.matching(shape.nodes)[sim.origin]
-        if rule.honours_taints:
-            counted &= sim.columns.tolerated(shape.tolerations)[sim.origin]
-            if not tolerates(shape.tolerations, REMOVAL_TAINT):
-                counted &= ~sim.leaving
-        codes = domains[rule.key]
-        pods = np.bincount(codes[counted], _peers(sim, rule)[counted], minlength=codes.max() + 1)
-        present = np.flatnonzero(np.bincount(codes[counted]))
-        least = pods[present].min() if len(present) >= max(rule.min_domains, 1) else 0
-        even &= pods[codes[rows]] + matches(rule.pods.selector, pod_class.labels) - least <= rule.max_skew
-    return even
+@dataclass
+class _Tally:
+    rule: Spread
+    domains: Ints
+    counted: Ints
+    """As `domains`, but 0 for a row whose pods do not count."""
+    present: Ints
+    """The domains that have a counted row."""
+    pods: Ints
+    """By domain."""
+    headroom: int
+    """By how many pods a domain may lead the emptiest, and still take this one."""
+
+
+class Skew:
+    """The pods in each domain that a class spreads over, as they were when this was made."""
+
+    def __init__(self, sim: Simulation, pod_class: PodClass) -> None:
+        self._class = pod_class
+        self._tallies = [_tally(sim, pod_class, rule) for rule in pod_class.shape.spread]
+
+    def admits(self, rows: Ints) -> Mask:
+        return every(self._open_domains(tally).take(tally.domains.take(rows)) for tally in self._tallies)
+
+    def add(self, rows: Ints) -> None:
+        """Count a pod of the class on each of these rows."""
+        for tally in self._tallies:
+            if _is_peer(tally.rule, self._class):
+                np.add.at(tally.pods, tally.counted[rows], 1)
+
+    @staticmethod
+    def _open_domains(tally: _Tally) -> Mask:
+        enough = len(tally.present) >= max(tally.rule.min_domains, 1)
+        least: int = tally.pods.take(tally.present).min() if enough else 0
+        return tally.pods <= least + tally.headroom
 
 
 def self_limiting_keys(sim: Simulation, pod_class: PodClass) -> tuple[set[str], set[str]]:
@@ -103,13 +121,47 @@ def _count(sim: Simulation, queries: tuple[PodQuery, ...]) -> Ints:
     return sim.count(queries, classes)
 
 
-def _peers(sim: Simulation, rule: Spread) -> Ints:
+def _tally(sim: Simulation, pod_class: PodClass, rule: Spread) -> _Tally:
     def classes() -> list[PodClass]:
-        # Unlike everywhere else, an empty selector counts no pod.
-        candidates = sim.snapshot.classes.selected_by(rule.pods.selector) if rule.pods.selector else []
-        return [c for c in candidates if c.namespace in rule.pods.namespaces and not c.terminating]
+        return [c for c in sim.snapshot.classes.selected_by(rule.pods.selector) if _is_peer(rule, c)]
 
-    return sim.count(("spread", rule.pods), classes)
+    counted, present, size = _counted_domains(sim, pod_class.shape, rule)
+    peers = sim.count(("spread", rule.pods), classes)
+    holding = (peers > 0).nonzero()[0]
+    pods = np.bincount(counted[holding], peers[holding], size).astype(np.int64)
+    headroom = rule.max_skew - matches(rule.pods.selector, pod_class.labels)
+    return _Tally(rule, sim.domains(rule.key), counted, present, pods, headroom)
+
+
+def _is_peer(rule: Spread, pod_class: PodClass) -> bool:
+    # Unlike everywhere else, an empty selector counts no pod.
+    return (
+        bool(rule.pods.selector)
+        and pod_class.namespace in rule.pods.namespaces
+        and not pod_class.terminating
+        and matches(rule.pods.selector, pod_class.labels)
+    )
+
+
+def _counted_domains(sim: Simulation, shape: Shape, rule: Spread) -> tuple[Ints, Ints, int]:
+    """`counted` and `present` of a tally, and a bound on the domains' numbers."""
+    required = tuple(each.key for each in shape.spread)
+    nodes = shape.nodes if rule.honours_affinity else None
+    tolerations = shape.tolerations if rule.honours_taints else None
+
+    def compute() -> tuple[Ints, Ints, int]:
+        counts = sim.alive & every(sim.domains(key) > 0 for key in required)
+        if nodes is not None:
+            counts &= sim.columns.matching(nodes)[sim.origin]
+        if tolerations is not None:
+            counts &= sim.columns.tolerated(tolerations)[sim.origin]
+            if not tolerates(tolerations, REMOVAL_TAINT):
+                counts &= ~sim.leaving
+        domains = sim.domains(rule.key)
+        counted = domains * counts
+        return counted, np.flatnonzero(np.bincount(counted)[1:]) + 1, int(domains.max(initial=0)) + 1
+
+    return sim.of_layout((rule.key, required, nodes, tolerations), compute)
 
 
 def _occupied(sim: Simulation, pods: Ints, key: str, rows: Ints) -> Mask:
@@ -118,4 +170,4 @@ def _occupied(sim: Simulation, pods: Ints, key: str, rows: Ints) -> Mask:
     holds = np.zeros(len(codes) + 1, bool)
     holds[codes[(pods > 0) & sim.alive]] = True
     holds[0] = False
-    return holds[codes[rows]]
+    return holds.take(codes.take(rows))
