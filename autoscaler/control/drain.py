@@ -8,6 +8,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.steps import Errand, GiveUp, Steps
 from autoscaler.planning import reasons
+from autoscaler.planning.drainability import NOT_SAFE
 from autoscaler.planning.settings import DrainBand, RemovalSettings
 
 _RETRY_TIME = 10
@@ -61,6 +62,7 @@ def _evict(errand: Errand, node: str, pods: list[Pod], band: DrainBand) -> Steps
     tools = errand.tools
     deadline = tools.clock.now() + tools.settings.removal.max_pod_eviction_time
     while pods:
+        _heed_opt_outs(errand, node, pods)
         errors = yield from _try_to_evict(errand, pods, band)
         if evicted := tuple(pod.key for pod in pods if pod.key not in errors):
             tools.tell(Note(Act.EVICT, evicted, detail=f"from {node}"))
@@ -71,6 +73,19 @@ def _evict(errand: Errand, node: str, pods: list[Pod], band: DrainBand) -> Steps
                 )
                 raise GiveUp(reasons.EvictionFailed(failures), failed=True)
             yield from errand.sleep(min(_RETRY_TIME, left))
+
+
+def _heed_opt_outs(errand: Errand, node: str, pods: Sequence[Pod]) -> None:
+    """A drain can take minutes, and an annotation is how someone who sees it stops it."""
+    snapshot = errand.tools.snapshot
+    if node in snapshot.nodes and (annotation := snapshot.nodes[node].opted_out):
+        raise GiveUp(reasons.OptedOut(annotation), failed=False)
+    for pod in pods:
+        if (latest := snapshot.pods.get(pod.key)) and latest.uid == pod.uid:
+            if latest.traits.do_not_disrupt:
+                raise GiveUp(reasons.DoNotDisrupt(pod.key), failed=False)
+            if latest.traits.safe_to_evict in NOT_SAFE:
+                raise GiveUp(reasons.NotSafeToEvict(pod.key, latest.traits.safe_to_evict), failed=False)
 
 
 def _try_to_evict(errand: Errand, pods: Sequence[Pod], band: DrainBand) -> Steps[dict[str, BaseException]]:

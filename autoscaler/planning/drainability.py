@@ -7,6 +7,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
 
+NOT_SAFE = ("false", "on-completion")
 _SYSTEM = "kube-system"
 
 
@@ -15,9 +16,11 @@ def blockers(situation: Situation, pods: Iterable[Pod]) -> Iterator[Reason]:
     for pod in pods:
         if pod.namespace == _SYSTEM and pod.labels.get("component") == "kube-apiserver":
             yield reasons.ControlPlaneNode()
+        if pod.traits.do_not_disrupt and pod.deleted is None:
+            yield reasons.DoNotDisrupt(pod.key)
         if pod.resident or pod.stuck(situation.now) or situation.is_expendable(pod):
             continue
-        if pod.traits.safe_to_evict in ("false", "on-completion"):
+        if pod.traits.safe_to_evict in NOT_SAFE:
             yield reasons.NotSafeToEvict(pod.key, pod.traits.safe_to_evict)
         if pod.deleted is None:
             if pod.shape.unsimulated:

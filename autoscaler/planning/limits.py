@@ -60,7 +60,7 @@ class Headroom:
         share = {_NODES: 1, _CORES: node.capacity.get(CPU, 0), MEMORY: node.capacity.get(MEMORY, 0)}
         if gpu_type := node.labels.get(self.gpu_label):
             known = [node, *(prototype.node for prototype in (group.prototypes if group else ()))]
-            counts = (each.allocatable[resource] for each in known if (resource := gpu_resource(each)))
+            counts = (each.allocatable[resource] for each in known if (resource := each.gpu_resource))
             share[f"{gpu_type} GPUs"] = next(counts, 0)
         return share
 

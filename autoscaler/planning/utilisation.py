@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY
-from autoscaler.planning.limits import gpu_resource
 from autoscaler.planning.situation import Situation
 from nodegroups import GroupOptions
 
@@ -40,7 +39,7 @@ class Meter:
 
     def read(self, node: Node, options: GroupOptions) -> Utilisation | None:
         """None if the node offers nothing to measure against."""
-        gpu = gpu_resource(node)
+        gpu = node.gpu_resource
         if gpu or self._situation.fleet.gpu_label in node.labels:
             share = gpu and self._share(node, gpu, options)
             return Utilisation("GPUs", share or 0, options.scale_down_gpu_utilization_threshold)

@@ -1,5 +1,6 @@
 """Why a node stays."""
 
+from autoscaler.cluster import keys
 from autoscaler.planning.reasons.base import Reason, span
 
 
@@ -14,8 +15,10 @@ class ScaleDownDisabled(Reason):
 
 
 class OptedOut(Reason):
+    annotation: str = keys.SCALE_DOWN_DISABLED
+
     def __str__(self) -> str:
-        return "it is annotated scale-down-disabled"
+        return f"it is annotated {self.annotation}"
 
 
 class ControlPlaneNode(Reason):
@@ -85,6 +88,13 @@ class NotSafeToEvict(Reason):
 
     def __str__(self) -> str:
         return f"pod {self.pod} is annotated safe-to-evict={self.value}"
+
+
+class DoNotDisrupt(Reason):
+    pod: str
+
+    def __str__(self) -> str:
+        return f"pod {self.pod} is annotated {keys.DO_NOT_DISRUPT}"
 
 
 class NoController(Reason):

@@ -10,7 +10,7 @@ from autoscaler.planning.reasons.base import Reason, count, span
 class PodsNeedRoom(Reason):
     pods: int
     example: str
-    chosen_by: str
+    chosen_by: str | Reason
 
     def __str__(self) -> str:
         return f"{count(self.pods, 'pending pod')}, such as {self.example}, found no room; {self.chosen_by}"
