@@ -1,7 +1,7 @@
 """Joins what the provider says to what the cluster shows."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from autoscaler.cluster.nodes import Node
@@ -28,8 +28,12 @@ class _Look:
     readiness: Readiness
     now: float
     outdated: str | None
+    fresh: bool
+    """Whether the snapshot is up to date. If not, a node that seems late may be there already."""
     earlier: Mapping[str, NodeState]
     """The last look's states, by node UID."""
+    strangers: Collection[str]
+    """The UIDs of the nodes that were in no group then. A new node can register before its cloud lists it."""
     states: dict[str, NodeState]
 
     def has_started(self, node: Node) -> bool:
@@ -63,14 +67,16 @@ class GroupTracker:
             target, problem = max(handle.target_size(), asked), look.outdated
         except CloudError as error:
             target, problem = max(self._last.target, asked), str(error)
-        options, status = handle.options(look.settings.groups), handle.status()
+        options = handle.options(look.settings.config.options(handle.id, look.settings.groups))
+        status = handle.status()
         nodes = [look.snapshot.nodes[name] for name, instance in members.items() if instance in staying]
         look.states.update(dict.fromkeys(members, NodeState.DELETING))
-        profile = self._learn(handle, nodes, options, look)
+        launched = {node.name: staying[members[node.name]].created for node in nodes}
+        profile = self._learn(handle, nodes, launched, options, look)
 
         missing = max(0, target - len(nodes))
         deliveries = Deliveries(min(missing, self._last.upcoming + max(0, target - self._last.target)))
-        if problem is None:
+        if problem is None and look.fresh:
             registered = set(members.values())
             unregistered = [instance for instance in staying.values() if instance.id not in registered]
             limit = options.max_node_provision_time
@@ -88,6 +94,8 @@ class GroupTracker:
             options=options,
             status=status,
             prototypes=templates.prototypes(handle.id, profile, look.readiness.is_passing) if profile else (),
+            declared=templates.declared_node(handle.id, self.lesson, look.readiness.is_passing),
+            seen=bool(self.lesson and self.lesson.shown),
             nodes=[node.name for node in nodes],
             upcoming=deliveries.upcoming,
             lost=deliveries.lost,
@@ -101,7 +109,12 @@ class GroupTracker:
         )
 
     def _learn(
-        self, handle: NodeGroup, nodes: list[Node], options: GroupOptions, look: _Look
+        self,
+        handle: NodeGroup,
+        nodes: list[Node],
+        launched: Mapping[str, float | None],
+        options: GroupOptions,
+        look: _Look,
     ) -> templates.Profile | None:
         """Judge each node against the template, and then the template against the ready nodes."""
         template = handle.template_node_info()
@@ -111,10 +124,14 @@ class GroupTracker:
         promised = templates.expected(lesson, look.now)
         for node in nodes:
             state = look.readiness.state(
-                node, options, promised, started=look.has_started(node), new=lesson.made(node)
+                node,
+                options,
+                promised,
+                started=look.has_started(node) and node.uid not in look.strangers,
+                new=lesson.made(node),
             )
             look.states[node.name] = state
-            if state is NodeState.UNREADY and look.earlier.get(node.uid) is NodeState.STARTING:
+            if look.fresh and state is NodeState.UNREADY and look.earlier.get(node.uid) is NodeState.STARTING:
                 self.health.fail(
                     reasons.NeverReady(node.name, options.max_node_startup_time),
                     look.settings.health,
@@ -122,6 +139,7 @@ class GroupTracker:
                 )
         ready = [node for node in nodes if look.states[node.name] is NodeState.READY and not node.cordoned]
         samples = ready or ([] if promised else nodes)  # any node is better than no template
+        samples = [node for node in samples if not lesson.predates(launched[node.name])]
         self.lesson = templates.learn(lesson, samples, look.snapshot, look.readiness.is_passing, look.now)
         return templates.expected(self.lesson, look.now)
 
@@ -131,6 +149,9 @@ class Observer:
         self._provider, self._snapshot, self._tell = provider, snapshot, tell
         self._trackers: dict[str, GroupTracker] = {}
         self._states: dict[str, NodeState] = {}
+        self._strangers: set[str] = set()
+        self._homes: dict[str, str] = {}
+        """By node UID, the group that it was last seen in."""
 
     @property
     def lessons(self) -> dict[str, Lesson]:
@@ -142,12 +163,20 @@ class Observer:
         return self._trackers[group_id]
 
     def observe(
-        self, settings: Settings, asked: Mapping[str, int], outdated: str | None, now: float
+        self,
+        settings: Settings,
+        asked: Mapping[str, int],
+        outdated: str | None,
+        now: float,
+        *,
+        fresh: bool = True,
     ) -> Fleet:
         """`asked` has the targets of our unconfirmed writes; `outdated` says why no size can be trusted."""
         provider, nodes = self._provider, self._snapshot.nodes
-        readiness = Readiness(settings.health, provider.gpu_label, now)
-        look = _Look(self._snapshot, settings, readiness, now, outdated, self._states, {})
+        readiness = Readiness(self._snapshot, settings.health, provider.gpu_label, now)
+        look = _Look(
+            self._snapshot, settings, readiness, now, outdated, fresh, self._states, self._strangers, {}
+        )
         handles = {handle.id: handle for handle in provider.node_groups()}
         members: dict[str, Membership] = {}
         by_group: dict[str, dict[str, str]] = defaultdict(dict)
@@ -158,7 +187,7 @@ class Observer:
             if (member := provider.instance_for_node(identity)) and member.group_id in handles:
                 members[name] = member
                 by_group[member.group_id][name] = member.instance_id
-            elif node.removal and node.removal.deleting_since:
+            elif self._has_outlived_its_machine(node, handles):
                 look.states[name] = NodeState.DELETING
             else:
                 look.states[name] = readiness.state(
@@ -170,7 +199,11 @@ class Observer:
             )
             for group_id, handle in handles.items()
         }
-        self._states = {nodes[name].uid: state for name, state in look.states.items()}
+        if fresh:
+            self._states = {nodes[name].uid: state for name, state in look.states.items()}
+            self._strangers = {nodes[name].uid for name in nodes.keys() - members.keys()}
+        self._homes = {uid: group_id for uid, group_id in self._homes.items() if uid in self._states}
+        self._homes |= {nodes[name].uid: member.group_id for name, member in members.items()}
         self._trackers = {
             i: tracker for i, tracker in self._trackers.items() if now - tracker.listed_at < _FORGET_TIME
         }
@@ -181,3 +214,9 @@ class Observer:
             gpu_label=provider.gpu_label,
             balancing_ignored_labels=frozenset(provider.balancing_ignored_labels),
         )
+
+    def _has_outlived_its_machine(self, node: Node, groups: Collection[str]) -> bool:
+        """For a node of no group. One that is still ready may only have been detached from its group."""
+        if node.removal and node.removal.deleting_since:
+            return True
+        return not node.ready and self._homes.get(node.uid) in groups

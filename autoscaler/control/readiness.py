@@ -1,8 +1,14 @@
 """Whether a node is ready for pods, still starting, or broken."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 from autoscaler.cluster.keys import CA, UNSCHEDULABLE_TAINT
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import is_extended
+from autoscaler.cluster.selectors import node_selector
+from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning.fleet import NodeState
 from autoscaler.planning.settings import HealthSettings
 from autoscaler.planning.templates import Profile
@@ -24,13 +30,13 @@ _STATUS_TAINTS = {
     "NodeWithImpairedVolumes",
 }
 _UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
-# How long a taint that no flag names may stay on a new node before we take it to be the group's own.
+# How long a new node may keep a taint that no flag names, or lack a label, before we take that to be final.
 _SURPRISE_TIME = 300
 
 
 class Readiness:
-    def __init__(self, settings: HealthSettings, gpu_label: str, now: float) -> None:
-        self._settings, self._gpu_label, self._now = settings, gpu_label, now
+    def __init__(self, snapshot: Snapshot, settings: HealthSettings, gpu_label: str, now: float) -> None:
+        self._snapshot, self._settings, self._gpu_label, self._now = snapshot, settings, gpu_label, now
         self._startup_prefixes = (f"startup-taint.{CA}", f"ignore-taint.{CA}", *settings.startup_taint_prefix)
 
     def is_passing(self, key: str) -> bool:
@@ -59,12 +65,34 @@ class Readiness:
                 return NodeState.UNREADY
         if young and new and promised:
             brief = age < min(_SURPRISE_TIME, options.max_node_provision_time)
-            surprises = (t for t in node.taints - promised.taints if t.effect != "PreferNoSchedule")
-            if _devices(promised) - _devices(node) or (
-                brief and not all(self.is_passing(t.key) for t in surprises)
-            ):
+            if _devices(promised) - _devices(node) or (brief and self._falls_short(node, promised)):
                 return NodeState.STARTING
         return NodeState.READY
+
+    def _falls_short(self, node: Node, promised: Profile) -> bool:
+        """Whether it has a taint, or lacks a label, that may keep off the pod that it was bought for."""
+        surprises = (t for t in node.taints - promised.taints if t.effect != "PreferNoSchedule")
+        missing = promised.labels.keys() - node.labels.keys()
+        return not all(self.is_passing(t.key) for t in surprises) or bool(missing and missing & self._awaited)
+
+    @cached_property
+    def _awaited(self) -> set[str]:
+        """The node labels that pending pods depend on."""
+        pods = {(pod.shape, pod.claims): pod for pod in self._snapshot.unbound.values()}
+        return {key for pod in pods.values() for key in self._labels_read_by(pod)}
+
+    def _labels_read_by(self, pod: Pod) -> Iterator[str]:
+        storage, shape = self._snapshot.storage, pod.shape
+        terms = set(shape.nodes)
+        for claim in filter(None, map(storage.claims.get, pod.claims)):
+            if (volume := storage.volumes.get(claim.spec.volume_name)) and volume.spec.node_affinity:
+                terms |= node_selector(volume.spec.node_affinity.required)
+            elif storage_class := storage.classes.get(claim.spec.storage_class_name):
+                for topology in storage_class.allowed_topologies:
+                    yield from (expression.key for expression in topology.match_label_expressions)
+        yield from (requirement.key for term in terms for requirement in term)
+        yield from (rule.key for rule in shape.spread)
+        yield from (term.key for term in shape.affinity)
 
     def _is_startup(self, key: str) -> bool:
         # Cilium and several CSI drivers call theirs agent-not-ready.

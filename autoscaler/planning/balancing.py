@@ -1,6 +1,5 @@
 """Finds the groups that are alike but for their zone or name, so that they can be kept at one size."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
 from autoscaler.cluster import keys
@@ -8,14 +7,13 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import MEMORY, Amounts
 from autoscaler.planning.fleet import Group
 from autoscaler.planning.settings import BalanceSettings
-from autoscaler.planning.templates import ZONE_LABELS
+from autoscaler.planning.templates import DERIVED_LABELS
 from autoscaler.scheduling.simulation import Simulation
 
 _ALWAYS_IGNORED = {
     keys.HOSTNAME,
     keys.REGION,
-    keys.BETA_REGION,
-    *ZONE_LABELS,
+    *DERIVED_LABELS,
     "beta.kubernetes.io/fluentd-ds-ready",
     "kops.k8s.io/instancegroup",
 }
@@ -28,20 +26,29 @@ def similar_groups(
     if not settings.balance_similar_node_groups:
         return {group.id: [group] for group in groups}
     ignored = {*_ALWAYS_IGNORED, *cloud_labels, *settings.balancing_ignore_label}
-    buckets: dict[Hashable, list[Group]] = defaultdict(list)
-    for group in groups:
-        buckets[_signature(group.prototypes[0].node, settings.balancing_label, ignored)].append(group)
     free = {group.id: _free(sim, group) for group in groups}
 
-    def alike(a: Group, b: Group) -> bool:
-        one, other = a.prototypes[0].node, b.prototypes[0].node
+    def signature(node: Node) -> Hashable:
+        return _signature(node, settings.balancing_label, ignored)
+
+    known = {group.id: signature(group.prototypes[0].node) for group in groups}
+    declared = {group.id: signature(group.declared) for group in groups if group.declared}
+
+    def sized_alike(one: Node, other: Node, one_free: Amounts, other_free: Amounts) -> bool:
         return bool(settings.balancing_label) or (
             _close(one.capacity, other.capacity, settings.memory_difference_ratio)
             and _close(one.allocatable, other.allocatable, settings.max_allocatable_difference_ratio)
-            and _close(free[a.id], free[b.id], settings.max_free_difference_ratio)
+            and _close(one_free, other_free, settings.max_free_difference_ratio)
         )
 
-    return {a.id: [b for b in bucket if alike(a, b)] for bucket in buckets.values() for a in bucket}
+    def alike(a: Group, b: Group) -> bool:
+        # A real node always differs from a template. Until both have had one, compare what they declare.
+        if a.seen != b.seen and a.declared and b.declared and declared[a.id] == declared[b.id]:
+            return sized_alike(a.declared, b.declared, {}, {})
+        one, other = a.prototypes[0].node, b.prototypes[0].node
+        return known[a.id] == known[b.id] and sized_alike(one, other, free[a.id], free[b.id])
+
+    return {a.id: [b for b in groups if alike(a, b)] for a in groups}
 
 
 def _signature(node: Node, only: Sequence[str], ignored: Collection[str]) -> Hashable:

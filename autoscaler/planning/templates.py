@@ -1,7 +1,7 @@
 """What a group's next node will be: the cloud's template, corrected by what real nodes showed."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from autoscaler.scheduling.simulation import Prototype
 from nodegroups import NodeTemplate
 
 # Labels that well-known drivers copy from the zone, whichever of them a cluster runs.
-ZONE_LABELS = (
+_ZONE_LABELS = (
     keys.ZONE,
     keys.BETA_ZONE,
     "topology.ebs.csi.aws.com/zone",
@@ -28,6 +28,7 @@ _ALIASES = {
     "beta.kubernetes.io/os": keys.OS,
     "beta.kubernetes.io/instance-type": keys.INSTANCE_TYPE,
 }
+DERIVED_LABELS = frozenset({*_ZONE_LABELS, *_ALIASES})
 # An undeclared taint, or a declared label that nodes lacked, keeps pods from buying the node that would
 # show whether it is still so. An empty group therefore forgets them after this long.
 _DOUBT_TIME = 3600
@@ -46,6 +47,15 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     features: frozenset[str] | None = None
 
 
+class Teacher(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """The newest node that a group has had. It knows better than older ones what the next will be."""
+
+    created: float
+    lacked: frozenset[str] = frozenset()
+    """The labels and resources that older nodes had, and it had not."""
+    gone: float | None = None
+
+
 class Lesson(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     """What is remembered of one group."""
 
@@ -59,9 +69,14 @@ class Lesson(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_def
     """Whether `shown` is from nodes made since."""
     emptied: float | None = None
     """When the last node that showed it went."""
+    teacher: Teacher | None = None
 
     def made(self, node: Node) -> bool:
         return node.created >= math.floor(self.since)
+
+    def predates(self, launched: float | None) -> bool:
+        """Whether a machine was launched before a change, even if it registered after."""
+        return self.changed and launched is not None and launched < math.floor(self.since)
 
 
 def declared_profile(template: NodeTemplate) -> Profile:
@@ -84,7 +99,7 @@ def redeclare(lesson: Lesson | None, declared: Profile | None, now: float) -> Le
         return lesson
     old, shown = lesson.declared, lesson.shown
     if old is None:
-        return replace(lesson, declared=declared, since=now, confirmed=False)
+        return replace(lesson, declared=declared, since=now, confirmed=False, teacher=None)
     if shown:
         same = old.allocatable == declared.allocatable and _same_machine(old, declared)
         shown = Profile(
@@ -108,20 +123,34 @@ def learn(
 ) -> Lesson:
     """Take in the group's ready nodes. `passing` tells the taints that come and go, by their key."""
     made = [node for node in nodes if lesson.made(node)]
-    if samples := made or ([] if lesson.changed or lesson.confirmed else nodes):
-        newest = sorted(samples, key=lambda node: (node.created, node.name))[-3:]
-        shown = _common([_observe(node, snapshot, passing) for node in newest])
-        return replace(lesson, shown=shown, confirmed=bool(made), emptied=None)
-    return replace(lesson, emptied=now) if lesson.shown and lesson.emptied is None else lesson
+    samples = made or ([] if lesson.changed or lesson.confirmed else nodes)
+    if not samples:
+        return replace(lesson, emptied=now) if lesson.shown and lesson.emptied is None else lesson
+    newest = sorted(samples, key=lambda node: (node.created, node.name))[-3:]
+    seen = [_observe(node, snapshot, passing) for node in newest]
+    shown, created = _common(seen), newest[-1].created
+    before, teacher = lesson.shown, lesson.teacher
+    if before is None or teacher is None:
+        teacher = Teacher(created=created, lacked=_lacked(shown, seen))
+    elif created >= teacher.created:
+        # A taint is the group's if a node was born with it, and one node's own if it came later.
+        born = [p.taints for node, p in zip(newest, seen, strict=True) if node.created > teacher.created]
+        shown = replace(shown, taints=frozenset.intersection(*born or [before.taints, seen[-1].taints]))
+        teacher = Teacher(created=created, lacked=_lacked(shown, [before, *seen], teacher.lacked))
+    else:
+        teacher = replace(teacher, gone=teacher.gone or now)
+        shown = _outlived(before, shown, teacher, now)
+    return replace(lesson, shown=shown, confirmed=bool(made), emptied=None, teacher=teacher)
 
 
 def expected(lesson: Lesson, now: float) -> Profile | None:
     """The group's next node."""
-    declared, shown = lesson.declared, lesson.shown
-    if declared is None or shown is None:
-        return declared or shown
+    if (shown := lesson.shown) is None:
+        return lesson.declared and with_derived_labels(lesson.declared)
+    declared = lesson.declared or replace(shown, taints=frozenset())
     live = lesson.emptied is None and bool(shown.capacity)
-    recent = live or (lesson.confirmed and now - (lesson.emptied or now) < _DOUBT_TIME)
+    trusted = lesson.confirmed or lesson.declared is None
+    recent = live or (trusted and now - (lesson.emptied or now) < _DOUBT_TIME)
     labels = shown.labels
     if not lesson.confirmed:  # the nodes may be older than the declaration
         labels = (
@@ -130,7 +159,7 @@ def expected(lesson: Lesson, now: float) -> Profile | None:
     elif not recent:
         labels = declared.labels | labels
     sized = _sized(declared, shown, lesson.confirmed)
-    return Profile(
+    profile = Profile(
         capacity=sized.capacity,
         allocatable=sized.allocatable if recent else _with_devices(sized.allocatable, declared.allocatable),
         labels=_rezoned(labels, shown.zones, declared.zones[0]) if declared.zones else labels,
@@ -140,6 +169,16 @@ def expected(lesson: Lesson, now: float) -> Profile | None:
         static_pods=shown.static_pods,
         features=shown.features if live else None,
     )
+    # A guess that real nodes have proved wrong would buy one node after another.
+    return profile if recent else with_derived_labels(profile)
+
+
+def with_derived_labels(profile: Profile) -> Profile:
+    """Add the labels that drivers and the kubelet copy from others."""
+    labels = _rezoned(profile.labels, (), profile.zones[0]) if profile.zones else profile.labels
+    derived = dict.fromkeys(_ZONE_LABELS, labels[keys.ZONE]) if keys.ZONE in labels else {}
+    derived |= {alias: labels[key] for alias, key in _ALIASES.items() if key in labels}
+    return replace(profile, labels=derived | labels)
 
 
 def prototypes(group_id: str, profile: Profile, passing: Callable[[str], bool]) -> tuple[Prototype, ...]:
@@ -148,11 +187,9 @@ def prototypes(group_id: str, profile: Profile, passing: Callable[[str], bool]) 
 
     def node(zone: str | None) -> Node:
         labels = _rezoned(profile.labels, profile.zones[:1], zone) if zone else profile.labels
-        predicted = dict.fromkeys(ZONE_LABELS, zone) if (zone := zone or labels.get(keys.ZONE)) else {}
-        predicted |= {alias: labels[key] for alias, key in _ALIASES.items() if key in labels}
         return Node(
             name=name,
-            labels={**predicted, **labels, keys.HOSTNAME: name},
+            labels={**labels, keys.HOSTNAME: name},
             capacity=profile.capacity,
             allocatable=profile.allocatable,
             taints=frozenset(taint for taint in profile.taints if not passing(taint.key)),
@@ -161,6 +198,31 @@ def prototypes(group_id: str, profile: Profile, passing: Callable[[str], bool]) 
 
     return tuple(
         Prototype(node(zone), profile.static_pods, profile.attach_limits) for zone in profile.zones or [None]
+    )
+
+
+def declared_node(group_id: str, lesson: Lesson | None, passing: Callable[[str], bool]) -> Node | None:
+    return prototypes(group_id, lesson.declared, passing)[0].node if lesson and lesson.declared else None
+
+
+def _lacked(shown: Profile, others: Sequence[Profile], earlier: Iterable[str] = ()) -> frozenset[str]:
+    offered = (name for other in others for name in (*other.labels, *other.allocatable))
+    return frozenset({*earlier, *offered} - shown.labels.keys() - shown.allocatable.keys())
+
+
+def _outlived(before: Profile, older: Profile, teacher: Teacher, now: float) -> Profile:
+    """Older nodes must not bring back what a newer one refuted, or that one is bought again and again."""
+    amounts = [name for name in older.allocatable if name not in teacher.lacked]
+    doubted = now - (teacher.gone or now) >= _DOUBT_TIME
+    return replace(
+        older,
+        capacity=_least([before.capacity, older.capacity], older.capacity),
+        allocatable=_least([before.allocatable, older.allocatable], amounts),
+        labels={key: value for key, value in older.labels.items() if key not in teacher.lacked},
+        taints=before.taints & older.taints if doubted else before.taints,
+        attach_limits=_least(
+            [before.attach_limits, older.attach_limits], before.attach_limits | older.attach_limits
+        ),
     )
 
 
@@ -210,9 +272,11 @@ def _observe(node: Node, snapshot: Snapshot, passing: Callable[[str], bool]) -> 
             extra = {n: more for n, a in pod.shape.requests if (more := a - (counted or {}).get(n, 0)) > 0}
             if extra or counted is None:
                 extras.append(extra)
+    # A device that has failed on this node is missing from its allocatable, but not from its capacity.
+    devices = {n: node.capacity.get(n, a) for n, a in node.allocatable.items() if a and is_extended(n)}
     return Profile(
         capacity=dict(node.capacity),
-        allocatable=dict(node.allocatable),
+        allocatable={**node.allocatable, **devices},
         labels={key: value for key, value in node.labels.items() if key != keys.HOSTNAME},
         taints=frozenset(taint for taint in node.taints if not passing(taint.key)),
         zones=(node.labels[keys.ZONE],) if keys.ZONE in node.labels else (),
@@ -236,10 +300,10 @@ def _common(profiles: list[Profile]) -> Profile:
         allocatable=_least([profile.allocatable for profile in profiles], newest.allocatable),
         labels=kept | {k: v for k, v in labels[-1].items() if all(other.get(k) == v for other in labels)},
         taints=frozenset.intersection(*(profile.taints for profile in profiles)),
-        attach_limits=_least(limits, {driver: 0 for limit in limits for driver in limit}),
+        attach_limits=_least(limits, [driver for limit in limits for driver in limit]),
         static_pods=max((profile.static_pods for profile in profiles), key=len),
     )
 
 
-def _least(tables: Sequence[Mapping[str, int]], names: Mapping[str, int]) -> dict[str, int]:
+def _least(tables: Sequence[Mapping[str, int]], names: Iterable[str]) -> dict[str, int]:
     return {name: min(table[name] for table in tables if name in table) for name in names}
