@@ -14,8 +14,9 @@ def path(text: str) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
+_PROVIDER = Option("cloud-provider", str, "which provider; `autoscaler providers` lists them")
 _CLOUD_FLAGS = [
-    Option("cloud-provider", str, "which provider; `autoscaler providers` lists them"),
+    _PROVIDER,
     Option("cloud-config", path, "the provider's configuration file"),
     Option("cluster-name", str, "the cluster's name in its cloud", ""),
     Option("nodes", NodesSpec.parse, "MIN:MAX:NAME of a group", repeats=True),
@@ -27,8 +28,8 @@ _CLOUD_FLAGS = [
 class Cloud:
     """The plugin that a command line names."""
 
-    def __init__(self, argv: Sequence[str]) -> None:
-        self.name = peek(argv, "cloud-provider")
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        self.name = peek(argv, _PROVIDER.name) or (env or {}).get(_PROVIDER.variable, "").strip() or None
         self._plugin = load_plugin(self.name) if self.name else None
 
     @property

@@ -1,13 +1,22 @@
-"""Flags in Go's syntax, on argparse."""
+"""Flags in Go's syntax, on argparse, and the variables that can stand for them."""
 
 import argparse
 import difflib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from nodegroups import BadConfiguration
 from nodegroups._declared import parse_bool
+
+_PREFIX = "NODEGROUPS_"
+# Kubernetes gives each pod such variables for every Service whose name begins with "nodegroups".
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_|$)")
+
+
+class Unsupported(ValueError):
+    """A value that the Cluster Autoscaler takes, and that asks for something we lack. It says why not."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,18 @@ class Option:
     """Whether values accumulate in a tuple. Otherwise the last one wins."""
     aliases: tuple[str, ...] = ()
     shown_default: str | None = None
+    hidden: bool = False
+    """Whether only `--help-all` shows it."""
+    check: Callable[[Any], None] | None = None
+    """Is given the value that wins, and may raise `Unsupported`."""
+
+    @property
+    def variable(self) -> str:
+        return _PREFIX + self.field.upper()
+
+    @property
+    def default_text(self) -> str:
+        return self.shown_default or (str(self.default).lower() if self.default not in (None, "", ()) else "")
 
     @property
     def field(self) -> str:
@@ -48,24 +69,37 @@ def parse(
     argv: Sequence[str],
     *,
     operand: str = "",
+    env: Mapping[str, str] | None = None,
+    refused: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Every option's value, by its `field`. An `operand` is one word that is no flag."""
+    """Every option's value, by its `field`. An `operand` is one word that is no flag.
+
+    A flag that is not given is looked for in `env`. An unsupported value is an error, unless there is
+    `refused` to note it in.
+    """
     usage = f"autoscaler {command} {operand.upper()} [FLAG...]".replace("  ", " ")
     parser = _Parser(f"autoscaler {command}", usage, summary, allow_abbrev=False)
     if operand:
         parser.add_argument(operand, metavar=operand.upper(), help=argparse.SUPPRESS)
     options: dict[str, Option] = {}
+    everything = "--help-all" in argv
     for title, members in sections.items():
         section = parser.add_argument_group(title)
         for option in members:
             flags = [f"--{name}" for name in (option.name, *option.aliases)]
             flags += [flag[1:] for flag in flags if len(flag) == 3]
             options |= dict.fromkeys(flags, option)
-            section.add_argument(*flags, dest=option.field, action="append", metavar="X", help=_help(option))
+            text = argparse.SUPPRESS if option.hidden and not everything else _help(option)
+            section.add_argument(*flags, dest=option.field, action="append", metavar="X", help=text)
+    if any(option.hidden for option in options.values()):
+        parser.add_argument("--help-all", action="help", help="show the rare, ignored and refused flags too")
+    if env is not None:
+        parser.epilog = f"Each flag can also be a variable, as in {_PREFIX}DRY_RUN=true. The flag wins."
+        _check_variables(env, {option.variable for option in options.values()})
     given, extra = parser.parse_known_args([_normalised(word, options) for word in argv])
     if extra:
         parser.error(_unknown(extra[0], options))
-    values = {option.field: _value(option, getattr(given, option.field)) for option in options.values()}
+    values = {o.field: _value(o, getattr(given, o.field), env or {}, refused) for o in options.values()}
     return values | ({operand: getattr(given, operand)} if operand else {})
 
 
@@ -85,14 +119,37 @@ def _normalised(word: str, options: Mapping[str, Option]) -> str:
     return f"{flag}=true" if options[flag].parse is parse_bool and not equals else flag + equals + value
 
 
-def _value(option: Option, texts: list[str] | None) -> Any:
+def _value(
+    option: Option, texts: list[str] | None, env: Mapping[str, str], refused: dict[str, str] | None
+) -> Any:
+    source, default = f"--{option.name}", () if option.repeats else option.default
     if texts is None:
-        return () if option.repeats else option.default
+        if not (text := env.get(option.variable, "").strip()):
+            return default
+        source, texts = option.variable, text.split() if option.repeats else [text]
     try:
         values = tuple(map(option.parse, texts))
+        if option.check:
+            option.check(values[-1])
+    except Unsupported as error:
+        if refused is None:
+            raise BadConfiguration(f"{source} is refused: {error}.") from None
+        refused[option.name] = str(error)
+        return default
     except ValueError as error:
-        raise BadConfiguration(f"--{option.name}: {error}.") from None
+        raise BadConfiguration(f"{source}: {error}.") from None
     return values if option.repeats else values[-1]
+
+
+def _check_variables(env: Iterable[str], known: set[str]) -> None:
+    """A slip in the name of a variable must not turn a dry run into a real one. Others may be a plugin's."""
+    stems = {name.removeprefix(_PREFIX): name for name in known}
+    for name in env:
+        spelled = name.upper().replace("-", "_")
+        if name in known or not spelled.startswith(_PREFIX) or _SERVICE_LINK.search(spelled):
+            continue
+        for stem in difflib.get_close_matches(spelled.removeprefix(_PREFIX), stems, n=1, cutoff=0.8):
+            raise BadConfiguration(f"There is no variable {name}; did you mean {stems[stem]}?")
 
 
 def _unknown(word: str, options: Iterable[str]) -> str:
@@ -105,8 +162,6 @@ def _unknown(word: str, options: Iterable[str]) -> str:
 
 
 def _help(option: Option) -> str:
-    default = option.shown_default or (
-        str(option.default).lower() if option.default not in (None, "", ()) else ""
-    )
+    default = option.default_text
     suffix = " (repeatable)" if option.repeats else f" (default {default})" if default else ""
     return (option.help + suffix).replace("%", "%%")

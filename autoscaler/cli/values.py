@@ -3,6 +3,7 @@
 import math
 import re
 
+from autoscaler.cli.parsing import Unsupported
 from autoscaler.planning.settings import EXPANDERS, DrainBand, GpuRange, Range
 from nodegroups import parse_duration
 
@@ -49,6 +50,13 @@ def interval(text: str) -> float:
     return value
 
 
+def address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536 and host.isascii()):
+        raise ValueError(f"{text!r} is not HOST:PORT; write it like :8085 or 127.0.0.1:8085")
+    return host.removeprefix("[").removesuffix("]"), int(port)
+
+
 def bounds(text: str) -> Range:
     least, colon, most = text.partition(":")
     if not colon or count(least) > count(most):
@@ -65,6 +73,8 @@ def gpu_bounds(text: str) -> GpuRange:
 
 def expanders(text: str) -> tuple[str, ...]:
     for name in (chain := tuple(name.strip() for name in text.split(","))):
+        if name == "grpc":
+            raise Unsupported("there is no gRPC expander; priority and price may do instead")
         if name not in EXPANDERS:
             raise ValueError(
                 f"there is no expander {name!r}; use {', '.join(EXPANDERS)}, or several with commas"

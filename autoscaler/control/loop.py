@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from random import Random
 
@@ -33,6 +34,7 @@ _QUIET_TIME, _BATCH_TIME = 0.25, 2.0
 # How long a plan waits for the refresh that its beat began.
 _REFRESH_WAIT = 1.0
 _PLAN_GAP = 0.25
+_BUSY_BEAT = 1.0
 
 
 class ShuttingDown(Reason):
@@ -57,14 +59,16 @@ class Loop:
         seed: int = 0,
         dry_run: bool = False,
         cloud: Provider | None = None,
+        timed: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        """`cloud` wraps `provider` for the calls that do I/O."""
+        """`cloud` wraps `provider` for the calls that do I/O. `timed` measures a stage, given its name."""
+        self._timed = timed
         self.snapshot = Snapshot()
         self.fleet: Fleet | None = None
         self.plan: Plan | None = None
         self.pause = Pause()
         self.shadow = Shadow(tell) if dry_run else None
-        self._stopping = False
+        self._stopping = self._strangers = False
         self._provider, self._settings, self._work_limit, self._random = (
             provider,
             settings,
@@ -116,6 +120,9 @@ class Loop:
         actuator.advance()
         if self._stopping:
             return actuator.due
+        if news.node_opened and self.snapshot.unbound and self.fleet:
+            # Until the next refresh such a node is in no group, and pods cannot be nominated to it.
+            self._strangers |= not self.snapshot.nodes.keys() <= self.fleet.states.keys()
         beat = self._refresh(now)
         if news.pods_wait:
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
@@ -124,8 +131,10 @@ class Loop:
         if now >= self._plan_at:
             self._plan_at = self._batch_ends = _NEVER
             if self._refresher.tried and (news.fresh or self.plan):
-                self._plan_and_act(now)
+                with self._timed("main"):
+                    self._plan_and_act(now)
                 self._heed(False, now)
+        self._nominator.advance(busy=bool(actuator.leaving))
         self._narrator.warn([*news.warnings, *self._warnings()])
         return min(beat, self._plan_at, actuator.due)
 
@@ -141,17 +150,19 @@ class Loop:
 
     def _refresh(self, now: float) -> float:
         """Each beat begins with a refresh, and plans when that ends. Returns the time of the next beat."""
-        if (
-            self._actuator.wants_refresh
-            or not 0 <= now - self._beat_at < self._tools.settings.loop.scan_interval
-        ):
-            self._actuator.wants_refresh, self._beat_at = False, now
+        if self._actuator.wants_refresh or not 0 <= now - self._beat_at < self._beat_time:
+            self._actuator.wants_refresh, self._strangers, self._beat_at = False, False, now
             self._refresher.begin()
             self._plan_soon(now + _REFRESH_WAIT)
         if self._refresher.collect(now):
             self._tools.settings = self._settings()
             self._plan_soon(now)
-        return self._beat_at + self._tools.settings.loop.scan_interval
+        return self._beat_at + self._beat_time
+
+    @property
+    def _beat_time(self) -> float:
+        interval = self._tools.settings.loop.scan_interval
+        return min(interval, _BUSY_BEAT) if self._strangers else interval
 
     def _awaits_nodes(self) -> bool:
         return bool(self.snapshot.unbound or self._actuator.leaving)
@@ -171,8 +182,11 @@ class Loop:
             for group_id, lesson in self._state.load(self.snapshot).items():
                 self._observer.tracker(group_id, now).lesson = lesson
         outdated = self._refresher.outdated(now, max(120, 3 * settings.loop.scan_interval))
-        fleet = self._observer.observe(settings, self._writer.asked(now), outdated, now)
-        fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
+        with self._timed("updateClusterState"):
+            fleet = self._observer.observe(
+                settings, self._writer.asked(now), outdated, now, fresh=tools.fresh
+            )
+            fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
         self._apply_brakes()  # a refresh may have found new groups since the step began
         fleet = self.pause.applied_to(fleet)
         if tools.fresh and not self.shadow:
@@ -187,6 +201,7 @@ class Loop:
                 now=now,
                 random=self._random,
                 work_limit=self._work_limit,
+                timed=self._timed,
             )
         )
         if self.shadow:

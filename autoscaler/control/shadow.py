@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.notes import Act, Note, Tell
 from autoscaler.planning.fleet import Fleet, NodeState
+from autoscaler.planning.moves import Move
 from autoscaler.planning.plan import Grow, Memory, Plan
 from autoscaler.planning.reasons import Reason, count, span
 from autoscaler.planning.settings import Settings
@@ -64,6 +65,9 @@ class Shadow:
         grown += [grow.group for grow in plan.grow if self._would_grow(grow)]
         self._would_repair(plan)
         self._note_their_removals(plan, fleet, snapshot)
+        orders = {order.node: order for order in plan.remove}
+        for move in plan.moves:
+            self._would_remove(move.nodes, orders[move.nodes[0]].reason, _outcome(move), now)
         for order in plan.remove:
             self._would_remove([order.node], order.reason, f"would be removed from {order.group}", now)
         self._reported_at = now if self._reported_at is None else self._reported_at
@@ -151,6 +155,11 @@ class Shadow:
     def _would(self, subjects: Iterable[str], reason: Reason, detail: str) -> None:
         self._changed = True
         self._tell(Note(Act.WOULD, tuple(subjects), reason, detail))
+
+
+def _outcome(move: Move) -> str:
+    bought = ", ".join(f"{number} in {group}" for group, number in Counter(move.buys).items())
+    return f"would be replaced by {bought}" if bought else "would be removed"
 
 
 def _verdicts(

@@ -8,16 +8,25 @@ from autoscaler.cluster.pods import Pod, decode_pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.nominations import set_nomination
 from autoscaler.control.ports import Manifest, News
+from autoscaler.live.fence import Channel
 from autoscaler.live.watches import Watches
 from nodegroups import Conflict
-from nodegroups.kube import Client, NotFound
+from nodegroups.kube import NotFound
 
 _ATTEMPTS = 5
 
 
 class LiveCluster:
-    def __init__(self, client: Client, watches: Watches, namespace: str) -> None:
-        self._client, self._watches, self._namespace = client, watches, namespace
+    def __init__(
+        self,
+        client: Channel,
+        for_nominations: Channel,
+        watches: Watches,
+        namespace: str,
+        may_evict: Callable[[Pod], bool],
+    ) -> None:
+        self._client, self._for_nominations, self._may_evict = client, for_nominations, may_evict
+        self._watches, self._namespace = watches, namespace
 
     def sync(self, snapshot: Snapshot) -> News:
         return self._watches.sync(snapshot)
@@ -53,7 +62,7 @@ class LiveCluster:
         path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
         with suppress(NotFound):
             try:
-                self._client.post(f"{path}/eviction", eviction)
+                self._client.only_while(lambda: self._may_evict(pod)).post(f"{path}/eviction", eviction)
             except Conflict:  # either it is another pod now, or its budget is contended
                 if self._client.get(path, wire.Object).metadata.uid == pod.uid:
                     raise
@@ -63,8 +72,8 @@ class LiveCluster:
         for _ in range(_ATTEMPTS):
             with suppress(Conflict):
                 try:
-                    if set_nomination(manifest := self._client.get(path), pod.uid, node):
-                        self._client.put(f"{path}/status", manifest)
+                    if set_nomination(manifest := self._for_nominations.get(path), pod.uid, node):
+                        self._for_nominations.put(f"{path}/status", manifest)
                 except NotFound:
                     pass
                 return

@@ -1,84 +1,148 @@
-"""Runs the loop on the wall clock until it is told to stop."""
+"""Runs the loop on the wall clock: stands by, leads, and winds down."""
 
+import logging
+import os
 import signal
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
-from typing import ParamSpec, TypeVar
+from contextlib import ExitStack, closing
 
 from autoscaler.control.loop import Loop
-from autoscaler.control.notes import Tell
 from autoscaler.live.cluster import LiveCluster
+from autoscaler.live.fence import Channel, fenced_provider
+from autoscaler.live.lease import Lease
+from autoscaler.live.liveness import Liveness
+from autoscaler.live.logs import LibraryWarnings, Log
+from autoscaler.live.options import Options
+from autoscaler.live.reporter import Reporter
+from autoscaler.live.serving import Server
+from autoscaler.live.threads import Threads
 from autoscaler.live.watches import Watches
 from autoscaler.planning.settings import Settings
-from nodegroups import Clock, Provider
+from nodegroups import Context, Provider
 from nodegroups.kube import Client
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # A watch turns fresh or stale without an event, so the loop looks at least this often.
 _LONGEST_SLEEP = 1.0
 _SHORTEST_SLEEP = 0.02
+_STANDBY_SLEEP = 0.1
+_FAREWELL_TIME = 4
 
 
-class _Threads(Executor):
-    """A thread for each call, so that one that hangs holds up no other, nor the exit."""
+class Runner:
+    def __init__(self, options: Options, context: Context, log: Log) -> None:
+        self._options, self._context, self._log, self._clock = options, context, log, context.clock
+        self.reporter = Reporter(options, log, context.clock)
+        self._liveness = Liveness(options)
+        self._woken = threading.Event()
+        self._stop_by: float | None = None
+        self._lease: Lease | None = None
+        self._loop: Loop | None = None
 
-    def __init__(self, wake: Callable[[], None], most: int) -> None:
-        self._wake, self._slots = wake, threading.Semaphore(most)
+    def run(self, create: Callable[[], Provider], settings: Callable[[Provider], Settings]) -> int:
+        """Returns the exit status, after a signal."""
+        options = self._options
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._on_signal)
+        logging.getLogger().addHandler(LibraryWarnings(self._log))
+        with ExitStack() as stack:
+            pages = {"/metrics": self.reporter.metrics.page, "/health-check": self._liveness.page}
+            server = stack.enter_context(Server(options.address, pages, flag="address"))
+            client = stack.enter_context(closing(self._context.kube_client()))
+            provider = stack.enter_context(closing(create()))
+            self._log.info("start", f"serving /metrics and /health-check on {server.address}")
+            if options.dry_run:
+                self._log.info("start", "this is a dry run: nothing is written to the cluster or the cloud")
+            elif options.election:
+                own_client = stack.enter_context(closing(self._context.kube_client()))
+                self._lease = Lease(own_client, options.namespace, options.election, self._log)
+                self._lease.keep(self._abdicate)
+            while not (self._may_read() or self._stopping()):
+                time.sleep(_STANDBY_SLEEP)
+            finished = self._stopping() or self._lead(client, provider, lambda: settings(provider))
+            farewell = threading.Thread(target=self._take_leave, args=(finished,), daemon=True)
+            farewell.start()
+            farewell.join(_FAREWELL_TIME)
+        return 0 if finished else 1
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        future: Future[T] = Future()
+    def _lead(self, client: Client, provider: Provider, settings: Callable[[], Settings]) -> bool:
+        """Returns whether all that was in flight has ended."""
+        options, reporter, wake = self._options, self.reporter, self._woken.set
 
-        def call() -> None:
-            with self._slots:
-                try:
-                    future.set_result(function(*args, **kwargs))
-                except Exception as error:
-                    future.set_exception(error)
-            self._wake()
+        def channel() -> Channel:
+            return Channel(client, options.kube_client_qps, options.kube_client_burst, self._may_write)
 
-        threading.Thread(target=call, daemon=True).start()
-        return future
+        watches = Watches(client, options.namespace, wake)
+        cluster = LiveCluster(
+            channel(), channel(), watches, options.namespace, lambda pod: loop.may_evict(pod)
+        )
+        loop: Loop = Loop(
+            cluster=cluster,
+            provider=provider,
+            cloud=fenced_provider(
+                provider, may_read=self._may_read, may_write=self._may_write, report=reporter.called
+            ),
+            settings=settings,
+            clock=self._clock,
+            executor=Threads(wake, 32),
+            cloud_executor=Threads(wake, 1024),
+            work_limit=self._work_limit,
+            tell=reporter.tell,
+            timed=reporter.metrics.timed,
+            seed=time.time_ns(),
+            dry_run=options.dry_run,
+        )
+        self._loop = loop
+        reporter.begin(loop, channel())
+        self._liveness.begin()
+        watches.start()
+        try:
+            return self._drive(loop)
+        finally:
+            watches.stop()
 
-
-def _wall_time(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() > deadline
-
-
-def run(
-    *,
-    client: Client,
-    provider: Provider,
-    settings: Callable[[], Settings],
-    namespace: str,
-    clock: Clock,
-    tell: Tell,
-) -> None:
-    woken, stopping = threading.Event(), threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
-    watches = Watches(client, namespace, woken.set)
-    loop = Loop(
-        cluster=LiveCluster(client, watches, namespace),
-        provider=provider,
-        settings=settings,
-        clock=clock,
-        executor=_Threads(woken.set, 32),
-        cloud_executor=_Threads(woken.set, 1024),
-        work_limit=_wall_time,
-        tell=tell,
-        seed=time.time_ns(),
-    )
-    watches.start()
-    try:
-        while not stopping.is_set():
-            woken.clear()
+    def _drive(self, loop: Loop) -> bool:
+        while True:
+            self._woken.clear()
             due = loop.step()
+            self._liveness.beat(working=loop.working)
+            self.reporter.stepped(loop)
+            if self._stop_by is not None and (loop.idle or time.monotonic() > self._stop_by):
+                break
             time.sleep(_SHORTEST_SLEEP)  # lets events gather
-            woken.wait(min(due - clock.now(), _LONGEST_SLEEP))
-    finally:
-        watches.stop()
+            self._woken.wait(min(due - self._clock.now(), _LONGEST_SLEEP))
+        if loop.shadow:
+            loop.shadow.report(self._clock.now())
+        return loop.idle
+
+    def _take_leave(self, finished: bool) -> None:
+        if not finished:
+            self._log.warning("stop", "some calls are still under way; the next leader will settle them")
+        self.reporter.end()
+        if self._lease:
+            self._lease.end(release=finished)  # a write that may yet land must have time to do so
+        self._log.info("stop", "stopped")
+
+    def _on_signal(self, *_: object) -> None:
+        """It takes no lock, since it may interrupt their holder. A second signal ends the wait."""
+        self._stop_by = 0 if self._stopping() else time.monotonic() + self._options.shutdown_timeout
+        if self._loop:
+            self._loop.stop()
+
+    def _abdicate(self) -> None:
+        self._log.error("lease", "the lease is lost, so another autoscaler may be acting; exiting")
+        os._exit(1)  # a provider's own threads must stop too, and the main one may be deep in a plan
+
+    def _stopping(self) -> bool:
+        return self._stop_by is not None
+
+    def _may_read(self) -> bool:
+        return self._lease is None or self._lease.held()
+
+    def _may_write(self) -> bool:
+        return self._may_read() and not self._options.dry_run
+
+    def _work_limit(self, seconds: float) -> Callable[[], bool]:
+        deadline = time.monotonic() + seconds
+        return lambda: self._stopping() or time.monotonic() > deadline

@@ -1,0 +1,103 @@
+"""The Cluster Autoscaler's flags that do nothing here: ignored if that is harmless, and otherwise refused."""
+
+from collections.abc import Iterator
+
+from autoscaler.cli.parsing import Option, Unsupported
+from nodegroups._declared import parse_bool
+
+_NO_REQUESTS = "ProvisioningRequests are not supported"
+_NO_BUFFERS = "CapacityBuffers are not supported"
+_NO_NEW_GROUPS = "groups are never created or deleted"
+_ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
+_ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
+OTHER_PROVIDER = "it belongs to another provider"
+
+# By why. A name that ends in = takes a value, and any other is a switch.
+_IGNORED = {
+    _ONLY_STDERR: """
+        logtostderr alsologtostderr stderrthreshold= add-dir-header one-output skip-headers skip-log-headers
+        log-backtrace-at= log-dir= log-file= log-file-max-size= log-flush-frequency= vmodule=
+        log-json-info-buffer-size= log-text-info-buffer-size= log-json-split-stream log-text-split-stream
+        scheduler-verbosity=""",
+    _ONE_PLAN: """
+        parallel-scale-up salvo-scale-up salvo-scale-up-budget= max-nodes-per-scaleup=
+        max-nodegroup-binpacking-duration= fastpath-binpacking-enabled enable-graceful-degradation""",
+    "it tunes the Cluster Autoscaler's own simulator": """
+        cluster-snapshot-parallelism= predicate-parallelism= enable-inter-pod-affinity-hostname-fast-path""",
+    "a new unschedulable pod always wakes the loop, after a pause of at most 2s": """
+        frequent-loops-enabled pending-pods-batching-timeout=""",
+    "only pods that exist buy nodes": "enable-proactive-scaleup pod-injection-limit=",
+    "every group that a pod cannot use has a reason anyway": """
+        scaleup-simulation-for-skipped-node-groups-enabled""",
+    "volume limits are always simulated": "enable-csi-node-aware-scheduling",
+    "every DaemonSet that suits a new node is always counted": "force-ds",
+    "a template is never cordoned": "scale-from-unschedulable",
+    "a pod with resource claims buys nothing, and its node is never drained": """
+        enable-dynamic-resource-allocation""",
+    "no gate changes what is simulated": "feature-gates=",
+    "--node-delete-delay-after-taint applies, and a node's pods are read again before it is deleted": """
+        dynamic-node-delete-delay-after-taint-enabled""",
+    "deletions that are ready together are sent together": "node-deletion-batcher-interval=",
+    "after a restart, a node's unneeded time starts again": "node-deletion-candidate-ttl=",
+    "a learned template lasts until its group changes": "node-info-cache-expire-time=",
+    "--max-drain-parallelism alone decides": "parallel-drain",
+    "there is no such endpoint or metric": """
+        profiling debugging-snapshot-enabled node-removal-latency-tracking-enabled
+        max-node-skip-eval-time-tracker-enabled""",
+    "requests are always JSON, from the user agent nodegroups": "kube-api-content-type= user-agent=",
+    "the Lease is in --namespace, as with the Cluster Autoscaler": "leader-elect-resource-namespace=",
+    "it matters only to --expander=grpc, which is refused": "grpc-expander-cert= grpc-expander-url=",
+    _NO_NEW_GROUPS: "async-node-groups max-autoprovisioned-node-group-count=",
+    _NO_BUFFERS: "capacity-buffer-pod-dry-run-enabled",
+    _NO_REQUESTS: """
+        check-capacity-batch-processing check-capacity-processor-instance=
+        check-capacity-provisioning-request-batch-timebox= check-capacity-provisioning-request-max-batch-size=
+        provisioning-request-initial-backoff-time= provisioning-request-max-backoff-cache-size=
+        provisioning-request-max-backoff-time=""",
+    "no firewall rule is ever written": "cloud-provider-gce-l7lb-src-cidrs= cloud-provider-gce-lb-src-cidrs=",
+    OTHER_PROVIDER: """
+        aws-use-static-instance-list regional gce-concurrent-refreshes= bulk-mig-instances-listing-enabled
+        gce-mig-instances-min-refresh-wait-time= clusterapi-cloud-config-authoritative""",
+}
+
+# Each with the values that ask for nothing, and with why any other is refused.
+REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
+    "enable-provisioning-requests": ((False,), _NO_REQUESTS),
+    "capacity-buffer-controller-enabled": ((False,), _NO_BUFFERS),
+    "capacity-buffer-pod-injection-enabled": ((False,), _NO_BUFFERS),
+    "capacity-quotas-enabled": (
+        (False,),
+        "CapacityQuotas would not be enforced; use --cores-total and its like",
+    ),
+    "node-autoprovisioning-enabled": ((False,), _NO_NEW_GROUPS),
+    "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
+    "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),
+    "scale-up-from-zero": ((True,), "a cluster with no ready node is scaled up like any other"),
+    "estimator": (("binpacking",), "there is no other estimator"),
+    "scheduler-config-file": (("",), "only the default scheduler's filters are simulated"),
+    "allowed-scheduler-names": (("",), "unschedulable pods buy nodes whichever scheduler they name"),
+    "bypassed-scheduler-names": (
+        ("", "default-scheduler"),
+        "a pod buys a node only once its scheduler has marked it unschedulable",
+    ),
+    "kubernetes": (("",), "the API server is named by --kubeconfig or by the pod's service account"),
+}
+
+
+def ignored_flags() -> Iterator[Option]:
+    """The help of each says why it is ignored."""
+    for why, names in _IGNORED.items():
+        for name in names.split():
+            yield Option(name.rstrip("="), str if name.endswith("=") else parse_bool, why, hidden=True)
+
+
+def refused_flags() -> Iterator[Option]:
+    for name, (harmless, why) in REFUSED.items():
+
+        def check(value: object, harmless: tuple[object, ...] = harmless, why: str = why) -> None:
+            if value not in harmless:
+                raise Unsupported(why)
+
+        yield Option(
+            name, parse_bool if isinstance(harmless[0], bool) else str, why, hidden=True, check=check
+        )

@@ -1,0 +1,140 @@
+"""Which Kubernetes events a note, a plan or a failed call gives, under the Cluster Autoscaler's reasons."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.notes import Act, Note
+from autoscaler.live.fence import CloudCall
+from autoscaler.live.recorder import Event, Recorder, Subject
+from autoscaler.live.status import StatusWriter
+from autoscaler.live.view import View
+from autoscaler.planning import reasons
+from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP
+from autoscaler.planning.plan import Grow, Remove
+
+# These pods will run without a scale-up of their own, or have not been judged yet.
+_NOT_STUCK = (
+    reasons.FitsExistingNode,
+    reasons.AwaitsNode,
+    reasons.Nominated,
+    reasons.WillPreempt,
+    reasons.TooYoung,
+    reasons.WorkLimitReached,
+    reasons.StaleView,
+)
+# Consolidation has no counterpart in the Cluster Autoscaler, so it uses Karpenter's reasons.
+_ON_MOVING_NODES = {Act.MOVE: "DisruptionLaunching", Act.AWAIT: "DisruptionWaitingReadiness"}
+
+
+class Events:
+    """All but `called` are for the loop's thread, since they read the snapshot."""
+
+    def __init__(self, recorder: Recorder, snapshot: Snapshot, namespace: str, status: StatusWriter | None):
+        self._recorder, self._snapshot, self._namespace, self._status = recorder, snapshot, namespace, status
+
+    def told(self, note: Note) -> None:
+        if note.act in (Act.TAINT, Act.EVICT, Act.DELETE, Act.UNDO):
+            self._removal(note)
+        elif note.act is Act.GROW and isinstance(grow := note.order, Grow):
+            size = grow.size + grow.nodes
+            self._on_status(
+                "ScaledUpGroup", f"Scale-up: group {grow.group} size set to {size}: {note.reason}"
+            )
+            message = f"pod triggered scale-up: {grow.group} {grow.size}->{size}"
+            self._on_pods(grow.pods, "TriggeredScaleUp", message)
+        elif note.act is Act.DISCARD:
+            self._on_status("DeleteUnregistered", f"Removed unregistered machine {note}")
+        elif note.act in _ON_MOVING_NODES:
+            self._on_nodes(note.subjects, _ON_MOVING_NODES[note.act], f"consolidating {note}")
+        elif note.act is Act.SAVE:
+            self._on_status("Consolidated", str(note))
+
+    def launch_failed(self, note: Note) -> None:
+        reason = "ScaleUpFailed" if isinstance(note.reason, reasons.LaunchFailed) else "ScaleUpTimedOut"
+        self._on_status(reason, f"Backing off {note}", warning=True)
+
+    def called(self, call: CloudCall, view: View | None) -> None:
+        lost = {discard.instance for discard in view.plan.discard} if view else set()
+        if call.failed_to_grow:
+            reason, what = "FailedToScaleUpGroup", "Scale-up failed"
+        elif call.error and call.name == "decrease_target_size":
+            reason, what = "FailedToRevertScaleUp", "Requests could not be withdrawn"
+        elif lost.intersection(call.failed_instances):
+            reason, what = "DeleteUnregisteredFailed", "Unregistered machines could not be deleted"
+        else:
+            return
+        self._on_status(reason, f"{what} for group {call.group}: {call.error}", warning=True)
+
+    def planned(self, view: View) -> None:
+        if not view.healthy:
+            self._on_status(
+                "ClusterUnhealthy", "Cluster is unhealthy: too many nodes are unready", warning=True
+            )
+        if "nodes" in view.limits_reached:
+            most = view.settings.limits.max_nodes_total
+            self._on_status(
+                "MaxNodesTotalReached", f"Max total nodes in cluster reached: {most}", warning=True
+            )
+        if view.plan.memory.consolidation.stranded:
+            self._on_status("ConsolidationPaused", "Evicted pods stayed pending", warning=True)
+        for warning in view.plan.warnings:
+            if PRIORITY_CONFIG_MAP in warning:
+                subject = Subject("ConfigMap", self._namespace, PRIORITY_CONFIG_MAP)
+                self._recorder.record(Event(subject, "PriorityConfigMapInvalid", warning, warning=True))
+        self._explain_pending(view)
+
+    def _explain_pending(self, view: View) -> None:
+        by_id = {id(reason): reason for reason in view.plan.pending.values()}
+        message = cache(lambda number: f"pod didn't trigger scale-up: {by_id[number]}")
+        for key, reason in view.plan.pending.items():
+            if not isinstance(reason, _NOT_STUCK) and (pod := view.unbound.get(key)):
+                event = Event(_subject(pod), "NotTriggerScaleUp", message(id(reason)))
+                if not self._recorder.record(event, bulk=True):
+                    return
+
+    def _removal(self, note: Note) -> None:
+        names, reason = note.subjects, note.reason
+        if note.act is Act.TAINT:
+            self._on_nodes(names, "ScaleDown", f"marked the node as toBeDeleted/unschedulable: {reason}")
+        elif note.act is Act.EVICT:
+            self._on_pods(names, "ScaleDown", "deleting pod for node scale down", bulk=False)
+        elif note.act is Act.DELETE:
+            self._on_nodes(names, "ScaleDown", f"node removed by cluster autoscaler: {reason}")
+            drained = isinstance(note.order, Remove) and note.order.drains
+            self._on_status("ScaleDown" if drained else "ScaleDownEmpty", f"Scale-down: removed node {note}")
+        elif isinstance(reason, reasons.Interrupted):
+            self._on_nodes(names, "ClusterAutoscalerCleanup", f"made the node schedulable: {reason}")
+        else:
+            self._on_nodes(names, "ScaleDownFailed", f"the removal was undone: {reason}", warning=True)
+            for key, what in reason.failures if isinstance(reason, reasons.EvictionFailed) else ():
+                self._on_pods([key], "ScaleDownFailed", f"the pod {what}", warning=True, bulk=False)
+
+    def _on_pods(
+        self, keys: Iterable[str], reason: str, message: str, *, warning: bool = False, bulk: bool = True
+    ) -> None:
+        for key in keys:
+            namespace, _, name = key.partition("/")
+            subject = (
+                _subject(pod) if (pod := self._snapshot.pods.get(key)) else Subject("Pod", namespace, name)
+            )
+            if not self._recorder.record(Event(subject, reason, message, warning), bulk=bulk):
+                return
+
+    def _on_nodes(
+        self, names: Iterable[str], reason: str, message: str, *, warning: bool = False, bulk: bool = False
+    ) -> None:
+        for name in names:
+            subject = Subject("Node", "", name, node.uid if (node := self._snapshot.nodes.get(name)) else "")
+            if not self._recorder.record(Event(subject, reason, message, warning), bulk=bulk):
+                return
+
+    def _on_status(self, reason: str, message: str, *, warning: bool = False) -> None:
+        if status := self._status:
+            subject = Subject("ConfigMap", self._namespace, status.name, status.uid)
+            self._recorder.record(Event(subject, reason, message, warning))
+
+
+def _subject(pod: Pod) -> Subject:
+    return Subject("Pod", pod.namespace, pod.name, pod.uid)

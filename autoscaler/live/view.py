@@ -1,0 +1,112 @@
+"""The last plan with what it was made from, in a form that other threads may read."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
+from autoscaler.control.loop import Loop
+from autoscaler.control.pause import Pause
+from autoscaler.planning import reasons
+from autoscaler.planning.fleet import Fleet, Group, NodeState
+from autoscaler.planning.plan import Plan
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.settings import Settings
+
+
+@dataclass(frozen=True)
+class Census:
+    """Nodes by state, as the Cluster Autoscaler counts them."""
+
+    states: Counter[NodeState]
+    resource_unready: int
+    """Those of the unready whose kubelet is ready, such as for lack of a GPU driver."""
+    unregistered: int
+    long_unregistered: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """Taking one copies two dicts. All that is derived from it is worked out by whoever asks."""
+
+    time: float
+    plan: Plan
+    fleet: Fleet
+    settings: Settings
+    pause: Pause
+    nodes: Mapping[str, Node]
+    unbound: Mapping[str, Pod]
+
+    @classmethod
+    def of(cls, loop: Loop, now: float) -> "View | None":
+        """Call it on the loop's thread, after the step that planned."""
+        if loop.plan is None or loop.fleet is None:
+            return None
+        return cls(
+            time=now,
+            plan=loop.plan,
+            fleet=loop.fleet,
+            settings=loop.settings,
+            pause=loop.pause,
+            nodes=loop.snapshot.nodes.copy(),
+            unbound=loop.snapshot.unbound.copy(),
+        )
+
+    @cached_property
+    def census(self) -> Census:
+        return self._count(self.fleet.states, list(self.fleet.groups.values()))
+
+    @cached_property
+    def healthy(self) -> bool:
+        states = list(self.fleet.states.values())
+        return not self.settings.health.too_many_unready(states.count(NodeState.UNREADY), len(states))
+
+    @cached_property
+    def in_cooldown(self) -> bool:
+        memory, settings = self.plan.memory, self.settings.scale_down
+        delays = (
+            (memory.grown_at, settings.scale_down_delay_after_add),
+            (memory.shrunk_at, settings.scale_down_delay_after_delete),
+            (memory.removal_failed_at, settings.scale_down_delay_after_failure),
+        )
+        waits = any(last + delay > self.time for times, delay in delays for last in times.values())
+        return waits and not settings.scale_down_delay_type_local
+
+    @cached_property
+    def limits_reached(self) -> set[str]:
+        """The cluster's maxima that keep some pod pending."""
+        causes: list[Reason] = []
+        for reason in {id(reason): reason for reason in self.plan.pending.values()}.values():
+            causes += (
+                (cause for _, cause in reason.groups) if isinstance(reason, reasons.NoGroupFits) else [reason]
+            )
+        return {cause.limit for cause in causes if isinstance(cause, reasons.LimitReached)}
+
+    def census_of(self, group: Group) -> Census:
+        return self._count(self._members.get(group.id, ()), [group])
+
+    def gpu_of(self, group_id: str) -> tuple[str, str]:
+        """The resource and the type of the GPUs of a group's nodes; empty without any."""
+        group = self.fleet.groups.get(group_id)
+        if not (group and group.prototypes and (resource := (node := group.prototypes[0].node).gpu_resource)):
+            return "", ""
+        return resource, node.labels.get(self.fleet.gpu_label, "")
+
+    @cached_property
+    def _members(self) -> dict[str, list[str]]:
+        members: dict[str, list[str]] = {}
+        for name, member in self.fleet.members.items():
+            members.setdefault(member.group_id, []).append(name)
+        return members
+
+    def _count(self, names: Collection[str], groups: list[Group]) -> Census:
+        states = self.fleet.states
+        unready = (self.nodes[name] for name in names if states[name] is NodeState.UNREADY)
+        return Census(
+            Counter(map(states.__getitem__, names)),
+            sum(node.ready for node in unready),
+            sum(group.upcoming for group in groups),
+            sum(len(group.lost) for group in groups),
+        )
