@@ -179,8 +179,8 @@ def of_our_own(view: View) -> Gauges:
 def of_dry_run(seen: Comparison) -> Gauges:
     removed = {"only-us": len(seen.only_ours), "both": seen.both, "only-them": seen.only_theirs}
     added = {"us": sum(list(seen.we_add.values())), "them": sum(list(seen.they_add.values()))}
-    yield gauge(f"{OURS}dry_run_removed_nodes", "Nodes by who removed them, or would have.", removed, "by")
-    yield gauge(f"{OURS}dry_run_added_nodes", "Nodes by who added them, or would have.", added, "by")
+    yield gauge(f"{OURS}dry_run_removed_nodes", "Nodes by who removed them, or would have.", removed, "who")
+    yield gauge(f"{OURS}dry_run_added_nodes", "Nodes by who added them, or would have.", added, "who")
 
 
 def _by_code(found: Mapping[str, Reason]) -> dict[str, int]:

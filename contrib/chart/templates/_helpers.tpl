@@ -1,0 +1,62 @@
+{{- define "nodegroups.name" -}}
+{{ ternary .Release.Name (printf "%s-nodegroups" .Release.Name) (contains "nodegroups" .Release.Name) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "nodegroups.selector" -}}
+app.kubernetes.io/name: nodegroups
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "nodegroups.labels" -}}
+{{ include "nodegroups.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "nodegroups.metadata" -}}
+name: {{ include "nodegroups.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "nodegroups.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "nodegroups.account" -}}
+{{ .Values.serviceAccount.name | default (include "nodegroups.name" .) }}
+{{- end }}
+
+{{/* A value as text. Printed plainly, a million would be 1e+06. */}}
+{{- define "nodegroups.text" -}}
+{{ if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* Takes root, name, rules, and a namespace unless the role is for the whole cluster. A dry run gets only the reads. */}}
+{{- define "nodegroups.role" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $rules := list }}
+{{- range .rules }}
+  {{- $verbs := list }}
+  {{- range .verbs }}
+    {{- if or (not $.root.Values.dryRun) (has . (list "get" "list" "watch")) }}
+      {{- $verbs = append $verbs . }}
+    {{- end }}
+  {{- end }}
+  {{- if $verbs }}
+    {{- $rules = append $rules (set (deepCopy .) "verbs" $verbs) }}
+  {{- end }}
+{{- end }}
+{{- $metadata := dict "name" .name "labels" (include "nodegroups.labels" .root | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "nodegroups.account" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,84 @@
+{{- define "nodegroups.rules.cluster" }}
+- apiGroups: [""]
+  resources: [namespaces, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, update]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [pods/status]  # for nominations
+  verbs: [update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [apps]
+  resources: [daemonsets, replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "nodegroups.rules.namespace" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch, create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ get .Values.extraArgs "status-config-map-name" | default "cluster-autoscaler-status" | quote }}]
+  verbs: [get, update, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nodegroups-state]
+  verbs: [get, update]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ get .Values.extraArgs "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]
+  verbs: [get, update]
+{{- end }}
+
+{{- define "nodegroups.rules.clusterapi" }}
+{{- $group := get .Values.env "CAPI_GROUP" | default "cluster.x-k8s.io" | quote }}
+- apiGroups: [{{ $group }}]
+  resources: [machinedeployments, machinesets, machinepools, machines]
+  verbs: [get, list, watch]
+- apiGroups: [{{ $group }}]
+  resources: [machines, machinedeployments/scale, machinesets/scale, machinepools/scale]
+  verbs: [update]
+- apiGroups: [infrastructure.cluster.x-k8s.io]  # for capacity that is not annotated
+  resources: ["*"]
+  verbs: [get]
+{{- end }}
+
+{{- define "nodegroups.rules.machineapi" }}
+- apiGroups: [machine.openshift.io]
+  resources: [machinesets, machines]
+  verbs: [get, list, watch]
+- apiGroups: [machine.openshift.io]
+  resources: [machines, machinesets/scale{{ if .Values.openshift.resources }}, machinesets{{ end }}]
+  verbs: [update]
+{{- end }}
+
+{{- define "nodegroups.rules.operator" }}
+- apiGroups: [autoscaling.openshift.io]
+  resources: [clusterautoscalers, machineautoscalers]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling.openshift.io]
+  resources: [machineautoscalers, machineautoscalers/status]
+  verbs: [get, update]
+{{- end }}
