@@ -2,11 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import yaml
+
+from nodegroups._errors import BadConfiguration
 
 MAX_CHARACTERS = 256 * 1024
 # Two of these and a suffix make a host name, which has at most 63 characters.
@@ -28,6 +32,22 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
                     raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
                 seen.add(key.value)
         return node
+
+
+@contextmanager
+def reading(path: Path, called: str) -> Iterator[str]:
+    """The file's text. A ValueError in the block becomes a `BadConfiguration` that begins with `called`."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file.read(MAX_CHARACTERS + 1)
+        return
+    except OSError as error:
+        problem = f"it cannot be read ({error.strerror}). Check the path and its permissions."
+    except UnicodeDecodeError:
+        problem = "it is not UTF-8 text. Save it as UTF-8."
+    except ValueError as error:
+        problem = str(error)
+    raise BadConfiguration(f"{called}: {problem}")
 
 
 def parse_file(text: str, kind: type[S], *, too_large: str) -> S:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from autoscaler.cli import values
-from nodegroups import BadConfiguration, Declared, Taint
-from nodegroups._yaml_file import MAX_CHARACTERS, check_group, convert, entry_name, parse_file
+from nodegroups import Declared, Taint
+from nodegroups._yaml_file import check_group, convert, entry_name, parse_file, reading
 from nodegroups.testing import GroupSpec
 
 DEFAULT_GROUPS = (
@@ -46,17 +46,8 @@ class _Group(msgspec.Struct, rename="camel"):
 
 def read_groups(path: Path) -> list[GroupSpec]:
     """Raises `BadConfiguration` at the first mistake: a test must not run on half of its groups."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+    with reading(path, str(path)) as text:
         return _specs(parse_file(text, _File, too_large="List fewer groups.").groups)
-    except OSError as error:
-        problem = f"it cannot be read ({error.strerror}). Check the path and its permissions."
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8 text. Save it as UTF-8."
-    except ValueError as error:
-        problem = str(error)
-    raise BadConfiguration(f"{path}: {problem}")
 
 
 def _specs(entries: list[Any]) -> list[GroupSpec]:
