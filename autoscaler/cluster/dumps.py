@@ -1,0 +1,247 @@
+"""Kubernetes objects from files: what `kubectl get` writes, and manifests that people write.
+
+A mistake raises `BadConfiguration` with its file, place and remedy. No message quotes the file's text,
+which may hold a pod's environment.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.kinds import KINDS, key_of
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.cluster.yaml_documents import TOO_DEEP, yaml_documents
+from nodegroups import BadConfiguration
+
+T = TypeVar("T")
+
+MAX_BYTES = 4 * 2**30
+_TOO_LARGE = "it is over 4 GiB. Dump fewer kinds, or each kind to a file of its own."
+_SUFFIXES = (".json", ".yaml", ".yml")
+_STARTS_AS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+# Outputs that were appended to one file. It cannot occur within one JSON value.
+_NEXT_JSON = re.compile(r"\n(?:(?<=\}\n)|(?<=\}\r\n))\s*(?=\{)")
+
+
+class _Name(wire.Wire):
+    name: str | None = None
+    namespace: str | None = None
+
+
+class _Head(wire.Wire):
+    kind: str | None = None
+    api_version: str | None = None
+    metadata: _Name | None = None
+
+
+class _JsonHead(_Head):
+    items: list[msgspec.Raw] | None = None
+
+
+class _YamlHead(_Head):
+    items: list[Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """One object, decoded no further than its kind and name. A document that has no kind gets ""."""
+
+    file: str
+    place: str
+    kind: str
+    api_version: str
+    namespace: str
+    name: str
+    body: Any = field(repr=False)
+
+    @property
+    def api_group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def built_in(self) -> bool:
+        """False for a custom resource, whose kind may be called like one of Kubernetes' own."""
+        return "." not in self.api_group or self.api_group.endswith(".k8s.io")
+
+    def decode(self, kind: type[T]) -> T:
+        """As a msgspec type. A key with no value counts as left out, as it does for the API server."""
+        try:
+            try:
+                return _decode(self.body, kind)
+            except msgspec.ValidationError:
+                return msgspec.convert(self.as_dict(), kind)
+        except msgspec.ValidationError as error:
+            raise self.mistake(_mismatch(error)) from None
+
+    def as_dict(self) -> dict[str, Any]:
+        try:
+            whole: dict[str, Any] = _without_nulls(_decode(self.body, dict))
+        except RecursionError:
+            raise self.mistake(TOO_DEEP) from None
+        except msgspec.ValidationError as error:
+            raise self.mistake(_mismatch(error)) from None
+        return whole
+
+    def mistake(self, problem: str) -> BadConfiguration:
+        """`problem` ends with the remedy."""
+        what = " ".join(filter(None, [self.kind, "/".join(filter(None, [self.namespace, self.name]))]))
+        return BadConfiguration(f"{self.file}: {self.place}{f' ({what})' if what else ''}: {problem}")
+
+
+def read_manifests(sources: Iterable[str | Path]) -> list[Manifest]:
+    """Each source is a file, a folder with its subfolders, or `-` for standard input."""
+    manifests = []
+    for source in sources:
+        try:
+            if source == "-":
+                manifests += parse_manifests(_read(sys.stdin.buffer, "standard input"), "standard input")
+                continue
+            for path in _files(Path(source).expanduser()):
+                if path.stat().st_size > MAX_BYTES:
+                    raise BadConfiguration(f"{path}: {_TOO_LARGE}")
+                with path.open("rb") as stream:
+                    manifests += parse_manifests(_read(stream, str(path)), str(path))
+        except OSError as error:
+            raise BadConfiguration(
+                f"{error.filename or source}: it cannot be read ({error.strerror}). "
+                "Check the path and its permissions."
+            ) from None
+    return manifests
+
+
+def parse_manifests(text: str, file: str) -> list[Manifest]:
+    """The objects in JSON or YAML text, with every List opened. `file` names it in messages."""
+    try:
+        is_json = _STARTS_AS_JSON.match(text) and "\n---" not in text
+        documents = _json_documents(text) if is_json else yaml_documents(text)
+        return [
+            manifest
+            for number, document in enumerate(documents, 1)
+            if document is not None
+            for manifest in _objects(document, file, f"document {number}", _Head())
+        ]
+    except RecursionError:
+        raise BadConfiguration(f"{file}: {TOO_DEEP}") from None
+    except ValueError as error:
+        raise BadConfiguration(f"{file}: {error}") from None
+
+
+def load_manifests(snapshot: Snapshot, manifests: Iterable[Manifest], namespace: str) -> set[str]:
+    """Put in the snapshot those of the kinds that we use, and return which of these kinds there were.
+
+    Only the ConfigMaps of `namespace` are taken, as only they are watched.
+    """
+    found = set()
+    for manifest in manifests:
+        kind = KINDS.get(manifest.kind)
+        if not (kind and manifest.built_in) or (kind.name == "ConfigMap" and manifest.namespace != namespace):
+            continue
+        if not manifest.name:
+            raise manifest.mistake("it has no metadata.name. Give it one.")
+        item = manifest.decode(kind.wire)
+        try:
+            kind.store(snapshot, key_of(item), kind.decode(item))
+        except ValueError as error:
+            raise manifest.mistake(f"{error}. Correct that value.") from None
+        found.add(kind.name)
+    snapshot.settle()
+    return found
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not found:
+        raise BadConfiguration(f"{path}: it holds no .json, .yaml or .yml file. Name the files themselves.")
+    return found
+
+
+def _read(stream: IO[bytes], file: str) -> str:
+    data = bytearray()
+    while chunk := stream.read(2**24):
+        data += chunk
+        if len(data) > MAX_BYTES:
+            raise BadConfiguration(f"{file}: {_TOO_LARGE}")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise BadConfiguration(
+            f"{file}: it is not UTF-8 or UTF-16 text, at byte {error.start}. Save it as UTF-8, uncompressed."
+        ) from None
+
+
+def _json_documents(text: str) -> list[msgspec.Raw]:
+    try:
+        return [msgspec.json.decode(text, type=msgspec.Raw)]
+    except msgspec.DecodeError:
+        parts = _NEXT_JSON.split(text)
+    documents, lines = [], 1
+    for part in parts:
+        try:
+            documents.append(msgspec.json.decode(part, type=msgspec.Raw))
+        except msgspec.DecodeError as error:
+            if not (found := re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))):
+                raise ValueError("the JSON ends too soon. Write the file again, in full.") from None
+            lines += part.encode().count(b"\n", 0, int(found[2]))
+            raise ValueError(f"line {lines}: {found[1]}. Mend the JSON there.") from None
+        lines += part.count("\n") + 1
+    return documents
+
+
+def _objects(body: Any, file: str, place: str, parent: _Head) -> Iterator[Manifest]:
+    """The items of a list that came straight from the API server have their kind only from `parent`."""
+    is_json = isinstance(body, msgspec.Raw)
+    if isinstance(body, list) or (is_json and memoryview(body)[0] == ord("[")):
+        body = {
+            "kind": "List",
+            "items": msgspec.json.decode(body, type=list[msgspec.Raw]) if is_json else body,
+        }
+        is_json = False
+    head: _JsonHead | _YamlHead
+    try:
+        head = _decode(body, _JsonHead) if is_json else _decode(body, _YamlHead)
+    except msgspec.ValidationError as error:
+        advice = "it is not a Kubernetes object. Write the file with kubectl get -o json, or -o yaml."
+        raise ValueError(f"{place}: {_mismatch(error) if ' - at ' in str(error) else advice}") from None
+    kind = head.kind or (parent.kind or "").removesuffix("List")
+    if kind.endswith("List") and not (head.metadata and head.metadata.name):
+        for number, item in enumerate(head.items or (), 1):
+            yield from _objects(item, file, f"{place}, item {number}", head)
+    else:
+        meta = head.metadata or _Name()
+        version = head.api_version or parent.api_version or ""
+        yield Manifest(file, place, kind, version, meta.namespace or "", meta.name or "", body)
+
+
+def _decode(body: Any, kind: type[T]) -> T:
+    if isinstance(body, msgspec.Raw):
+        return msgspec.json.decode(body, type=kind)
+    return msgspec.convert(body, kind)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _mismatch(error: msgspec.ValidationError) -> str:
+    text = str(error).replace("$.", "")
+    if "missing required" in text:
+        return f"{text}. Add it."
+    unquoted = re.match(r"Expected `str[^`]*`, got `(int|float|bool|date)", text)
+    return f"{text}. {'Put the value in quotes.' if unquoted else 'Correct that value.'}"
