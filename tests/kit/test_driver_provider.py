@@ -140,13 +140,14 @@ def test_a_senseless_report_of_a_deletion_is_an_unknown_outcome(report):
 def test_any_failed_refresh_leaves_sizes_unknown(error, raised):
     web = Scripted(size=1)
     web.driver.read_all = raising(error)
+    words = "ValueError" if isinstance(error, ValueError) else str(error)
 
-    with pytest.raises(raised) as caught:
+    with pytest.raises(raised, match=words) as caught:
         web.provider.refresh()
 
     assert caught.type is raised
     assert web.provider.node_groups() == [web.group]
-    with pytest.raises(CloudError, match=str(error)):
+    with pytest.raises(CloudError, match=words):
         web.group.target_size()
 
 
@@ -293,13 +294,12 @@ def test_matching_a_node_by_name(namesake, provider_id, match):
     assert web.provider.instance_for_node(NodeIdentity(name="node", provider_id=provider_id)) == match
 
 
-def test_an_unexpected_exception_is_named_and_placed_but_not_quoted(clock):
-    class Leaky:
-        def read_all(self):
-            raise ValueError("password=hunter2")
+def test_an_unexpected_exception_is_named_and_placed_but_not_quoted():
+    web = Scripted(size=1)
+    web.driver.read_all = raising(ValueError("password=hunter2"))
 
-    with pytest.raises(CloudError, match=r"with ValueError at test_driver_provider\.py:\d+$") as caught:
-        DriverProvider(Leaky(), clock).refresh()
+    with pytest.raises(CloudError, match=r"with ValueError at scripted\.py:\d+$") as caught:
+        web.provider.refresh()
 
     assert "hunter2" not in str(caught.value)
     assert isinstance(caught.value.__cause__, ValueError)

@@ -134,7 +134,9 @@ class MockProject(HttpCloud):
             "memory": memory_capacity(spec.memory_gib * GIB, "cos", spec.arch),
             "ephemeral-storage": boot_disk_capacity(catalog.BOOT_DISK_GB * GIB, "cos", spec.arch),
         }
-        return NodeTemplate(capacity=capacity, labels=node.labels, taints=node.taints, zones=node.zones)
+        return NodeTemplate(
+            capacity=capacity, labels=node.labels, taints=node.taints, zones=node.zones, spot=node.spot
+        )
 
     def machines(self, group_id: str) -> Sequence[MockMachine]:
         with self.lock:
