@@ -103,8 +103,8 @@ class Claims:
         for key in pod.claims:
             if (claim := self._storage.claims.get(key)) is None:
                 continue
-            if claim.spec.volume_name in self._storage.volumes:
-                attachable = self.attachable(claim.spec.volume_name)
+            if volume := self._storage.volumes.get(claim.spec.volume_name):
+                attachable = _attachable(volume)
             elif kind := self._storage.classes.get(_class_name(claim)):
                 attachable = Attachable(_DRIVERS.get(kind.provisioner, kind.provisioner), f"claim {key}")
             else:
@@ -112,15 +112,6 @@ class Claims:
             if attachable:
                 found[attachable] = len(self._users.get(key, ())) > 1
         return found
-
-    def attachable(self, volume_name: str) -> Attachable | None:
-        if (volume := self._storage.volumes.get(volume_name)) is None:
-            return None
-        if csi := volume.spec.csi:
-            return Attachable(csi.driver, csi.volume_handle)
-        return next(
-            (Attachable(_DRIVERS[d.kind], d.id) for d in disks_of(volume.spec) if d.kind in _DRIVERS), None
-        )
 
     def _work_out(self, pod: Pod) -> VolumeNeeds:
         nodes, zones, open_claims, single_use = set(), set(), [], set()
@@ -224,6 +215,14 @@ class Claims:
             if not volume.metadata.deletion_timestamp:
                 by_class[_class_name(volume)].append(volume)
         return by_class
+
+
+def _attachable(volume: storage.Volume) -> Attachable | None:
+    if csi := volume.spec.csi:
+        return Attachable(csi.driver, csi.volume_handle)
+    return next(
+        (Attachable(_DRIVERS[d.kind], d.id) for d in disks_of(volume.spec) if d.kind in _DRIVERS), None
+    )
 
 
 def _class_name(item: storage.Claim | storage.Volume) -> str:

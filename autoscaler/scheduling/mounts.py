@@ -111,10 +111,12 @@ class Mounts:
     def _usage(self) -> _Usage:
         """Built only by a plan that moves a pod with volumes."""
         usage, rows = _Usage(), self._snapshot.rows
-        for attachment in self._snapshot.storage.attachments.values():
-            volume = self.claims.attachable(attachment.spec.source.persistent_volume_name)
-            if volume and attachment.spec.node_name in rows:
-                usage.attachments.add((volume, rows[attachment.spec.node_name]))
+        storage = self._snapshot.storage
+        for spec in (attachment.spec for attachment in storage.attachments.values()):
+            attached = storage.volumes.get(spec.source.persistent_volume_name)
+            # The scheduler passes over those of the built-in disk types.
+            if attached and (csi := attached.spec.csi) and spec.node_name in rows:
+                usage.attachments.add((Attachable(spec.attacher, csi.volume_handle), rows[spec.node_name]))
         for volume, row in usage.attachments:
             usage.attached_by(volume.driver, row)[row] += 1
         for pod in self._snapshot.with_volumes.values():

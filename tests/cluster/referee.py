@@ -36,9 +36,10 @@ class Hearing(BaseHTTPRequestHandler):
         elif key not in self.server.heard:  # a pod may preempt once
             self.server.heard[key] = asked["NodeNameToMetaVictims"]
             answer = {"NodeNameToMetaVictims": asked["NodeNameToMetaVictims"]}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        with suppress(ConnectionError):  # the scheduler is killed while it retries
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
 
     def log_message(self, *_):
         pass
