@@ -1,0 +1,77 @@
+"""What a report shows. It is plain data, whichever command gathered it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Size(NamedTuple):
+    cores: float = 0
+    gib: float = 0
+    gpus: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sample:
+    """The cluster at one moment. It holds until the next sample."""
+
+    when: float | str
+    """Seconds since the midnight that began the run; for a plan, a word such as "now"."""
+    demand: Size
+    """What all pods request, waiting ones too."""
+    capacity: Size
+    """What all nodes offer."""
+    nodes: Mapping[str, int]
+    """By group."""
+    hourly_cost: float
+    waiting: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeFill:
+    name: str
+    group: str
+    requested: Size
+    offered: Size
+    pods: int
+    fate: str = ""
+    """`new`, `removed` or nothing."""
+
+    @property
+    def share(self) -> float:
+        """Of the resource that it has least left of."""
+        return max(
+            (asked / has for asked, has in zip(self.requested, self.offered, strict=True) if has), default=0
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    act: str
+    """One word, such as `grow` or `keep`."""
+    subjects: Sequence[str]
+    """The groups, nodes or pods that it is about. Like decisions should come as one."""
+    reason: str
+    when: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One plan, or one set of settings."""
+
+    name: str
+    figures: Mapping[str, str]
+    """Headline numbers as they should read, by their captions."""
+    samples: Sequence[Sample]
+    fills: Mapping[str, Sequence[NodeFill]]
+    """Every node at a few moments, by a caption such as "Before"."""
+    decisions: Sequence[Decision]
+    about: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    title: str
+    notes: Sequence[str]
+    """Sentences on where the numbers come from, and what was assumed."""
+    runs: Sequence[Run]
