@@ -7,7 +7,6 @@ from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning.config import Config
 from autoscaler.planning.fleet import Fleet, Price, Source
-from autoscaler.planning.limits import gpu_resource
 from nodegroups import NodeIdentity, PriceSource, Provider
 
 # Dollars an hour, near the large clouds' list prices. An estimate only has to rank groups sensibly.
@@ -46,6 +45,6 @@ def _first(node: Node, declared: float | None, configured: float | None, quoted:
     for hourly, source in ((declared, Source.DECLARED), (configured, Source.CONFIG), (quoted, Source.CLOUD)):
         if hourly is not None:
             return Price(hourly, source)
-    gpus = node.allocatable.get(gpu_resource(node) or "", 0)
+    gpus = node.allocatable.get(node.gpu_resource or "", 0)
     cores, gib = node.capacity.get(CPU, 0) / 1000, node.capacity.get(MEMORY, 0) / GIB
     return Price(cores * _PER_CORE + gib * _PER_GIB + gpus * _PER_GPU, Source.ESTIMATE)

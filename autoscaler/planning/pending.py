@@ -77,6 +77,14 @@ class Seating:
         self._plan.memory = replace(self._plan.memory, predicted_since=self._predicted)
         return [batch for batch in left if batch.pods]
 
+    def hold_stranded(self, pending: list[Batch]) -> bool:
+        """Returns whether these pods are better bought for a moment later, and if so takes them out."""
+        held = self._berths.hold(pending)
+        self._plan.pending |= {key: reasons.AwaitsLanding(group) for key, group in held.items()}
+        for batch in pending if held else ():
+            batch.pods = []
+        return bool(held)
+
     def release_guesses(self, pending: list[Batch]) -> None:
         """Put the pods that first fit seated on coming machines back in `pending`, for a better packing."""
         for batch, placed in self._guessed.items():
@@ -112,7 +120,7 @@ class Seating:
             for name in group.nodes if group.prototypes else ():
                 if self._fleet.states[name] is NodeState.STARTING:
                     rows[name] = self._stand_in_for(rows[name], group)
-            unborn = self._berths.open(group, rows, self._coming)[: group.upcoming if group.prototypes else 0]
+            unborn = self._berths.open(group, rows, self._coming)
             for berth in unborn:
                 (row,) = sim.add_nodes(_prototype_in(group, berth.zone), 1)
                 self._coming[row] = group.id

@@ -36,9 +36,9 @@ def scale_up(situation: Situation, plan: Plan) -> None:
     seating = Seating(situation, plan, out_of_time)
     if (pending := seating.seat()) or short:
         purchase = _Purchase(situation, plan, seating, pending)
-        purchase.buy_for_pods(out_of_time)
         for group in short:
             purchase.fill_to_minimum(group)
+        purchase.buy_for_pods(out_of_time)
         plan.grow += purchase.orders()
     seating.remember()
 
@@ -67,10 +67,14 @@ class _Purchase:
             self._explain_the_rest(late=self._buy_by_choices(out_of_time))
 
     def fill_to_minimum(self, group: Group) -> None:
+        """These nodes come anyway, so pending pods get their room before any other is bought."""
+        estimate = Estimate()
         while group.target + self._cart.added[group.id] < group.min_size and (
             turn := self._cart.in_turn(self._offers.get(group.id, ()))
         ):
             self._cart.add(turn[0])
+            estimate.nodes[self._sim.add_nodes(turn[0].prototype, 1)[0]] = turn[0]
+        self._seating.accept(estimate, self._pending)
 
     def orders(self) -> list[Grow]:
         orders = []
@@ -105,7 +109,8 @@ class _Purchase:
 
     def _buy_cheapest_fleet(self) -> None:
         """Solve for all pods among the groups that rank first, then for what is left among the next."""
-        if not self._wanted():
+        helped = dict.fromkeys(batch for batches in self._wanted().values() for batch in batches)
+        if not helped or self._seating.hold_stranded(list(helped)):
             return
         self._seating.release_guesses(self._pending)
         self._estimator = Estimator(self._sim, self._pending)

@@ -17,6 +17,9 @@ from autoscaler.planning.fleet import Group, NodeState
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
 
+# How long stranded pods wait for the rest of their purchase to land.
+_LANDING_TIME = 30
+
 
 def is_steered(snapshot: Snapshot, pod: Pod) -> bool:
     """Whether its nomination is ours. The scheduler may go on to preempt on the very node that we named."""
@@ -35,8 +38,11 @@ class Berths:
         """By row, the registered nodes that are new."""
         self._seats: dict[PodClass, Counter[int]] = defaultdict(Counter)
         self._planned: set[int] = set()
+        self._short = False
+        """Whether a machine that was counted on is not coming after all."""
         self._sent: dict[str, int] = {}
         """By pod UID, the row that it was sent to."""
+        self._stranded: dict[str, dict[str, float]] = defaultdict(dict)
         self._ours = {
             key: pod for key, pod in self._snapshot.unbound.items() if is_steered(self._snapshot, pod)
         }
@@ -45,7 +51,7 @@ class Berths:
             self._nominated[pod.nominated].append(pod.uid)
 
     def open(self, group: Group, rows: Mapping[str, int], coming: Collection[int]) -> list[Berth]:
-        """Give the group's nodes, which stand on `rows`, their berths. Returns those that have no node."""
+        """Give the group's nodes, which stand on `rows`, their berths. Returns those of coming machines."""
         seats, fleet = self._situation.memory.seats.get(group.id), self._situation.fleet
         berths = seats.berths if seats else ()
         named = {berth.node: berth for berth in berths if berth.node}
@@ -62,11 +68,13 @@ class Berths:
                     self.assign(berth, row)
                 else:  # after a restart, the nominations are all that is left of the plan
                     self._sent |= dict.fromkeys(self._nominated.get(name, ()), row)
-        return unborn
+        machines = group.upcoming if group.prototypes else 0
+        self._short |= len(unborn) > machines
+        return unborn[:machines]
 
     def assign(self, berth: Berth, row: int) -> None:
         self._planned.add(row)
-        self._sent |= dict.fromkeys(berth.steered, row)
+        self._sent |= dict.fromkeys(berth.uids, row)
         for pod_class, pods in berth.pods.items():
             if (missing := pods - self._arrived(pod_class, row)) > 0:
                 self._seats[pod_class][row] = missing
@@ -91,6 +99,28 @@ class Berths:
             batch.pods = batch.pods[len(rows) :]
         return placed
 
+    def hold(self, pending: Sequence[Batch]) -> dict[str, str]:
+        """By key, the group of each pod, if all have just lost their seats and others may yet do so.
+
+        One purchase for all that the scheduler strands packs better than one for each node that opens.
+        """
+        now, lost = self._situation.now, {}
+        for group, seats in self._situation.memory.seats.items():
+            lost |= {uid: (group, now) for berth in seats.berths for uid in berth.uids}
+            lost |= {uid: (group, since) for uid, since in seats.stranded.items()}
+        pods = [pod for batch in pending for pod in batch.pods]
+        landing = any(not pod.node for row in self._planned for pod in self._sim.pods_on(row))
+        if (
+            self._short
+            or not landing
+            or any(pod.uid not in lost or now - lost[pod.uid][1] >= _LANDING_TIME for pod in pods)
+        ):
+            return {}
+        for pod in pods:
+            group, since = lost[pod.uid]
+            self._stranded[group][pod.uid] = since
+        return {pod.key: lost[pod.uid][0] for pod in pods}
+
     def close(self, coming: Mapping[int, str]) -> tuple[dict[str, Seats], dict[str, str]]:
         """The seats as the simulation has them now; and by pod key, the nominations that they call for."""
         fleet, berths = self._situation.fleet, defaultdict(list)
@@ -100,12 +130,16 @@ class Berths:
             name, pods = self._names.get(row, ""), [pod for pod in self._sim.pods_on(row) if not pod.node]
             classes = Counter(map(self._snapshot.classes.of, pods))
             classes.update({pod_class: self._arrived(pod_class, row) for pod_class in classes})
-            pods = [pod for pod in pods if name and (not pod.nominated or pod.key in self._ours)]
-            steered += ((pod, name) for pod in pods if pod.unschedulable)
+            ours = (pod for pod in pods if not pod.nominated or pod.key in self._ours)
+            steered += ((pod, name) for pod in ours if name and pod.unschedulable)
             if classes:
                 zone = self._sim.node(row).labels.get(ZONE)
                 berths[group].append(Berth(name, zone, classes, frozenset(pod.uid for pod in pods)))
-        seats = {group: Seats(its, frozenset(fleet.groups[group].nodes)) for group, its in berths.items()}
+        seats = {
+            group.id: Seats(berths[group.id], frozenset(group.nodes), self._stranded[group.id])
+            for group in fleet.groups.values()
+            if group.id in berths or group.id in self._stranded
+        }
         return seats, self._nominations(steered) if self._situation.settings.scale_up.nominate_pods else {}
 
     def _nominations(self, steered: list[tuple[Pod, str]]) -> dict[str, str]:

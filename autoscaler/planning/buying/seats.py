@@ -19,8 +19,8 @@ class Berth:
     zone: str | None
     pods: Mapping[PodClass, int]
     """Those that have arrived included, so that any pod of a class can stand in for another."""
-    steered: frozenset[str]
-    """The UIDs of the pods that were sent there."""
+    uids: frozenset[str]
+    """The pods that are still to come."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Seats:
     berths: Sequence[Berth]
     known: frozenset[str]
     """The nodes that it had. Any other is new, and takes a berth that has no node."""
+    stranded: Mapping[str, float]
+    """By UID, the pods that lost their seat to another, and when."""
 
 
 def take_seats(batch: Batch, seats: Sequence[Counter[int]]) -> list[int]:

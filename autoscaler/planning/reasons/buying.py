@@ -17,6 +17,16 @@ class CheapestFleet(Reason):
         )
 
 
+class AwaitsLanding(Reason):
+    group: str
+
+    def __str__(self) -> str:
+        return (
+            f"other pods took its place in {self.group}; "
+            "a node is bought for it once the pods that were planned with it have landed"
+        )
+
+
 class NodeTooLarge(Reason):
     def __str__(self) -> str:
         return "its nodes are larger than its pool's maxNodeSize"
