@@ -108,6 +108,7 @@ SETTINGS_FLAGS = {
             "consolidation-enabled", switch, "replace nodes by cheaper ones, in all groups that no pool names"
         ),
         _flag("consolidation-validation-time", duration, "how long a move must stay good before it is made"),
+        _flag("consolidation-search-time", duration, "the longest that each of its searches holds up a plan"),
         _flag(
             "disruption-budget",
             Budget,

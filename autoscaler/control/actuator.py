@@ -6,12 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from autoscaler.control import taints
+from autoscaler.control.mover import Mover
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.removal import Removal
 from autoscaler.control.steps import Steps, Tools
 from autoscaler.control.writer import Resized, is_passing
 from autoscaler.planning import reasons
+from autoscaler.planning.consolidation.reasons import Replaces, Stranded
 from autoscaler.planning.fleet import Fleet, Leaving, NodeState, Stage
+from autoscaler.planning.moves import Underway
 from autoscaler.planning.plan import Discard, Grow, Memory, Plan
 from autoscaler.planning.reasons import Reason
 
@@ -29,6 +32,9 @@ class Actuator:
         """When `advance` should next be called, unless a finished call wakes the loop first."""
         self.wants_plan = self.wants_refresh = False
         self._removals: dict[str, tuple[Removal, Steps[None]]] = {}
+        self._movers: dict[str, tuple[Mover, Steps[None]]] = {}
+        """By the first node of each move."""
+        self._woke_for = 0.0
         self._discards: dict[Discard, Future[None]] = {}
         self._soft_tainting: Future[None] | None = None
         self._swept: set[str] = set()
@@ -41,7 +47,7 @@ class Actuator:
     @property
     def idle(self) -> bool:
         """Whether no removal and no write to the cloud is under way."""
-        return not self._removals and self._tools.writer.idle
+        return not (self._removals or self._movers) and self._tools.writer.idle
 
     def halt(self, reason: Reason, groups: Collection[str] | None = None) -> None:
         """Undo what has not been sent to the cloud yet, in these groups or in all."""
@@ -51,6 +57,7 @@ class Actuator:
         for discard, ticket in self._discards.items():
             if groups is None or discard.group in groups:
                 ticket.cancel()
+        self._tools.writer.drop_waiting(groups)
 
     def sweep(self, fleet: Fleet) -> None:
         """Roll back the removals that nobody is carrying out and the cloud has not accepted."""
@@ -90,11 +97,13 @@ class Actuator:
             self._removals[name][0].judged = pods
         for name, reason in plan.abandon.items():
             self._removals[name][0].stop = reason
+        in_move = {name for move in plan.moves if move.pods for name in move.nodes}
         for order in plan.remove:
             removal = Removal(
                 tools, tools.snapshot.nodes[order.node], order.group, Stage.TAINTING, drains=order.drains
             )
-            self._removals[order.node] = removal, removal.carry_out(order)
+            self._removals[order.node] = removal, removal.carry_out(order, in_move=order.node in in_move)
+        self._start_moves(plan, now)
         self._set_soft_taints(plan.soft_taints, tools.settings.scale_down.max_bulk_soft_taint_time)
         wanted = {(discard.group, discard.instance) for discard in plan.discard}
         for discard, ticket in self._discards.items():
@@ -108,19 +117,69 @@ class Actuator:
             for resized in writer.collect(now):
                 self._resized(resized, now)
             self._collect_discards()
-            self.due = min([writer.due(now), *map(self._advance_removal, list(self._removals))])
+            dues = [writer.due(now), self._validation_due(now), *map(self._advance_mover, list(self._movers))]
+            dues += map(self._advance_removal, list(self._removals))
+            # A mover also waits for its nodes, to end or to give up.
+            self.due = min([*dues, *map(self._advance_mover, list(self._movers))])
             if not (self._tools.fresh and writer.flush(now)):
                 return
 
     def warnings(self) -> list[str]:
         return list(self._problems.values())
 
+    def _start_moves(self, plan: Plan, now: float) -> None:
+        for move in plan.moves:
+            mover = Mover(self._tools, move, [self._removals[name][0] for name in move.nodes])
+            self._movers[move.nodes[0]] = mover, mover.carry_out()
+        for flight in self.memory.consolidation.underway:
+            mover, _ = self._movers[flight.move.nodes[0]]
+            mover.move = flight.move  # another group may have taken the place of one that failed
+            mover.clearance = plan.clear.get(flight.move.nodes[0], mover.clearance)
+        begun = tuple(Underway(move, now) for move in plan.moves if move.pods)
+        progress = self.memory.consolidation
+        self.memory = replace(
+            self.memory, consolidation=replace(progress, underway=progress.underway + begun)
+        )
+
+    def _validation_due(self, now: float) -> float:
+        proposal = self.memory.consolidation.proposal
+        if proposal is None or proposal.due == self._woke_for:
+            return float("inf")
+        if now < proposal.due:
+            return proposal.due
+        self.wants_plan, self._woke_for = True, proposal.due
+        return float("inf")
+
+    def _advance_mover(self, name: str) -> float:
+        mover, steps = self._movers[name]
+        vacating, due = mover.vacating, next(steps, None)
+        if due is None:
+            del self._movers[name]
+        if vacating and not mover.vacating:
+            self._vacated(mover)
+            return self._tools.clock.now()  # its nodes can go on
+        return float("inf") if due is None else due
+
+    def _vacated(self, mover: Mover) -> None:
+        memory, progress, now = self.memory, self.memory.consolidation, self._tools.clock.now()
+        progress = replace(
+            progress, underway=tuple(f for f in progress.underway if f.move.nodes != mover.move.nodes)
+        )
+        if isinstance(mover.called_off, Stranded):
+            progress = replace(progress, stranded=(now, mover.called_off.pods))
+        if mover.called_off:  # it may have bought a node, or moved pods: it must not start over at once
+            memory = replace(
+                memory, removal_failed_at={**memory.removal_failed_at, **dict.fromkeys(mover.groups, now)}
+            )
+        self.memory = replace(memory, consolidation=progress)
+
     def _advance_removal(self, name: str) -> float:
         removal, steps = self._removals[name]
-        if not self._tools.fresh and removal.stage in (Stage.TAINTING, Stage.TAINTED, Stage.DRAINING):
+        if not self._tools.fresh and removal.stage.undecided:
             removal.stop = reasons.StaleView()
-        due = next(steps, None)
+        before, due = removal.stage, next(steps, None)
         self.wants_plan |= removal.stage is Stage.TAINTED or (due is None and removal.deleted)
+        self.wants_plan |= removal.stage is Stage.AWAITING and before is not Stage.AWAITING
         if due is not None:
             return due
         del self._removals[name]
@@ -145,7 +204,7 @@ class Actuator:
             self.wants_refresh = True
         if isinstance(action, Grow):
             self.wants_plan = True
-            if error is None or is_passing(error):
+            if (error is None or is_passing(error)) and not isinstance(action.reason, Replaces):
                 self.memory = replace(self.memory, grown_at={**self.memory.grown_at, action.group: now})
             if error and (not is_passing(error) or resized.failures >= _PATIENCE):
                 self._back_off(action.group, reasons.LaunchFailed(type(error).__name__, str(error)))

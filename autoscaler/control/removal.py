@@ -30,15 +30,23 @@ class Removal(Errand):
         self.judged: Collection[str] | None = None
         """The UIDs of the pods that the second look allowed us to evict."""
         self.deleted = self.failed = False
+        self.given_up: Reason | None = None
         self._in_doubt = False
+        self._began = 0.0
 
     @property
     def leaving(self) -> Leaving:
         return Leaving(self.group, self.stage, self.drains)
 
-    def carry_out(self, order: Remove) -> Steps[None]:
+    def list_pods(self) -> list[Pod]:
+        """Asks the API server itself, since the watch may not show a pod that was bound a moment ago."""
+        return self.tools.cluster.pods_on(self.node.name)
+
+    def carry_out(self, order: Remove, *, in_move: bool = False) -> Steps[None]:
+        """In a move, the `Mover` evicts the pods and then sets `judged`."""
         try:
             yield from self._taint(order)
+            yield from self._await_mover() if in_move else self._await_second_look()
             yield from self._drain()
             yield from self._delete(order.instance)
         except GiveUp as stop:
@@ -49,12 +57,13 @@ class Removal(Errand):
             self.deleted = True
             self.tools.tell(Note(Act.DELETE, (self.node.name,), order.reason, f"from {self.group}", order))
             return
+        self.given_up = reason
         if self._in_doubt:  # its machine may be going, so it takes no pods until the cloud shows otherwise
             self.tools.tell(
                 Note(Act.WARN, (self.node.name,), reason, "stays tainted, as it may be being deleted")
             )
         else:
-            yield from self._undo(taints.undo_removal, reason)
+            yield from self._undo(partial(taints.undo_removal, began=self._began), reason)
 
     def clean_up(self) -> Steps[None]:
         """Undo a removal that nobody is carrying out."""
@@ -65,10 +74,18 @@ class Removal(Errand):
 
     def _taint(self, order: Remove) -> Steps[None]:
         settings, now = self.tools.settings.removal, self.tools.clock.now()
-        cordon = settings.cordon_node_before_terminating
+        cordon, self._began = settings.cordon_node_before_terminating, now
         yield from self._update(partial(taints.begin_removal, seen=self.node, cordon=cordon, now=now))
         self.tools.tell(Note(Act.TAINT, (self.node.name,), order.reason, order=order))
         yield from self.sleep(settings.node_delete_delay_after_taint)  # for the scheduler to see the taint
+
+    def _await_mover(self) -> Steps[None]:
+        self.stage = Stage.AWAITING
+        while self.judged is None:
+            self.check()
+            yield WHEN_WOKEN
+
+    def _await_second_look(self) -> Steps[None]:
         self.stage = Stage.TAINTED
         if not (
             yield from self.until(lambda: self.judged is not None or not self._latest(), _SECOND_LOOK_TIME)
@@ -131,8 +148,7 @@ class Removal(Errand):
         return self.call(partial(self.tools.cluster.update_node, self.node.name, edit))
 
     def _pods(self, allowed: Collection[str]) -> Steps[list[Pod]]:
-        """Asks the API server itself, since the watch may not show a pod that was bound a moment ago."""
-        pods = yield from self.call(partial(self.tools.cluster.pods_on, self.node.name))
+        pods = yield from self.call(self.list_pods)
         for pod in pods:
             if pod.uid not in allowed and holds_node(pod, self):
                 raise GiveUp(reasons.PodArrived(pod.key), failed=False)

@@ -29,8 +29,10 @@ def begin_deletion(manifest: Manifest, seen: Node, *, now: float) -> bool:
     return True
 
 
-def undo_removal(manifest: Manifest) -> bool:
+def undo_removal(manifest: Manifest, *, began: float) -> bool:
     """Lift our own taint, and the cordon if that is ours too."""
+    if _decode(manifest).hard_tainted is None:  # lifted by hand; the record is read only beside its taint
+        _set_taint(manifest, keys.HARD_TAINT, {"value": str(int(began)), "effect": "NoSchedule"})
     record = _decode(manifest).removal
     return record is not None and _lift(manifest, uncordon=record.cordoned)
 

@@ -1,6 +1,6 @@
 """Writes to the cloud: side by side for different groups, one at a time for each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from operator import methodcaller
@@ -42,6 +42,8 @@ class Resized:
 class _Lane:
     running: Future[Any] | None = None
     action: Grow | Withdraw | None = None
+    send_at: float = 0
+    """When `action` may be sent, if it is not running yet."""
     sent: dict[str, Future[None]] = field(default_factory=dict)
     queued: dict[str, Future[None]] = field(default_factory=dict)
     failures: int = 0
@@ -58,7 +60,7 @@ class Writer:
 
     @property
     def idle(self) -> bool:
-        return not any(lane.running for lane in self._lanes.values())
+        return not any(lane.running or lane.action for lane in self._lanes.values())
 
     def asked(self, now: float) -> dict[str, int]:
         """The targets of increases that may be landing."""
@@ -69,25 +71,22 @@ class Writer:
         }
 
     def due(self, now: float) -> float:
-        """When the next pause ends."""
-        return min(
-            (lane.paused_until for lane in self._lanes.values() if lane.paused_until > now),
-            default=float("inf"),
-        )
+        """When the next pause or wait ends."""
+        ends = (max(lane.paused_until, lane.send_at) for lane in self._lanes.values())
+        return min((end for end in ends if end > now), default=float("inf"))
 
     def resize(self, action: Grow | Withdraw, now: float) -> None:
         """A busy group drops it: the next plan, made on what the write at hand brings, asks again."""
         lane = self._lanes.setdefault(action.group, _Lane())
-        if lane.running is None and now >= lane.paused_until:
-            lane.action = action
-            if isinstance(action, Grow):
-                self._start(
-                    action.group, lambda group: group.increase_size(action.nodes, expected=action.size)
-                )
-            else:
-                self._start(
-                    action.group, lambda g: g.decrease_target_size(action.requests, expected=action.size)
-                )
+        if not (lane.running or lane.action) and now >= lane.paused_until:
+            lane.action, lane.send_at = action, now + (action.wait if isinstance(action, Grow) else 0)
+            self._send_if_due(lane, now)
+
+    def drop_waiting(self, groups: Collection[str] | None) -> None:
+        """Forget the increases that have not been sent yet, in these groups or in all."""
+        for group, lane in self._lanes.items():
+            if lane.running is None and (groups is None or group in groups):
+                lane.action = None
 
     def delete(self, group: str, instance: str) -> Future[None]:
         """Queue a deletion for `flush`. Until then it can be cancelled."""
@@ -100,7 +99,7 @@ class Writer:
         """Send each idle group its queued deletions, in one call. Returns whether any was sent."""
         sent = False
         for group, lane in self._lanes.items():
-            if lane.queued and lane.running is None and now >= lane.paused_until:
+            if lane.queued and not (lane.running or lane.action) and now >= lane.paused_until:
                 lane.sent = {
                     i: ticket for i, ticket in lane.queued.items() if ticket.set_running_or_notify_cancel()
                 }
@@ -113,6 +112,7 @@ class Writer:
     def collect(self, now: float) -> Iterator[Resized]:
         """Settle the tickets of finished deletions, and yield the finished resizes."""
         for group, lane in list(self._lanes.items()):
+            self._send_if_due(lane, now)
             if lane.running and lane.running.done():
                 done, action, lane.running, lane.action = lane.running, lane.action, None, None
                 error = done.exception() if action else _settle(lane.sent, done)
@@ -124,10 +124,19 @@ class Writer:
                     self._unknown.pop(group, None)
                 if action:
                     yield Resized(action, error, lane.failures)
-            if not (lane.running or lane.queued) and now > lane.paused_until + _UNKNOWN_TIME * bool(
-                lane.failures
-            ):
+            forgotten = now > lane.paused_until + _UNKNOWN_TIME * bool(lane.failures)
+            if forgotten and not (lane.running or lane.action or lane.queued):
                 del self._lanes[group]
+
+    def _send_if_due(self, lane: _Lane, now: float) -> None:
+        if (action := lane.action) is None or lane.running or now < lane.send_at:
+            return
+        if isinstance(action, Grow):
+            self._start(action.group, methodcaller("increase_size", action.nodes, expected=action.size))
+        else:
+            self._start(
+                action.group, methodcaller("decrease_target_size", action.requests, expected=action.size)
+            )
 
     def _start(self, group_id: str, write: Callable[[NodeGroup], object]) -> None:
         def call() -> object:

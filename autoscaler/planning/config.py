@@ -220,7 +220,8 @@ class Config(_Section, frozen=True, kw_only=True):
 
     def unmatched(self, group_ids: list[str]) -> list[str]:
         """The names and patterns in the file that stand for no group."""
-        named = [name for each in (*self.pools, *self.overrides) for name in each.groups]
+        named = [name for pool in self.pools for name in pool.groups]
+        named += (name for each in self.overrides for name in each.groups)
         return [
             name
             for name in dict.fromkeys([*named, *self.prices.groups])

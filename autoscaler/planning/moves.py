@@ -53,8 +53,6 @@ class Proposal:
 
     move: Move
     due: float
-    after_failure: bool = False
-    """Whether an earlier proposal of the same pass did not stay good."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +62,11 @@ class Underway:
     move: Move
     began: float
     before: frozenset[str] = frozenset()
-    """The nodes that were there when it began, in the groups that it may buy from."""
+    """The nodes that each group had when it was first asked."""
     supply: Mapping[str, int] = field(default_factory=dict)
-    """By group that it has asked: how many machines that are not in `before` were others' by then."""
+    """By group that it has asked: how many machines were on their way for others by then."""
     evicting: bool = False
+    steered: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,5 +107,7 @@ class Progress:
     """Why the searches left each node alone."""
     tried: frozenset[str] = frozenset()
     """The nodes that an unfinished search of single nodes has been through."""
+    repacked: int = 0
+    """How many sets of nodes an unfinished search with the solver has been through."""
     stranded: tuple[float, tuple[str, ...]] | None = None
     """When evicted pods' successors last stayed pending, and their keys."""

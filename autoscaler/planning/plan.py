@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from autoscaler.planning.buying.seats import Seats
 from autoscaler.planning.config import Cause
 from autoscaler.planning.moves import Clearance, Move, Progress
 from autoscaler.planning.reasons import Reason
@@ -16,6 +17,8 @@ class Grow:
     nodes: int
     reason: Reason
     pods: tuple[str, ...] = ()
+    wait: float = 0
+    """How long after the plan's other orders it is sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +58,8 @@ class Memory:
     """The node that each pod of an unneeded node would move to. It is tried first next time."""
     predicted_since: Mapping[str, float] = field(default_factory=dict)
     """By pod UID, when we first expected it to preempt."""
-    seats: Mapping[str, str] = field(default_factory=dict)
-    """By pod key, the group that a node was bought in for it."""
+    seats: Mapping[str, Seats] = field(default_factory=dict)
+    """By group, what its new nodes were bought for."""
     grown_at: Mapping[str, float] = field(default_factory=dict)
     shrunk_at: Mapping[str, float] = field(default_factory=dict)
     removal_failed_at: Mapping[str, float] = field(default_factory=dict)

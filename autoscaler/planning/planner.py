@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from autoscaler.planning import reasons
-from autoscaler.planning.fleet import NodeState, Stage
+from autoscaler.planning.consolidation.passes import consolidate
+from autoscaler.planning.fleet import NodeState
 from autoscaler.planning.plan import Plan
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.repairs import repair
 from autoscaler.planning.scale_down import scale_down
 from autoscaler.planning.scale_up import scale_up
 from autoscaler.planning.situation import Situation
+from autoscaler.planning.unneeded import look_again
 
 
 def make_plan(situation: Situation) -> Plan:
@@ -23,6 +25,9 @@ def make_plan(situation: Situation) -> Plan:
         return _stand_still(situation, plan, reasons.ClusterUnhealthy(unready, len(states)))
     with situation.timed("scaleUp"):
         scale_up(situation, plan)
+    look_again(situation, plan)
+    with situation.timed("consolidation"):
+        consolidate(situation, plan)
     with situation.timed("scaleDown"):
         scale_down(situation, plan)
     return plan
@@ -31,11 +36,12 @@ def make_plan(situation: Situation) -> Plan:
 def _stand_still(situation: Situation, plan: Plan, reason: Reason) -> Plan:
     plan.pending = {key: reason for key, pod in situation.snapshot.unbound.items() if pod.unschedulable}
     plan.kept = dict.fromkeys(situation.snapshot.nodes, reason)
-    undecided = (Stage.TAINTING, Stage.TAINTED, Stage.DRAINING)
     plan.abandon = {
-        name: reason for name, leaving in situation.fleet.leaving.items() if leaving.stage in undecided
+        name: reason for name, leaving in situation.fleet.leaving.items() if leaving.stage.undecided
     }
     plan.warnings.append(f"not scaling: {reason}")
-    if not isinstance(reason, reasons.StaleView):
-        plan.memory = replace(plan.memory, unneeded_since={})  # an outage is no time spent unneeded
+    progress = replace(plan.memory.consolidation, proposal=None)
+    plan.memory = replace(plan.memory, consolidation=progress)
+    if not isinstance(reason, reasons.StaleView):  # an outage is no time spent unneeded
+        plan.memory = replace(plan.memory, unneeded_since={}, consolidation=replace(progress, tenancies={}))
     return plan

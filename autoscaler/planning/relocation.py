@@ -15,13 +15,27 @@ from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch, batches
 
 
+class Hosts:
+    """Drops the expendable pods from the plan's simulation. Their room is for pods that may preempt."""
+
+    def __init__(self, situation: Situation) -> None:
+        drop_expendable(situation)
+        cutoff, classes = situation.settings.drain.expendable_pods_priority_cutoff, situation.snapshot.classes
+        self._contested = [row for each in classes if each.shape.priority < cutoff for row in each.rows]
+
+    def open_to(self, batch: Batch, rows: Ints) -> Ints:
+        if batch.demand.shape.unsimulated:
+            return rows[:0]
+        return rows if batch.demand.shape.preempts else rows[~np.isin(rows, self._contested)]
+
+
 class Relocation:
     """Empties nodes in the plan's simulation, one after another, so that no room is promised twice."""
 
     def __init__(self, situation: Situation, candidates: Sequence[str]) -> None:
         self._situation, self._sim = situation, situation.sim
         self.destinations: dict[str, str] = {}
-        self._displaceable = drop_expendable(situation)
+        self._rules = Hosts(situation)
         # Pods go first to the nodes that stay, and last to the next candidate.
         rank = {name: len(candidates) - index for index, name in enumerate(candidates)}
         ready = (name for name, state in situation.fleet.states.items() if state is NodeState.READY)
@@ -56,12 +70,7 @@ class Relocation:
         return None
 
     def _place(self, batch: Batch) -> list[tuple[Pod, int]]:
-        sim, demand = self._sim, batch.demand
-        if demand.shape.unsimulated:
-            return []
-        hosts = self._hosts[~sim.leaving[self._hosts]]
-        if not demand.shape.preempts:  # so it cannot have the room that expendable pods hold
-            hosts = hosts[~self._displaceable[hosts].any(axis=1)]
+        hosts = self._rules.open_to(batch, self._hosts[~self._sim.leaving[self._hosts]])
         remembered, rows = self._situation.memory.destinations, self._situation.snapshot.rows
         hinted = [rows[name] for pod in batch.pods if (name := remembered.get(pod.key)) in rows]
         placed = batch.settle(hosts[np.isin(hosts, hinted)]) if hinted else []

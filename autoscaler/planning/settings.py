@@ -123,6 +123,7 @@ class RemovalSettings:
 class ConsolidationSettings:
     consolidation_enabled: bool = False
     consolidation_validation_time: float = 15
+    consolidation_search_time: float = 1
     disruption_budget: Budget | None = None
     replace_on_estimates: bool = False
     """Not a flag. It is for commands that only show what they would do."""

@@ -38,11 +38,14 @@ def surplus(situation: Situation) -> Counter[str]:
 
 
 def find_unneeded(situation: Situation, plan: Plan) -> list[Candidate]:
-    """Also takes the second look at tainted nodes, and says in `plan.kept` why each other node is needed."""
+    """Of the nodes that consolidation has not judged. Says in `plan.kept` why each other node is needed."""
     memory, now, nodes = situation.memory, situation.now, situation.snapshot.nodes
     resting = {name: rest for name, rest in memory.unremovable.items() if rest[0] > now and name in nodes}
     meter, candidates = Meter(situation), []
+    judged = plan.kept.keys() | {order.node for order in plan.remove}
     for name, node in nodes.items():
+        if name in judged:
+            continue
         found = _screen(situation, meter, node)
         if isinstance(found, Reason) or name in resting:
             plan.kept[name] = found if isinstance(found, Reason) else resting[name][1]
@@ -52,13 +55,10 @@ def find_unneeded(situation: Situation, plan: Plan) -> list[Candidate]:
         key=lambda c: (c.pods > 0, memory.unneeded_since.get(c.node.name, now), c.utilisation, c.node.name)
     )
     unneeded: list[Candidate] = []
-    destinations = {}
-    if candidates or situation.fleet.leaving:
+    destinations = dict(plan.memory.destinations)
+    if candidates:
         relocation = Relocation(situation, [candidate.node.name for candidate in candidates])
-        _look_again(situation, plan, relocation)
         unneeded = _Search(situation, plan, relocation, resting).run(candidates)
-        draining = (pod.key for name in situation.fleet.leaving for pod in situation.snapshot.pods_on(name))
-        destinations = {key: memory.destinations[key] for key in draining if key in memory.destinations}
         destinations |= relocation.destinations
     since = {c.node.name: memory.unneeded_since.get(c.node.name, now) for c in unneeded}
     plan.memory = replace(plan.memory, unneeded_since=since, unremovable=resting, destinations=destinations)
@@ -72,7 +72,7 @@ def _screen(situation: Situation, meter: Meter, node: Node) -> Candidate | Reaso
         return reasons.BeingRemoved()
     if group is None:
         return reasons.Unmanaged()
-    if reason := _exemption(situation, node, state):
+    if reason := exemption(situation, node):
         return reason
     used = meter.read(node, group.options)
     if used is None and not settings.scale_down_unmeasurable_nodes:
@@ -83,12 +83,12 @@ def _screen(situation: Situation, meter: Meter, node: Node) -> Candidate | Reaso
     return Candidate(node, group, used.share if used else 0, pods)
 
 
-def _exemption(situation: Situation, node: Node, state: NodeState) -> Reason | None:
-    settings = situation.settings.scale_down
+def exemption(situation: Situation, node: Node) -> Reason | None:
+    settings, state = situation.settings.scale_down, situation.fleet.states[node.name]
     if not settings.scale_down_enabled:
         return reasons.ScaleDownDisabled()
     if node.opted_out:
-        return reasons.OptedOut()
+        return reasons.OptedOut(node.opted_out)
     if state is NodeState.STARTING:
         return reasons.Starting()
     if state is NodeState.SUSPENDED:
@@ -98,28 +98,37 @@ def _exemption(situation: Situation, node: Node, state: NodeState) -> Reason | N
     return None
 
 
-def _look_again(situation: Situation, plan: Plan, relocation: Relocation) -> None:
+def look_again(situation: Situation, plan: Plan) -> None:
     """A pod may have landed, or a budget changed, between the decision and the taint."""
-    fleet, snapshot = situation.fleet, situation.snapshot
-    for name, leaving in fleet.leaving.items():
-        if (
-            leaving.stage not in (Stage.TAINTING, Stage.TAINTED)
-            or name in plan.abandon
-            or name not in snapshot.nodes
-        ):
-            continue
+    fleet, snapshot, spare = situation.fleet, situation.snapshot, surplus(situation)
+    moving = {name for flight in situation.memory.consolidation.underway for name in flight.move.nodes}
+    due = {
+        name: leaving
+        for name, leaving in fleet.leaving.items()
+        if leaving.stage in (Stage.TAINTING, Stage.TAINTED)
+        and name in snapshot.nodes
+        and not (name in plan.abandon or name in moving)
+    }
+    known = situation.memory.destinations
+    going = (pod.key for name in fleet.leaving for pod in snapshot.pods_on(name))
+    destinations = {key: known[key] for key in going if key in known}
+    plan.memory = replace(plan.memory, destinations=destinations)
+    if not due:
+        return
+    relocation = Relocation(situation, list(situation.memory.unneeded_since))
+    for name, leaving in due.items():
         node, group, pods = snapshot.nodes[name], fleet.group_of(name), snapshot.pods_on(name)
-        reason = (
-            group.cannot_shrink or _exemption(situation, node, fleet.states[name])
-            if group
-            else reasons.Unmanaged()
-        )
+        reason = group.cannot_shrink or exemption(situation, node) if group else reasons.Unmanaged()
+        if group and spare[group.id] < 0:  # the minimum was raised, or another node was lost
+            reason = reason or reasons.AtMinSize(group.min_size)
         if not leaving.drains and (newcomer := next(filter(situation.must_move, pods), None)):
             reason = reason or reasons.PodArrived(newcomer.key)
         if reason := reason or relocation.empty(name):
             plan.abandon[name] = reason
+            spare[leaving.group] += 1
         elif leaving.stage is Stage.TAINTED and node.hard_tainted is not None:
             plan.confirm[name] = frozenset(pod.uid for pod in pods)
+    destinations |= relocation.destinations
 
 
 class _Search:
@@ -163,7 +172,7 @@ class _Search:
             if candidate.pods:
                 self._tries -= name not in situation.memory.unneeded_since
                 self._wanted -= reason is None
-            if reason:
+            if reason and candidate.pods:
                 self._resting[name] = situation.now + self._settings.unremovable_node_recheck_timeout, reason
         if reason:
             self._plan.kept[name] = reason

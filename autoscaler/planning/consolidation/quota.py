@@ -1,0 +1,71 @@
+"""How many nodes may go: the pools' budgets, the limits on parallelism, and the minimums."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from copy import copy
+from typing import get_args
+
+from autoscaler.planning import reasons
+from autoscaler.planning.config import Cause, Pool
+from autoscaler.planning.consolidation import reasons as why
+from autoscaler.planning.consolidation.candidates import Resident
+from autoscaler.planning.consolidation.pools import budgets_of, has_own_budget
+from autoscaler.planning.fleet import NodeState
+from autoscaler.planning.limits import is_leaving
+from autoscaler.planning.plan import Plan
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.scale_down import Margins
+from autoscaler.planning.situation import Situation
+
+
+class Quota:
+    """Also puts each pool's budgets on the plan."""
+
+    def __init__(self, situation: Situation, plan: Plan, pools: Mapping[str, Pool]) -> None:
+        self._settings, fleet = situation.settings, situation.fleet
+        sizes: Counter[str] = Counter()
+        self._out: Counter[str] = Counter()
+        going = 0
+        for name, member in fleet.members.items():
+            if (pool := pools.get(member.group_id)) and (
+                state := fleet.states[name]
+            ) is not NodeState.STARTING:
+                leaving = state is NodeState.DELETING or is_leaving(situation, situation.snapshot.nodes[name])
+                sizes[pool.name] += 1
+                self._out[pool.name] += leaving or state is NodeState.UNREADY
+                going += leaving
+        self._allowed = plan.budgets
+        for name, pool in {pool.name: pool for pool in pools.values()}.items():
+            for cause in get_args(Cause):
+                limits = (
+                    b.allowed(sizes[name], cause, situation.now) for b in budgets_of(self._settings, pool)
+                )
+                self._allowed[name, cause] = min((n for n in limits if n is not None), default=sizes[name])
+        cap = self._settings.config.max_disrupted_nodes
+        self._in_all = math.inf if cap is None else cap - going
+        self._margins = Margins(situation, plan)
+
+    def budget_refusal(self, candidate: Resident, cause: Cause) -> Reason | None:
+        pool = candidate.pool.name
+        return why.PoolBudgetSpent(pool) if self._out[pool] >= self._allowed[pool, cause] else None
+
+    def refusal(self, candidate: Resident, cause: Cause) -> Reason | None:
+        if reason := self._margins.hindrance(candidate.node, candidate.group) or self.budget_refusal(
+            candidate, cause
+        ):
+            return reason
+        busy = not has_own_budget(self._settings, candidate.pool) and self._margins.busy(
+            drains=candidate.pods > 0
+        )
+        return reasons.RemovalsBusy() if busy or self._in_all <= 0 else None
+
+    def take(self, candidate: Resident) -> None:
+        self._out[candidate.pool.name] += 1
+        self._in_all -= 1
+        self._margins.take(candidate.node, candidate.group, drains=candidate.pods > 0)
+
+    def copy(self) -> "Quota":
+        other = copy(self)
+        other._out, other._margins = self._out.copy(), self._margins.copy()
+        return other

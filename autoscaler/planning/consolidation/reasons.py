@@ -1,0 +1,212 @@
+"""Why consolidation moves a node's pods, or leaves them."""
+
+from collections import Counter
+
+from autoscaler.planning.moves import Move
+from autoscaler.planning.reasons import Reason, count, span
+
+
+def money(hourly: float, *, estimated: bool = False) -> str:
+    return f"{'an estimated ' if estimated else ''}{hourly:.4g} an hour"
+
+
+# Why a node goes, or a group grows
+
+
+class Consolidated(Reason):
+    nodes: int
+    buys: tuple[tuple[str, int], ...]
+    pods: int
+    saving: float
+    estimated: bool
+
+    def __str__(self) -> str:
+        bought = " and ".join(f"{number} of {group}" for group, number in self.buys)
+        nodes = count(self.nodes, "node")
+        what = f"replacing {nodes} by {bought}" if bought else f"deleting {nodes}"
+        return (
+            f"{what} moves {count(self.pods, 'pod')} and saves {money(self.saving, estimated=self.estimated)}"
+        )
+
+
+def describe(move: Move) -> Consolidated:
+    return Consolidated(
+        len(move.nodes), tuple(Counter(move.buys).items()), move.pods, move.saving, move.estimated
+    )
+
+
+class Replaces(Reason):
+    nodes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        more = f" and {len(self.nodes) - 1} more" if len(self.nodes) > 1 else ""
+        return f"it is a cheaper home for the pods of {self.nodes[0]}{more}"
+
+
+# Why a node is no candidate
+
+
+class NotEmpty(Reason):
+    pool: str
+
+    def __str__(self) -> str:
+        return f"pool {self.pool} gives up empty nodes only"
+
+
+class RecentlyChanged(Reason):
+    left: float
+
+    def __str__(self) -> str:
+        return f"its pods must stay as they are for another {span(self.left)}"
+
+
+class ExpectsPods(Reason):
+    def __str__(self) -> str:
+        return "it has been chosen for pods that are not on it yet"
+
+
+class JobRunning(Reason):
+    pod: str
+
+    def __str__(self) -> str:
+        return f"pod {self.pod} belongs to a Job, which is left to finish"
+
+
+class PoolBudgetSpent(Reason):
+    pool: str
+
+    def __str__(self) -> str:
+        return f"the disruption budget of pool {self.pool} lets no more nodes go just now"
+
+
+class ConsolidationPaused(Reason):
+    pod: str
+
+    def __str__(self) -> str:
+        return f"consolidation is paused, since pod {self.pod} stayed pending after an eviction"
+
+
+class BeingValidated(Reason):
+    move: Consolidated
+    left: float
+
+    def __str__(self) -> str:
+        return f"it goes in {span(self.left)}, if it is still so that {self.move}"
+
+
+class AwaitsPass(Reason):
+    def __str__(self) -> str:
+        return "consolidation has not come to it yet"
+
+
+# Why no move was found
+
+
+class Unconsolidatable(Reason):
+    """The base of the reasons that a search gives."""
+
+
+class NeverConsolidated(Unconsolidatable):
+    pool: str
+
+    def __str__(self) -> str:
+        return f"pool {self.pool} has consolidateAfter: Never"
+
+
+class NeedsStartingNode(Unconsolidatable):
+    pod: str
+
+    def __str__(self) -> str:
+        return f"not all pods would schedule: {self.pod} would schedule against a non-initialized node"
+
+
+class NoReplacementFits(Unconsolidatable):
+    pod: str
+
+    def __str__(self) -> str:
+        return (
+            f"pod {self.pod} fits on no other node, and no group that may replace it holds all that are left"
+        )
+
+
+class NoCheaperGroup(Unconsolidatable):
+    price: float
+
+    def __str__(self) -> str:
+        return f"its pods fit on no other nodes, and on no new one for less than {money(self.price)}"
+
+
+class NotAllowed(Unconsolidatable):
+    group: str
+    switch: str
+
+    def __str__(self) -> str:
+        return f"{self.group} would be cheaper, but the pool does not allow {self.switch}"
+
+
+class PriceUnknown(Unconsolidatable):
+    def __str__(self) -> str:
+        return "its pods fit on no other nodes, and it is not replaced while its price is only an estimate"
+
+
+class SpotToSpotOff(Unconsolidatable):
+    def __str__(self) -> str:
+        return "it is a spot node, and spot-to-spot replacement is disabled"
+
+
+class TooFewSpotGroups(Unconsolidatable):
+    required: int
+    found: int
+
+    def __str__(self) -> str:
+        were = "was" if self.found == 1 else "were"
+        return f"spot-to-spot requires {self.required} cheaper options, and {self.found} {were} found"
+
+
+class TooFewValues(Unconsolidatable):
+    label: str
+    required: int
+    found: int
+
+    def __str__(self) -> str:
+        return f"minValues asks for {self.required} of {self.label}, and the cheaper groups have {self.found}"
+
+
+class SavesTooLittle(Unconsolidatable):
+    saving: float
+    pods: int
+
+    def __str__(self) -> str:
+        return f"saving {money(max(self.saving, 0))} is not worth moving {count(self.pods, 'pod')}"
+
+
+# Why a move was called off
+
+
+class ReplacementLate(Reason):
+    limit: float
+
+    def __str__(self) -> str:
+        return f"its replacement was not ready within {span(self.limit)}"
+
+
+class ReplacementFailed(Reason):
+    group: str
+    cause: Reason
+
+    def __str__(self) -> str:
+        return f"its replacement cannot come from {self.group}: {self.cause}"
+
+
+class NodeGone(Reason):
+    node: str
+
+    def __str__(self) -> str:
+        return f"node {self.node}, which was to go with it, has left the cluster"
+
+
+class Stranded(Reason):
+    pods: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{count(len(self.pods), 'pod')}, such as {self.pods[0]}, found no node after an eviction"
