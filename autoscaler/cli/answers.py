@@ -1,0 +1,13 @@
+"""What a running autoscaler says of its last plan."""
+
+from collections.abc import Sequence
+
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.notes import Note
+from autoscaler.live.view import View
+
+
+def answer(subject: str, view: View, snapshot: Snapshot, recent: Sequence[tuple[float, Note]]) -> bytes:
+    from autoscaler.inquiry.running import answer_from_loop  # not loaded until someone asks
+
+    return answer_from_loop(subject, snapshot, view.fleet, view.plan, view.settings, view.time, recent)
