@@ -21,10 +21,13 @@ def holds_node(pod: Pod, errand: Errand) -> bool:
     return not (pod.resident or tools.settings.drain.is_expendable(pod) or pod.stuck(tools.clock.now()))
 
 
-def drain(errand: Errand, node: str, pods: Sequence[Pod]) -> Steps[None]:
-    """In rising bands of priority. In each, DaemonSet pods go last, since the others may need them."""
+def drain(errand: Errand, node: str, pods: Sequence[Pod], *, was_occupied: bool = False) -> Steps[None]:
+    """In rising bands of priority. In each, DaemonSet pods go last, since the others may need them.
+
+    `was_occupied`: the caller has evicted the node's other pods already.
+    """
     settings = errand.tools.settings.removal
-    occupied = any(holds_node(pod, errand) for pod in pods)
+    occupied = was_occupied or any(holds_node(pod, errand) for pod in pods)
     by_default = (
         settings.daemonset_eviction_for_occupied_nodes
         if occupied

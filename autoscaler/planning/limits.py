@@ -11,11 +11,6 @@ from autoscaler.planning.settings import LimitSettings, Range
 from autoscaler.planning.situation import Situation
 
 _NODES, _CORES = "nodes", "cores"
-_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx")
-
-
-def gpu_resource(node: Node) -> str | None:
-    return next((name for name in _GPU_RESOURCES if node.allocatable.get(name)), None)
 
 
 @dataclass

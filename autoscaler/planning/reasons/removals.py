@@ -2,6 +2,11 @@
 
 from autoscaler.planning.reasons.base import Reason, count, span
 
+
+def _has_been(state: str, seconds: float) -> str:
+    return f"has been {state} for {span(seconds)}" if round(seconds) else f"is {state}"
+
+
 # Why a node goes
 
 
@@ -9,7 +14,7 @@ class Empty(Reason):
     waited: float
 
     def __str__(self) -> str:
-        return f"it has been empty for {span(self.waited)}"
+        return f"it {_has_been('empty', self.waited)}"
 
 
 class Underused(Reason):
@@ -19,7 +24,7 @@ class Underused(Reason):
 
     def __str__(self) -> str:
         return (
-            f"it has been underused for {span(self.waited)} ({self.utilisation:.0%} requested), "
+            f"it {_has_been('underused', self.waited)} ({self.utilisation:.0%} requested), "
             f"and there is room elsewhere for its {count(self.pods, 'pod')}"
         )
 
@@ -28,7 +33,7 @@ class Unready(Reason):
     waited: float
 
     def __str__(self) -> str:
-        return f"it is not ready, and has been unneeded for {span(self.waited)}"
+        return f"it is not ready, and {_has_been('unneeded', self.waited)}"
 
 
 # Why a removal was undone
