@@ -51,6 +51,7 @@ def test_the_tutorial_shows_a_true_failure(tmp_path):
         assert line in report
 
 
+@pytest.mark.long
 def test_the_example_plugin_conforms_and_offers_its_mock(tmp_path):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     install_project(tmp_path)
@@ -90,6 +91,7 @@ def test_the_example_plugin_is_short_and_uses_only_public_names(file, lines):
             assert {alias.name for alias in node.names} <= set(importlib.import_module(node.module).__all__)
 
 
+@pytest.mark.long
 def test_a_check_that_is_declared_impossible_is_listed_as_not_run(tmp_path):
     (tmp_path / "test_wire.py").write_text("""
 import pytest

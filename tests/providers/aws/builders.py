@@ -20,6 +20,7 @@ class Aws:
         self.cloud, self.clock = cloud, cloud.clock
         self._clients = {}
         self._templates = 0
+        self.prices = False
 
     def __getattr__(self, service):
         if service not in self._clients:
@@ -66,7 +67,8 @@ class Aws:
         return [machine.id for machine in self.cloud.machines(name)]
 
     def create(self, nodes=(), **settings):
-        """A provider with the mock's settings, changed by these."""
+        """A provider with the mock's settings, changed by these. Prices slow every test, so are opt-in."""
+        settings["flags"] = {"aws-prices": self.prices, **settings.get("flags", {})}
         context = replace(self.cloud.context(), nodes=[NodesSpec.parse(spec) for spec in nodes], **settings)
         provider = plugin.create(context)
         self.cloud.resources.callback(provider.close)

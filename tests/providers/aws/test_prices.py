@@ -11,6 +11,11 @@ LARGE, XLARGE = 0.096, 0.192
 SPOT_SHARE = {"a": 0.3, "c": 0.4}
 
 
+@pytest.fixture(autouse=True)
+def _with_prices(aws):
+    aws.prices = True
+
+
 def nodes(aws, name="web"):
     return [NodeIdentity(name=m.node_name, provider_id=m.provider_id) for m in aws.cloud.machines(name)]
 

@@ -66,6 +66,7 @@ def test_a_booting_set_is_not_listed_on_each_refresh(azure):
     assert states(web) == [InstanceState.RUNNING]
 
 
+@pytest.mark.long
 def test_the_thirteenth_update_in_a_burst_waits_without_a_call(azure):
     azure.add("batch")
     web = azure.start(max_size=20)

@@ -74,6 +74,7 @@ def test_cluster_api_withdraws_a_stock_out_only_once_the_late_machines_are_nodes
 
 
 @on(HEAT, CLUSTER_API)
+@pytest.mark.long
 def test_a_restart_while_reads_are_throttled_writes_nothing_until_one_succeeds(cloud):
     _, before = start(cloud, size=200, max_size=300)
     cloud.inject(Fault.THROTTLED_READS)
@@ -92,6 +93,7 @@ def test_a_restart_while_reads_are_throttled_writes_nothing_until_one_succeeds(c
 
 
 @on(HEAT, CLUSTER_API)
+@pytest.mark.long
 def test_a_first_server_lost_before_it_registers_leaves_the_group_usable(cloud):
     provider, web = start(cloud, boot_time=60)
     web.increase_size(1)
