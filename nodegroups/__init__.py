@@ -7,6 +7,7 @@ from nodegroups._clock import Clock
 from nodegroups._context import Context, Flag, NodesSpec
 from nodegroups._declared import Declared
 from nodegroups._driver import Driver, GroupState
+from nodegroups._dumps import DumpSource
 from nodegroups._errors import (
     BadConfiguration,
     CloudError,
@@ -51,6 +52,7 @@ __all__ = [
     "Denied",
     "Driver",
     "DriverProvider",
+    "DumpSource",
     "Flag",
     "GroupOptions",
     "GroupState",
