@@ -2,17 +2,23 @@
 
 import copy
 import itertools
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from autoscaler.cluster.budgets import Allowances
 from autoscaler.cluster.kinds import load
+from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.nominations import set_nomination
 from autoscaler.control.ports import Manifest, News
 from nodegroups import Clock, CloudError, Throttled
+
+Owner = tuple[str, str]
+"""A controller's kind and key."""
+# No change to one of these gives a pending pod a place.
+_BYSTANDERS = ("ReplicaSet", "StatefulSet", "Job", "DaemonSet", "PodDisruptionBudget", "ConfigMap")
 
 
 def timestamp(seconds: float) -> str:
@@ -24,11 +30,15 @@ def key_of(manifest: Manifest) -> str:
     return "/".join(filter(None, [meta.get("namespace"), meta["name"]]))
 
 
+def owner_of(pod: Pod) -> Owner:
+    return pod.traits.owner_kind, f"{pod.namespace}/{pod.traits.owner_name}"
+
+
 class SimulatedApi:
     """Stored manifests are never changed in place: `put` a changed copy."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+        self.clock = clock
         self.objects: dict[str, dict[str, Manifest]] = defaultdict(dict)
         self.truth = Snapshot()
         """Always up to date, unlike the loop's own."""
@@ -36,11 +46,20 @@ class SimulatedApi:
         """While False, the loop hears of no change."""
         self.fresh = True
         """What the loop is told of its view."""
-        self._unsent: list[tuple[Manifest, bool]] = []
+        self.revision = self.openings = self.bindings = 0
+        """How many changes there have been: in all, that may have made room, and that bound a pod."""
+        self.owned: dict[Owner, dict[str, Pod]] = defaultdict(dict)
+        self.stirred: dict[Owner, None] = {}
+        """The controllers that have changed, or whose pods have, since they were last taken from here."""
+        self.succeeded: Counter[Owner] = Counter()
+        self.unsettled: dict[str, Pod] = {}
+        """The pods that a kubelet has to start or to end."""
+        self._by_labels: dict[tuple[object, ...], dict[str, Pod]] = defaultdict(dict)
+        self._unsent: dict[tuple[str, str], tuple[Manifest, bool]] = {}
         self._serial = itertools.count(1)
 
     def put(self, manifest: Manifest) -> Manifest:
-        born = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": timestamp(self._clock.now())}
+        born = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": timestamp(self.clock.now())}
         manifest = manifest | {"metadata": born | manifest["metadata"]}
         self.objects[manifest["kind"]][key_of(manifest)] = manifest
         self._changed(manifest, removed=False)
@@ -61,25 +80,35 @@ class SimulatedApi:
             self._changed(manifest, removed=True)
 
     def terminate(self, pod: Pod, grace: int) -> None:
-        deadline = timestamp(self._clock.now() + grace)
-        self.edit(
-            "Pod", pod.key, lambda manifest: manifest["metadata"].setdefault("deletionTimestamp", deadline)
-        )
+        deadline = timestamp(self.clock.now() + grace)
+        if manifest := self.objects["Pod"].get(pod.key):
+            self.put(manifest | {"metadata": {"deletionTimestamp": deadline} | manifest["metadata"]})
+
+    def labelled(self, selects: Callable[[Pod], bool]) -> Iterator[Pod]:
+        """`selects` must read only labels and the namespace: it is asked once for pods that share those."""
+        for alike in self._by_labels.values():
+            if selects(next(iter(alike.values()))):
+                yield from alike.values()
 
     def reconnect(self) -> None:
         """Offer every object again, to a loop that has just started."""
-        self._unsent = [(manifest, False) for table in self.objects.values() for manifest in table.values()]
+        self._unsent = {
+            (kind, key): (each, False) for kind, table in self.objects.items() for key, each in table.items()
+        }
 
     def sync(self, snapshot: Snapshot) -> News:
-        waiting = {key for key, pod in snapshot.unbound.items() if pod.unschedulable}
-        if self.watching:
-            for manifest, removed in self._unsent:
+        pods_wait = node_opened = False
+        if self.watching and self._unsent:
+            for (kind, key), (manifest, removed) in self._unsent.items():
+                pod, node = snapshot.pods.get(key), snapshot.nodes.get(key)
                 load(snapshot, manifest, removed=removed)
-            self._unsent = []
+                if kind == "Pod" and (new := snapshot.unbound.get(key)):
+                    pods_wait |= new.unschedulable and not (pod and pod.unschedulable)
+                elif kind == "Node" and not removed:
+                    node_opened |= _opens(node, snapshot.nodes[key])
+            self._unsent = {}
             snapshot.settle()
-        return News(
-            self.fresh, any(pod.unschedulable and key not in waiting for key, pod in snapshot.unbound.items())
-        )
+        return News(self.fresh, pods_wait, node_opened=node_opened)
 
     def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
         return self.edit("Node", name, edit)
@@ -110,5 +139,37 @@ class SimulatedApi:
         self.put({"kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data})
 
     def _changed(self, manifest: Manifest, *, removed: bool) -> None:
+        kind, key = manifest["kind"], key_of(manifest)
+        old = self.truth.pods.get(key)
         load(self.truth, manifest, removed=removed)
-        self._unsent.append((manifest, removed))
+        self._unsent[kind, key] = manifest, removed
+        self.revision += 1
+        if kind == "Pod":
+            self._reindex(old, self.truth.pods.get(key))
+        elif kind in _BYSTANDERS:
+            self.stirred[kind, key] = None
+        else:
+            self.openings += 1
+
+    def _reindex(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            self.stirred[owner_of(old)] = None
+            self.unsettled.pop(old.key, None)
+            del self.owned[owner_of(old)][old.key], self._by_labels[likeness := _likeness(old)][old.key]
+            if not self._by_labels[likeness]:
+                del self._by_labels[likeness]
+            self.openings += (old.node or old.nominated) not in ("", new and (new.node or new.nominated))
+        if new:
+            self.stirred[owner_of(new)] = None
+            self.owned[owner_of(new)][new.key] = self._by_labels[_likeness(new)][new.key] = new
+            if new.deleted is not None or (new.node and new.phase == "Pending"):
+                self.unsettled[new.key] = new
+            self.bindings += bool(new.node and not (old and old.node))
+
+
+def _likeness(pod: Pod) -> tuple[object, ...]:
+    return pod.namespace, *pod.labels.items()
+
+
+def _opens(old: Node | None, new: Node) -> bool:
+    return old is None or (new.ready and not old.ready) or bool(old.taints - new.taints)

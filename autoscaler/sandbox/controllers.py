@@ -1,13 +1,14 @@
-"""The controllers of a simulated cluster: they keep replicas, DaemonSets and budgets as declared."""
+"""The controllers of a simulated cluster: they keep replicas, Jobs, DaemonSets and budgets as declared."""
 
 import itertools
 import math
 from collections import defaultdict
 
+from autoscaler.cluster.budgets import Budget
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.selectors import matches
 from autoscaler.control.ports import Manifest
-from autoscaler.sandbox.api import SimulatedApi
+from autoscaler.sandbox.api import Owner, SimulatedApi
 from autoscaler.scheduling.columns import NodeColumns
 
 
@@ -15,34 +16,40 @@ class Controllers:
     def __init__(self, api: SimulatedApi) -> None:
         self._api = api
         self._serial = itertools.count(1)
+        self.revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
+        """By owner and key, pods that come back just as given here whenever they are gone."""
+        self._counted = -1
 
     def reconcile(self) -> None:
-        owned: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for pod in self._api.truth.pods.values():
-            owned[pod.traits.owner_kind, f"{pod.namespace}/{pod.traits.owner_name}"].append(pod)
-        for key, manifest in self._api.objects["ReplicaSet"].items():
-            if "template" in manifest["spec"]:
+        api = self._api
+        stirred, api.stirred = api.stirred, {}
+        for owner in stirred:
+            kind, key = owner
+            for pod_key, pod in self.revived.get(owner, {}).items():
+                if pod_key not in api.truth.pods:
+                    api.put(pod)
+            manifest = api.objects[kind].get(key, {}) if kind in ("ReplicaSet", "StatefulSet", "Job") else {}
+            if "template" in (spec := manifest.get("spec", {})):
+                wanted = spec.get("parallelism" if kind == "Job" else "replicas", 1)
+                if "completions" in spec:
+                    wanted = min(wanted, spec["completions"] - api.succeeded[owner])
                 self._keep_replicas(
-                    manifest, [pod for pod in owned["ReplicaSet", key] if pod.deleted is None]
+                    manifest, wanted, [p for p in api.owned[owner].values() if p.deleted is None]
                 )
-        for key, manifest in self._api.objects["DaemonSet"].items():
-            self._keep_daemons(
-                manifest, self._api.truth.daemon_sets[key], {pod.node for pod in owned["DaemonSet", key]}
-            )
+        for key, manifest in api.objects["DaemonSet"].items():
+            served = {pod.node for pod in api.owned["DaemonSet", key].values()}
+            self._keep_daemons(manifest, api.truth.daemon_sets[key], served)
 
     def count_budgets(self) -> None:
         """One with no `minAvailable` or `maxUnavailable` keeps the status that it was given."""
         truth = self._api.truth
+        if self._counted == self._api.revision:
+            return
         for key, manifest in list(self._api.objects["PodDisruptionBudget"].items()):
             spec, budget = manifest["spec"], truth.budgets[key]
             if not spec.keys() & {"minAvailable", "maxUnavailable"}:
                 continue
-            pods = [
-                p
-                for p in truth.pods.values()
-                if p.namespace == budget.namespace and matches(budget.selector, p.labels)
-            ]
-            pods = [pod for pod in pods if pod.deleted is None]
+            pods = self._covered(budget)
             if "minAvailable" in spec:
                 desired = _amount(spec["minAvailable"], len(pods))
             else:
@@ -55,19 +62,25 @@ class Controllers:
             }
             if status != manifest.get("status"):
                 self._api.put(manifest | {"status": status})
+        self._counted = self._api.revision
 
-    def _keep_replicas(self, owner: Manifest, pods: list[Pod]) -> None:
-        wanted = owner["spec"].get("replicas", 1)
+    def _covered(self, budget: Budget) -> list[Pod]:
+        pods = self._api.labelled(
+            lambda p: p.namespace == budget.namespace and matches(budget.selector, p.labels)
+        )
+        return [pod for pod in pods if pod.deleted is None]
+
+    def _keep_replicas(self, owner: Manifest, wanted: int, pods: list[Pod]) -> None:
         for _ in range(wanted - len(pods)):
             self._create(owner)
+        if len(pods) <= wanted:
+            return
         # As the real controller does: unplaced pods first, and then those that share a node with the most.
         pods, crowd = sorted(pods, key=lambda pod: -pod.created), defaultdict(list)
         for pod in pods:
             crowd[pod.node].append(pod)
-        surplus = sorted(pods, key=lambda pod: (bool(pod.node), -len(crowd[pod.node])))[
-            : max(0, len(pods) - wanted)
-        ]
-        for pod in surplus:
+        surplus = sorted(pods, key=lambda pod: (bool(pod.node), -len(crowd[pod.node])))
+        for pod in surplus[: len(pods) - wanted]:
             self._api.terminate(pod, pod.traits.grace if pod.node else 0)
 
     def _keep_daemons(self, owner: Manifest, template: Pod, served: set[str]) -> None:
@@ -80,8 +93,9 @@ class Controllers:
 
     def _create(self, owner: Manifest, **spec: str) -> None:
         meta, template = owner["metadata"], owner["spec"]["template"]
+        names = (f"{meta['name']}-{number}" for number in self._serial)
         identity = {
-            "name": f"{meta['name']}-{next(self._serial)}",
+            "name": next(name for name in names if f"{meta['namespace']}/{name}" not in self._api.truth.pods),
             "namespace": meta["namespace"],
             "ownerReferences": [{"kind": owner["kind"], "name": meta["name"], "controller": True}],
         }

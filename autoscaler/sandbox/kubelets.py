@@ -1,15 +1,20 @@
 """Makes a mock cloud's machines the nodes of a simulated cluster, and runs their pods."""
 
+import heapq
+import math
 from collections.abc import Collection
 
 from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.ports import Manifest
-from autoscaler.sandbox.api import SimulatedApi, timestamp
+from autoscaler.sandbox.api import SimulatedApi, owner_of, timestamp
 from nodegroups import NodeTemplate, format_quantity
 from nodegroups.testing import MockCloud, MockMachine
 
 _READY = [{"type": "Ready", "status": "True"}]
+_NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+RUN_TIME = "nodegroups/run-time"
+"""A simulated pod with this annotation succeeds after that many seconds."""
 
 
 class Kubelets:
@@ -21,11 +26,25 @@ class Kubelets:
         """Pods whose machine went under them, but for those that go with their node."""
         self.shutdown_time: float = 0
         """How long a pod takes to end, if its grace period allows."""
+        self.ready_time: float = 0
+        """How long a node takes from registering until it is ready."""
+        self.existing: dict[str, list[MockMachine]] = {}
+        """By group id, all that the cloud had at the last look."""
         self._ending: dict[str, float] = {}
+        self._unready: dict[str, float] = {}
+        self._finishing: list[tuple[float, str, str]] = []
+        self._busy: dict[str, bool] = {}
+
+    @property
+    def due(self) -> float:
+        """When a node next turns ready, or a pod ends."""
+        times = [*self._unready.values(), *self._ending.values(), *(each[0] for each in self._finishing[:1])]
+        return min(times, default=math.inf)
 
     def sync_nodes(self) -> None:
         api = self._api
-        machines = {m.node_name: m for group in self._group_ids for m in self._cloud.machines(group)}
+        self.existing = {group: list(self._cloud.machines(group)) for group in self._group_ids}
+        machines = {machine.node_name: machine for group in self.existing.values() for machine in group}
         for name, known in list(self.machines.items()):
             if name not in machines or machines[name].id != known.id or machines[name].node is None:
                 for pod in api.pods_on(name):
@@ -34,24 +53,57 @@ class Kubelets:
                     api.delete("Pod", pod.key)
                 api.delete("Node", name)
                 del self.machines[name]
+                self._busy.pop(name, None)
         for name, machine in machines.items():
             if machine.node and name not in self.machines:
                 self.machines[name] = machine
-                api.put(node_manifest(name, machine.provider_id, machine.node))
+                self._register(node_manifest(name, machine.provider_id, machine.node))
             if name in self.machines:
-                self._cloud.mark_busy(machine.id, any(not pod.resident for pod in api.pods_on(name)))
+                busy = any(not pod.resident for pod in api.pods_on(name))
+                if busy != self._busy.get(name):
+                    self._busy[name] = busy
+                    self._cloud.mark_busy(machine.id, busy)
+        for name in [name for name, time in self._unready.items() if time <= api.clock.now()]:
+            del self._unready[name]
+            api.edit("Node", name, _turn_ready)
 
     def sync_pods(self, now: float) -> None:
         api, ending = self._api, {}
-        for pod in list(api.truth.pods.values()):
+        for pod in list(api.unsettled.values()):
             if pod.deleted is not None:
-                ending[pod.uid] = self._ending.get(pod.uid, now)
-                if now >= min(pod.deleted, ending[pod.uid] + self.shutdown_time):
+                if (end := min(pod.deleted, self._ending.get(pod.uid, now + self.shutdown_time))) <= now:
                     api.delete("Pod", pod.key)
-            elif pod.phase == "Pending" and pod.node in api.truth.nodes:
-                status = {"phase": "Running", "startTime": timestamp(now), "conditions": _READY}
-                api.put(api.objects["Pod"][pod.key] | {"status": status})
+                else:
+                    ending[pod.uid] = end
+            elif pod.node in api.truth.nodes:
+                manifest = api.objects["Pod"][pod.key]
+                api.put(
+                    manifest
+                    | {"status": {"phase": "Running", "startTime": timestamp(now), "conditions": _READY}}
+                )
+                if run_time := manifest["metadata"].get("annotations", {}).get(RUN_TIME):
+                    heapq.heappush(self._finishing, (now + float(run_time), pod.key, pod.uid))
         self._ending = ending
+
+    def finish_pods(self, now: float) -> None:
+        """One that was evicted meanwhile has lost its work."""
+        while self._finishing and self._finishing[0][0] <= now:
+            _, key, uid = heapq.heappop(self._finishing)
+            if (pod := self._api.truth.pods.get(key)) and pod.uid == uid and pod.deleted is None:
+                self._api.succeeded[owner_of(pod)] += 1
+                self._api.delete("Pod", key)
+
+    def _register(self, node: Manifest) -> None:
+        if self.ready_time:
+            node["spec"]["taints"].append(_NOT_READY)
+            node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+            self._unready[node["metadata"]["name"]] = self._api.clock.now() + self.ready_time
+        self._api.put(node)
+
+
+def _turn_ready(node: Manifest) -> None:
+    node["spec"]["taints"] = [taint for taint in node["spec"]["taints"] if taint != _NOT_READY]
+    node["status"]["conditions"] = _READY
 
 
 def node_manifest(name: str, provider_id: str, template: NodeTemplate) -> Manifest:

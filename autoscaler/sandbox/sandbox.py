@@ -11,7 +11,7 @@ from autoscaler.planning.situation import steps
 from autoscaler.sandbox.api import SimulatedApi
 from autoscaler.sandbox.controllers import Controllers
 from autoscaler.sandbox.kubelets import Kubelets
-from autoscaler.sandbox.scheduler import schedule
+from autoscaler.sandbox.scheduler import Scheduler
 from nodegroups import Clock, Provider
 from nodegroups.testing import GroupSpec, MockCloud
 
@@ -30,13 +30,14 @@ class Inline(Executor):
 
 
 class Sandbox:
-    def __init__(self, cloud: MockCloud, clock: Clock, settings: Settings, tell: Tell) -> None:
+    def __init__(self, cloud: MockCloud, clock: Clock, settings: Settings, tell: Tell, seed: int = 0) -> None:
         self.cloud, self.clock, self.settings, self._tell = cloud, clock, settings, tell
         self.api = SimulatedApi(clock)
         self.group_names: dict[str, str] = {}
         """By group id."""
         self.kubelets = Kubelets(self.api, cloud, self.group_names)
-        self._controllers = Controllers(self.api)
+        self.controllers = Controllers(self.api)
+        self._scheduler, self._seed = Scheduler(self.api, seed), seed
         self._provider: Provider | None = None
         self._loop: Loop | None = None
 
@@ -55,6 +56,7 @@ class Sandbox:
                 cloud_executor=Inline(),
                 work_limit=steps(),
                 tell=self._tell,
+                seed=self._seed,
             )
         return self._loop
 
@@ -72,11 +74,12 @@ class Sandbox:
         """Let the kubelets, controllers and scheduler do what is due."""
         now = self.clock.now()
         self.kubelets.sync_nodes()
-        self._controllers.reconcile()
+        self.kubelets.finish_pods(now)
+        self.controllers.reconcile()
         self.kubelets.sync_pods(now)
-        schedule(self.api, now)
+        self._scheduler.schedule(now)
         self.kubelets.sync_pods(now)
-        self._controllers.count_budgets()
+        self.controllers.count_budgets()
 
     def run(self, seconds: float) -> None:
         """Time passes in jumps, from one thing that the loop has to do to the next."""
