@@ -77,6 +77,7 @@ def read_command_line(
     summary: str = "",
     more: Mapping[str, Iterable[Option]] | None = None,
     any_provider: bool = False,
+    operand: str = "",
 ) -> CommandLine:
     """It opens neither cluster nor cloud. `more` has the flags of a command other than `run`.
 
@@ -93,7 +94,9 @@ def read_command_line(
             raise
         cloud, refused["cloud-provider"] = Cloud([]), str(error).removesuffix(".")
     known = sections(cloud)
-    flags = parse(command, summary, {**(more or {}), **known}, argv, env=env, refused=refused)
+    flags = parse(
+        command, summary, {**(more or {}), **known}, argv, operand=operand, env=env, refused=refused
+    )
     ignored = {o.name: o.help for o in known[IGNORED_SECTION] if flags[o.field] is not None}
     for option in known[REFUSED_SECTION]:
         if flags[option.field] not in (None, REFUSED[option.name][0][0]):

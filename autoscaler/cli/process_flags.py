@@ -56,6 +56,9 @@ PROCESS_FLAGS = {
             shown_default=":8085",
         ),
         _flag(
+            "explain-port", values.port, "the loopback port that `autoscaler explain --from` asks; 0 for none"
+        ),
+        _flag(
             "kube-client-qps",
             _rate,
             "the most API requests a second; events and nominations have as many again",

@@ -22,10 +22,11 @@ def main(argv: Sequence[str]) -> int:
         words = tuple(provider.flag_overrides()) if isinstance(provider, SettingsSource) else ()
         return overridden(words) if words else line.settings
 
+    from autoscaler.cli.answers import answer
     from autoscaler.live.logs import Log
     from autoscaler.live.runner import Runner
 
     log = Log(line.flags["logging_format"], line.flags["v"])
     for name, why in line.ignored.items():
         log.info("flag", f"--{name} is ignored: {why}")
-    return Runner(options, context, log).run(lambda: line.cloud.plugin.create(context), settings)
+    return Runner(options, context, log, answer).run(lambda: line.cloud.plugin.create(context), settings)

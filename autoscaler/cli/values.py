@@ -50,11 +50,17 @@ def interval(text: str) -> float:
     return value
 
 
+def port(text: str) -> int:
+    if (value := count(text)) > 65535:
+        raise ValueError(f"{text} is not a port; use 65535 or less")
+    return value
+
+
 def address(text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    if not (colon and re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536 and host.isascii()):
+    host, colon, digits = text.rpartition(":")
+    if not (colon and digits.isdecimal() and host.isascii()):
         raise ValueError(f"{text!r} is not HOST:PORT; write it like :8085 or 127.0.0.1:8085")
-    return host.removeprefix("[").removesuffix("]"), int(port)
+    return host.removeprefix("[").removesuffix("]"), port(digits)
 
 
 def bounds(text: str) -> Range:

@@ -11,6 +11,7 @@ from autoscaler.live.recorder import Event, Recorder, Subject
 from autoscaler.live.status import StatusWriter
 from autoscaler.live.view import View
 from autoscaler.planning import reasons
+from autoscaler.planning.consolidation.reasons import Unconsolidatable
 from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP
 from autoscaler.planning.plan import Grow, Remove
 
@@ -26,6 +27,11 @@ _NOT_STUCK = (
 )
 # Consolidation has no counterpart in the Cluster Autoscaler, so it uses Karpenter's reasons.
 _ON_MOVING_NODES = {Act.MOVE: "DisruptionLaunching", Act.AWAIT: "DisruptionWaitingReadiness"}
+_ON_PRIORITIES = {
+    "no group matches": "PriorityConfigMapNoGroupMatched",
+    "matches no pattern": "PriorityConfigMapNotMatchedGroup",
+    PRIORITY_CONFIG_MAP: "PriorityConfigMapInvalid",
+}
 
 
 class Events:
@@ -50,6 +56,8 @@ class Events:
             self._on_nodes(note.subjects, _ON_MOVING_NODES[note.act], f"consolidating {note}")
         elif note.act is Act.SAVE:
             self._on_status("Consolidated", str(note))
+        elif note.act is Act.KEEP and isinstance(note.reason, Unconsolidatable):
+            self._on_nodes(note.subjects, "Unconsolidatable", str(note.reason), bulk=True)
 
     def launch_failed(self, note: Note) -> None:
         reason = "ScaleUpFailed" if isinstance(note.reason, reasons.LaunchFailed) else "ScaleUpTimedOut"
@@ -82,7 +90,8 @@ class Events:
         for warning in view.plan.warnings:
             if PRIORITY_CONFIG_MAP in warning:
                 subject = Subject("ConfigMap", self._namespace, PRIORITY_CONFIG_MAP)
-                self._recorder.record(Event(subject, "PriorityConfigMapInvalid", warning, warning=True))
+                reason = next(name for words, name in _ON_PRIORITIES.items() if words in warning)
+                self._recorder.record(Event(subject, reason, warning, warning=True))
         self._explain_pending(view)
 
     def _explain_pending(self, view: View) -> None:

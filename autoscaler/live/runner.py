@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 from autoscaler.control.loop import Loop
 from autoscaler.live.cluster import LiveCluster
 from autoscaler.live.fence import Channel, fenced_provider
+from autoscaler.live.last_plan import Answer, LastPlan
 from autoscaler.live.lease import Lease
 from autoscaler.live.liveness import Liveness
 from autoscaler.live.logs import LibraryWarnings, Log
@@ -31,11 +32,12 @@ _FAREWELL_TIME = 4
 
 
 class Runner:
-    def __init__(self, options: Options, context: Context, log: Log) -> None:
+    def __init__(self, options: Options, context: Context, log: Log, answer: Answer) -> None:
         self._options, self._context, self._log, self._clock = options, context, log, context.clock
         self.reporter = Reporter(options, log, context.clock)
         self._liveness = Liveness(options)
         self._woken = threading.Event()
+        self._last_plan = LastPlan(answer, self._woken.set)
         self._stop_by: float | None = None
         self._lease: Lease | None = None
         self._loop: Loop | None = None
@@ -49,6 +51,7 @@ class Runner:
         with ExitStack() as stack:
             pages = {"/metrics": self.reporter.metrics.page, "/health-check": self._liveness.page}
             server = stack.enter_context(Server(options.address, pages, flag="address"))
+            stack.enter_context(self._last_plan.served(options.explain_port, self._log))
             client = stack.enter_context(closing(self._context.kube_client()))
             provider = stack.enter_context(closing(create()))
             self._log.info("start", f"serving /metrics and /health-check on {server.address}")
@@ -108,6 +111,7 @@ class Runner:
             due = loop.step()
             self._liveness.beat(working=loop.working)
             self.reporter.stepped(loop)
+            self._last_plan.attend(self.reporter.view, loop.snapshot, lambda: self.reporter.recent)
             if self._stop_by is not None and (loop.idle or time.monotonic() > self._stop_by):
                 break
             time.sleep(_SHORTEST_SLEEP)  # lets events gather

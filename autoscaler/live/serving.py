@@ -1,5 +1,6 @@
 """A small HTTP server for pages that are only read."""
 
+import re
 import socket
 import socketserver
 import threading
@@ -12,6 +13,7 @@ from urllib.parse import parse_qsl
 from nodegroups import BadConfiguration
 
 _PATIENCE = 10
+_LOCAL_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 
 
 class Reply(NamedTuple):
@@ -34,7 +36,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        if page := self.server.pages.get(path):
+        if self.server.local_only and not _LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
+            reply = Reply(b"Ask for it as localhost or 127.0.0.1.\n", 403)
+        elif page := self.server.pages.get(path):
             reply = page(dict(parse_qsl(query)))
         else:
             reply = Reply(f"No such page. There are {', '.join(self.server.pages)}.\n".encode(), 404)
@@ -53,9 +57,12 @@ class Server(socketserver.ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], pages: Mapping[str, Page], *, flag: str) -> None:
+    def __init__(
+        self, address: tuple[str, int], pages: Mapping[str, Page], *, flag: str, local_only: bool = False
+    ) -> None:
+        """`local_only` turns away a browser that a web page has led here under another name."""
         host, port = address
-        self.pages = pages
+        self.pages, self.local_only = pages, local_only
         if ":" in host or (not host and socket.has_dualstack_ipv6()):
             self.address_family = socket.AF_INET6
         try:
