@@ -6,8 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 
 from autoscaler.planning.config import Config
-from nodegroups import BadConfiguration
-from nodegroups._yaml_file import convert, parse_file
+from nodegroups._yaml_file import convert, parse_file, reading
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -20,19 +19,10 @@ _Outline = msgspec.defstruct(
 
 
 def read_config(path: Path) -> Config:
-    try:
-        outline = parse_file(
-            path.read_text(encoding="utf-8-sig"), _Outline, too_large="Name groups by patterns, like web-*."
-        )
+    with reading(path, f"--config {path}") as text:
+        outline = parse_file(text, _Outline, too_large="Name groups by patterns, like web-*.")
         fields = msgspec.structs.fields(outline)
         return _read({field.encode_name: getattr(outline, field.name) for field in fields}, Config, "")
-    except OSError as error:
-        problem = f"it cannot be read ({error.strerror}). Check the path and its permissions."
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8 text. Save it as UTF-8."
-    except ValueError as error:
-        problem = str(error)
-    raise BadConfiguration(f"--config {path}: {problem}")
 
 
 def _read(value: object, kind: type[S], place: str) -> S:

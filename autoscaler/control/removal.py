@@ -96,7 +96,7 @@ class Removal(Errand):
         self.check()
         self.stage = Stage.DRAINING
         pods = yield from self._pods(allowed=self.judged or ())
-        yield from drain(self, self.node.name, pods)
+        yield from drain(self, self.node.name, pods, was_occupied=self.drains)
         timeout = self.tools.settings.removal.node_deletion_delay_timeout
         yield from self.until(lambda: not ((node := self._latest()) and node.delays_deletion), timeout)
 
