@@ -17,6 +17,9 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.packing import Batch
 from autoscaler.scheduling.simulation import Prototype, Simulation
 
+# Groups are compared on at most this many of the pending pods.
+_SAMPLE_BATCHES, _SAMPLE_PODS = 100, 1500
+
 
 @dataclass(frozen=True, eq=False)
 class Offer:
@@ -40,17 +43,24 @@ class Cart:
     zones: Counter[tuple[str, str | None]]
     """How many nodes each group has in each zone."""
     added: Counter[str] = field(default_factory=Counter)
+    _shares: dict[Offer, dict[str, int]] = field(default_factory=dict)
 
     def refusal(self, offer: Offer) -> Reason | None:
         if self.added[offer.group.id] >= self.room[offer.group.id]:
             return reasons.AtMaxSize(offer.group.max_size)
-        exceeded = self.headroom.exceeded(self.headroom.share(offer.prototype.node))
+        exceeded = self.headroom.exceeded(self.share(offer))
         return reasons.LimitReached(exceeded[0]) if exceeded else None
 
     def add(self, offer: Offer) -> None:
         self.added[offer.group.id] += 1
         self.zones[_zone(offer)] += 1
-        self.headroom.take(self.headroom.share(offer.prototype.node))
+        self.headroom.take(self.share(offer))
+
+    def share(self, offer: Offer) -> dict[str, int]:
+        """What one node counts for in the cluster's limits."""
+        if offer not in self._shares:
+            self._shares[offer] = self.headroom.share(offer.prototype.node)
+        return self._shares[offer]
 
     def in_turn(self, offers: Sequence[Offer]) -> list[Offer]:
         """Those that may be bought: the smallest group first, and in a group the emptiest zone."""
@@ -58,7 +68,7 @@ class Cart:
         return sorted(allowed, key=lambda o: (o.group.target + self.added[o.group.id], self.zones[_zone(o)]))
 
     def copy(self) -> "Cart":
-        return Cart(self.headroom.copy(), self.room, self.zones.copy(), self.added.copy())
+        return Cart(self.headroom.copy(), self.room, self.zones.copy(), self.added.copy(), self._shares)
 
 
 def _zone(offer: Offer) -> tuple[str, str | None]:
@@ -103,27 +113,51 @@ class Estimator:
 
     def __init__(self, sim: Simulation, pending: Sequence[Batch]) -> None:
         self._sim, self._pending = sim, pending
-        prototypes, rows = list(sim.prototypes), np.array(list(sim.prototypes.values()), np.int64)
-        self._suitable = {
-            batch: {prototypes[index] for index in np.flatnonzero(batch.demand.suits(rows))}
-            for batch in pending
-        }
+        self._index = {prototype: index for index, prototype in enumerate(sim.prototypes)}
+        rows = np.array(list(sim.prototypes.values()), np.int64)
+        self._suits = np.reshape([batch.demand.suits(rows) for batch in pending], (len(pending), len(rows)))
 
     def wanting(self, offers: Sequence[Offer]) -> list[Batch]:
         """The batches that one of these offers might serve."""
-        return [b for b in self._pending if b.pods and any(o.prototype in self._suitable[b] for o in offers)]
+        return [batch for index in self._suited(offers) if (batch := self._pending[index]).pods]
+
+    def sample(self) -> "Estimator":
+        """Itself, or for a large burst one that has a likeness of it."""
+        waiting = [batch for batch in self._pending if batch.pods]
+        some = waiting[:: len(waiting) // _SAMPLE_BATCHES + 1]
+        every = sum(len(batch.pods) for batch in some) // _SAMPLE_PODS + 1
+        if len(some) == len(waiting) and every == 1:
+            return self
+        return Estimator(self._sim, [Batch(batch.demand, batch.pods[::every]) for batch in some])
+
+    def mismatch(self, offers: Sequence[Offer]) -> float:
+        """Without packing: the share of its cpu or memory that the pods would leave idle at best."""
+        load = sum(
+            (len(b.pods) * b.demand.amounts[:2].astype(float) for b in self.wanting(offers)), np.zeros(2)
+        )
+        nodes = load / self._size(offers[0])
+        return float(1 - nodes.min() / nodes.max()) if nodes.any() else 1
+
+    def _size(self, offer: Offer) -> Ints:
+        return np.maximum(self._sim.allocatable[self._sim.prototypes[offer.prototype], :2], 1)
+
+    def _suited(self, offers: Sequence[Offer]) -> list[int]:
+        columns = [self._index[offer.prototype] for offer in offers]
+        return list(np.flatnonzero(self._suits[:, columns].any(axis=1)).tolist())
 
     def estimate(self, offers: Sequence[Offer], cart: Cart, open_rows: Ints) -> Estimate:
         """Adds the nodes to `cart`, and the nodes and pods to the simulation."""
         estimate = Estimate()
-        size = np.maximum(self._sim.allocatable[self._sim.prototypes[offers[0].prototype], :2], 1)
+        size = self._size(offers[0])
 
-        def order(batch: Batch) -> tuple[bool, float]:
-            return bool(batch.demand.shape.affinity), -(batch.demand.amounts[:2] / size).sum()
+        def order(index: int) -> tuple[bool, float]:
+            demand = self._pending[index].demand
+            return bool(demand.shape.affinity), -(demand.amounts[:2] / size).sum()
 
-        for batch in sorted(self.wanting(offers), key=order):
-            suitable = [offer for offer in offers if offer.prototype in self._suitable[batch]]
-            rows = np.array(list(estimate.nodes), np.int64)
+        for index in sorted((i for i in self._suited(offers) if self._pending[i].pods), key=order):
+            batch = self._pending[index]
+            suitable = [offer for offer in offers if self._suits[index, self._index[offer.prototype]]]
+            rows = np.fromiter(estimate.nodes, np.int64)
             if batch.follows_others:
                 roomy = (self._sim.free[open_rows] >= batch.demand.amounts)[:, batch.demand.columns].all(
                     axis=1

@@ -56,6 +56,16 @@ class Expander:
                 return options[0], f"{name} chose among {rivals}"
         return self._random.choice(options), f"chance broke a tie among {rivals}"
 
+    def unmatched(self, groups: Sequence[str]) -> list[str]:
+        """Warnings for those of these groups that have no priority."""
+        left = [group for group in groups if self._priorities and self.priority(group) < -1]
+        if left and len(left) == len(groups):
+            return [f"no group matches a pattern in ConfigMap {PRIORITY_CONFIG_MAP}, so all rank alike"]
+        return [
+            f"{group} matches no pattern in ConfigMap {PRIORITY_CONFIG_MAP}, so it ranks last"
+            for group in left
+        ]
+
     def rank(self, group: str) -> float:
         """Its priority, if that comes before its price."""
         return self.priority(group) if self._chain[0] == "priority" else 0

@@ -204,7 +204,7 @@ class Seating:
             pods = [pod for pod in pods if pod.shape.priority < top]
             self._explain(self._berths.seat(tier))
             owners = {pod.key: batch for batch in tier for pod in batch.pods}
-            self._explain(placed := settle_all(tier, self.rows))
+            self._explain(placed := self._first_fit(tier))
             for pod, row in placed:
                 if row in self._coming and not pod.node:
                     self._guessed[owners[pod.key]].append((pod, row))
@@ -213,6 +213,14 @@ class Seating:
                     pods += self._preempt(batch)
             left += tier
         return left
+
+    def _first_fit(self, tier: list[Batch]) -> list[tuple[Pod, int]]:
+        """In a burst most rows are full, and need not be tried for each batch."""
+        if not (waiting := [batch for batch in tier if batch.pods]):
+            return []
+        least, rows = np.min([batch.demand.amounts for batch in waiting], axis=0), self.rows
+        rows = rows[(self._sim.free[rows] >= least)[:, least > 0].all(axis=1)]
+        return settle_all(waiting, rows) if len(rows) else []
 
     def _preempt(self, batch: Batch) -> list[Pod]:
         """Seat what the scheduler will make room for. Returns the victims that will come back."""
@@ -259,7 +267,7 @@ class Seating:
         """A node that has lost no pod yet is cheaper and quicker than a new one."""
         for name, leaving in self._fleet.leaving.items():
             if (
-                leaving.stage in (Stage.DRAINING, Stage.DELETING)
+                leaving.stage in (Stage.AWAITING, Stage.DRAINING, Stage.DELETING)
                 or self._fleet.states.get(name) is not NodeState.READY
             ):
                 continue

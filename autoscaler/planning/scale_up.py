@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
+from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.balancing import similar_groups
+from autoscaler.planning.buying.draft import Draft
+from autoscaler.planning.buying.market import Market
 from autoscaler.planning.buying.solver import cheapest_fleet
 from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
 from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP, Expander, Option, solves
@@ -20,8 +24,11 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
 
-# Pods wait while the search for the cheapest fleet runs.
-_SEARCH_TIME = 5
+# Pods wait while a plan is made, so one plan buys for a slice of a large burst. The next follows at once.
+_SLICE_TIME, _COMPARING_TIME = 3, 1
+_SLICE_BATCHES, _SLICE_PODS_BY_PRICE = 1000, 8000
+# Clouds note creation times in whole seconds, and a preferred group's machines should be seen to come first.
+_RANK_GAP = 1.5
 
 
 def scale_up(situation: Situation, plan: Plan) -> None:
@@ -32,15 +39,39 @@ def scale_up(situation: Situation, plan: Plan) -> None:
     if not (situation.snapshot.unbound or fleet.leaving or short):
         plan.memory = replace(plan.memory, seats={})
         return
-    out_of_time = situation.work_limit(settings.max_binpacking_time)
-    seating = Seating(situation, plan, out_of_time)
+    seating = Seating(situation, plan, situation.work_limit(settings.max_binpacking_time))
     if (pending := seating.seat()) or short:
-        purchase = _Purchase(situation, plan, seating, pending)
+        purchase = _Purchase(situation, plan, seating, _slice(situation, plan, pending))
         for group in short:
             purchase.fill_to_minimum(group)
-        purchase.buy_for_pods(out_of_time)
+        purchase.buy_for_pods()
         plan.grow += purchase.orders()
     seating.remember()
+
+
+def _slice(situation: Situation, plan: Plan, pending: list[Batch]) -> list[Batch]:
+    """The most urgent, and otherwise a fair mix. It is drawn by lot, so hopeless pods hold up no others."""
+    later: list[Pod] = []
+    if len(pending) > _SLICE_BATCHES:
+        drawn = sorted(pending, key=lambda batch: (-batch.demand.shape.priority, situation.random.random()))
+        later += (pod for batch in drawn[_SLICE_BATCHES:] for pod in batch.pods)
+        pending = drawn[:_SLICE_BATCHES]
+    room = _SLICE_PODS_BY_PRICE
+    by_price = solves(situation.settings.scale_up.expander)
+    for tier in _tiers(pending) if by_price else ():
+        pods = sum(len(batch.pods) for batch in tier)
+        for batch in tier if pods > room else ():
+            kept = max(1, len(batch.pods) * room // pods)
+            later += batch.pods[kept:]
+            batch.pods = batch.pods[:kept]
+        room = max(room - pods, _SLICE_PODS_BY_PRICE // 10)
+    plan.pending |= dict.fromkeys((pod.key for pod in later if pod.unschedulable), reasons.WorkLimitReached())
+    return pending
+
+
+def _tiers(pending: list[Batch]) -> list[list[Batch]]:
+    """By priority, in which order they already are."""
+    return [list(tier) for _, tier in groupby(pending, lambda batch: batch.demand.shape.priority)]
 
 
 class _Purchase:
@@ -59,12 +90,16 @@ class _Purchase:
         self._bought: dict[int, str] = {}
         self._served: dict[str, list[str]] = defaultdict(list)
 
-    def buy_for_pods(self, out_of_time: Callable[[], bool]) -> None:
+    def buy_for_pods(self) -> None:
+        out_of_time, late = self._limit(_SLICE_TIME), False
         if solves(self._situation.settings.scale_up.expander):
-            self._buy_cheapest_fleet()
-            self._explain_the_rest(late=False)
+            self._buy_cheapest_fleet(out_of_time)
+        elif len(tiers := _tiers(self._pending)) > 1 and self._limits_bind():
+            for tier in tiers:
+                late = late or self._buy_by_choices(Estimator(self._sim, tier), out_of_time)
         else:
-            self._explain_the_rest(late=self._buy_by_choices(out_of_time))
+            late = self._buy_by_choices(self._estimator, out_of_time)
+        self._explain_the_rest(late)
 
     def fill_to_minimum(self, group: Group) -> None:
         """These nodes come anyway, so pending pods get their room before any other is bought."""
@@ -78,44 +113,59 @@ class _Purchase:
 
     def orders(self) -> list[Grow]:
         orders = []
+        ranks = {group: self._expander.rank(group) for group in self._chosen_by}
         for group_id, nodes in self._cart.added.items():
             group, pods = self._groups[group_id], tuple(self._served[group_id])
             reason: Reason = reasons.BelowMinSize(group.min_size)
             if pods:
                 reason = reasons.PodsNeedRoom(len(pods), pods[0], self._chosen_by[group_id])
-            orders.append(Grow(group_id, group.target, nodes, reason, pods))
+            above = {rank for rank in ranks.values() if rank > ranks.get(group_id, rank)}
+            orders.append(Grow(group_id, group.target, nodes, reason, pods, wait=_RANK_GAP * len(above)))
         return orders
+
+    def _limit(self, seconds: float) -> Callable[[], bool]:
+        return self._situation.work_limit(min(seconds, self._situation.settings.scale_up.max_binpacking_time))
+
+    def _limits_bind(self) -> bool:
+        """Whether pods must compete for nodes, so that priority has to come before a good packing."""
+        with self._sim.trial():
+            market = Market(self._sim, list(self._offers.values()), self._pending)
+            draft = Draft(market, self._pending, self._cart, self._seating.rows)
+            draft.buy_greedily(Estimate.waste)
+            return draft.limited
 
     def _barred(self, group: Group) -> Reason | None:
         allowed = self._situation.settings.config.allows(group.id, group.prototypes[0].node)
         return group.cannot_grow or (None if allowed else reasons.NodeTooLarge())
 
-    def _buy_by_choices(self, out_of_time: Callable[[], bool]) -> bool:
+    def _buy_by_choices(self, estimator: Estimator, out_of_time: Callable[[], bool]) -> bool:
         """Let the expander choose, then choose again for what is left. Returns whether time ran out."""
-        late = False
-        while not late:
-            options, late = self._options(out_of_time)
-            if not options:
-                break
+        compared = self._limit(_COMPARING_TIME)
+        while options := self._options(sample := estimator.sample(), compared) or (
+            sample is not estimator and self._options(estimator, compared)
+        ):
             option, how = self._expander.choose(list(options))
-            estimate = self._estimator.estimate(options[option], self._cart, self._seating.rows)
+            estimate = estimator.estimate(options[option], self._cart, self._seating.rows)
             for offer in estimate.nodes.values():
                 group = offer.group.id
                 self._chosen_by.setdefault(
                     group, how if group == option.group else f"balanced with {option.group}"
                 )
             self._accept(estimate)
-        return late
+            if not estimate.nodes or out_of_time():
+                return True
+        return False
 
-    def _buy_cheapest_fleet(self) -> None:
+    def _buy_cheapest_fleet(self, out_of_time: Callable[[], bool]) -> None:
         """Solve for all pods among the groups that rank first, then for what is left among the next."""
-        helped = dict.fromkeys(batch for batches in self._wanted().values() for batch in batches)
+        helped = dict.fromkeys(
+            batch for batches in self._wanted(self._estimator).values() for batch in batches
+        )
         if not helped or self._seating.hold_stranded(list(helped)):
             return
         self._seating.release_guesses(self._pending)
         self._estimator = Estimator(self._sim, self._pending)
-        settings, wanted = self._situation.settings.scale_up, self._wanted()
-        out_of_time = self._situation.work_limit(min(settings.max_binpacking_time, _SEARCH_TIME))
+        wanted = self._wanted(self._estimator)
         ranks = {
             group: (self._failure(self._groups[group], batches), -self._expander.rank(group))
             for group, batches in wanted.items()
@@ -152,19 +202,19 @@ class _Purchase:
                 self._served[self._bought[row]].append(pod.key)
                 self._plan.pending.pop(pod.key, None)
 
-    def _wanted(self) -> dict[str, list[Batch]]:
+    def _wanted(self, estimator: Estimator) -> dict[str, list[Batch]]:
         """The groups that may grow, each with the batches that it might serve."""
         return {
             group: batches
             for group, offers in self._offers.items()
-            if self._cart.in_turn(offers) and (batches := self._estimator.wanting(offers))
+            if self._cart.in_turn(offers) and (batches := estimator.wanting(offers))
         }
 
     @cached_property
     def _expander(self) -> Expander:
         priorities = self._situation.snapshot.config_map(PRIORITY_CONFIG_MAP)
         expander = Expander(self._situation.settings.scale_up.expander, priorities, self._situation.random)
-        self._plan.warnings += expander.warnings
+        self._plan.warnings += expander.warnings + expander.unmatched(list(self._offers))
         return expander
 
     @cached_property
@@ -174,15 +224,19 @@ class _Purchase:
             self._sim, groups, situation.settings.balance, situation.fleet.balancing_ignored_labels
         )
 
-    def _options(self, out_of_time: Callable[[], bool]) -> tuple[dict[Option, list[Offer]], bool]:
-        """Each way to grow, with the offers that it draws on; and whether time ran out."""
-        wanted = self._wanted()
+    def _options(self, estimator: Estimator, out_of_time: Callable[[], bool]) -> dict[Option, list[Offer]]:
+        """Each way to grow, with the offers that it draws on. If time runs out, only the likeliest."""
+        wanted = self._wanted(estimator)
         failures = {group: self._failure(self._groups[group], batches) for group, batches in wanted.items()}
         options: dict[Option, list[Offer]] = {}
         figures: dict[tuple[str, ...], tuple[int, int, float, float]] = {}
         rank, rows = 0.0, self._seating.rows
+
+        def promise(group: str) -> tuple[float, float, float]:
+            return failures[group], -self._expander.rank(group), estimator.mismatch(self._offers[group])
+
         # A group that has failed these pods is tried again only after all the others have had their turn.
-        for group in sorted(wanted, key=failures.__getitem__):
+        for group in sorted(wanted, key=promise):
             if options and failures[group] > rank:
                 break
             rank = failures[group]
@@ -190,14 +244,14 @@ class _Purchase:
             offers = [offer for member in family for offer in self._offers[member]]
             if family not in figures:
                 if out_of_time() and options:
-                    return options, True
+                    break
                 with self._sim.trial():
-                    estimate = self._estimator.estimate(offers, self._cart.copy(), rows)
+                    estimate = estimator.estimate(offers, self._cart.copy(), rows)
                 pods = estimate.pods_on_new_nodes().total()
                 figures[family] = len(estimate.nodes), pods, estimate.waste(), estimate.price_per_pod()
             if (option := Option(group, *figures[family])).nodes:
                 options[option] = offers
-        return options, bool(options) and out_of_time()
+        return options
 
     @staticmethod
     def _failure(group: Group, batches: list[Batch]) -> float:

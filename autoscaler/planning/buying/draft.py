@@ -13,7 +13,7 @@ from autoscaler.planning.buying.seats import take_seats
 from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
 from autoscaler.scheduling.packing import Batch
 
-# How many times, in all, a greedy answer may try a batch on a family before it stops comparing families.
+# How many batches and nodes, in all, a greedy answer may try before it stops comparing families.
 _GREEDY_EFFORT = 3000
 
 
@@ -27,6 +27,12 @@ class Draft:
         self._effort = _GREEDY_EFFORT
 
     @property
+    def limited(self) -> bool:
+        """Whether a bound or a limit keeps a pod from a node that would hold it."""
+        refused = [bool(self._cart.refusal(offer)) for offer in self._market.offers]
+        return any(self._market.holds[batch][refused].any() for batch in self.waiting())
+
+    @property
     def rows(self) -> Ints:
         return np.concatenate([self._open_rows, np.array(list(self.estimate.nodes), np.int64)])
 
@@ -34,8 +40,11 @@ class Draft:
         """For each batch that is not all placed, the rest of it."""
         return {batch: rest for batch, rest in self._rest.items() if rest.pods}
 
-    def first_fit(self, rows: Ints) -> None:
+    def first_fit(self, rows: Ints, *, only_followers: bool = False) -> None:
         waiting = self.waiting() if len(rows) else {}
+        waiting = {
+            batch: rest for batch, rest in waiting.items() if batch.follows_others or not only_followers
+        }
         while [batch for batch, rest in waiting.items() if self._record(batch, rest.fill(rows))]:
             waiting = {batch: rest for batch, rest in waiting.items() if batch.follows_others}
 
@@ -43,18 +52,17 @@ class Draft:
         """Buy from the family with the lowest score, then again for what is left."""
         waiting = self.waiting()
         estimator = Estimator(self._sim, list(waiting.values()))
-        while options := self._options(estimator):
-            self.adopt(min(options, key=score), {rest: batch for batch, rest in waiting.items()})
-            self.first_fit(self.rows)
-
-    def adopt(self, estimate: Estimate, batches: dict[Batch, Batch]) -> None:
-        """Redo what was tried from this very state, and undone."""
-        for offer in estimate.nodes.values():
-            self._add(offer)
-        for tried, rows in estimate.placed.items():
-            if rows:
-                self._sim.place(self._rest[batches[tried]].pods[: len(rows)], rows)
-                self._record(batches[tried], rows)
+        while offers := self._choose(sample := estimator.sample(), score) or (
+            sample is not estimator and self._choose(estimator, score)
+        ):
+            bought = estimator.estimate(offers, self._cart, self.rows)
+            if not bought.nodes:
+                return
+            self.estimate.nodes |= bought.nodes
+            for batch, rest in waiting.items():
+                self._record(batch, bought.placed.get(rest, []))
+            self.first_fit(np.fromiter(bought.nodes, np.int64))
+            self.first_fit(self.rows, only_followers=True)
 
     def lay_out(self, problem: Problem, bins: Sequence[Bin], existing: Sequence[Sequence[int]]) -> None:
         """Buy the bins, and give their places to the pods that the filters let in."""
@@ -81,17 +89,17 @@ class Draft:
         family: Iterable[int] = next((each for each in self._market.families if kind in each), ())
         return [self._market.offers[k] for k in family if (problem.holds[k] >= pattern).all()]
 
-    def _options(self, estimator: Estimator) -> list[Estimate]:
-        options: list[Estimate] = []
+    def _choose(self, estimator: Estimator, score: Callable[[Estimate], float]) -> list[Offer]:
+        options: list[tuple[float, list[Offer]]] = []
         for offers in self._promising_families():
             if options and self._effort <= 0:
                 break
             with self._sim.trial():
                 estimate = estimator.estimate(offers, self._cart.copy(), self.rows)
-            self._effort -= len(estimate.placed)
+            self._effort -= len(estimate.placed) + len(estimate.nodes)
             if estimate.nodes:
-                options.append(estimate)
-        return options
+                options.append((score(estimate), offers))
+        return min(options, key=lambda option: option[0])[1] if options else []
 
     def _promising_families(self) -> list[list[Offer]]:
         """Those that some pod wants; first those that would hold most of what is left for their price."""

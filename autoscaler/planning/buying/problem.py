@@ -173,7 +173,7 @@ def _limits(market: Market, cart: Cart, existing: Sequence[int]) -> tuple[Floats
     """The groups' bounds, the cluster's limits, and that each row exists once."""
     rows = len(existing)
     offers, groups = market.offers, list(dict.fromkeys(offer.group.id for offer in market.offers))
-    shares = [cart.headroom.share(offer.prototype.node) for offer in offers]
+    shares = [cart.share(offer) for offer in offers]
     left = {name: amount or 0 for name, amount in cart.headroom.left.items()}
     uses = np.zeros((len(offers) + rows, len(groups) + len(left) + rows))
     limits = np.array([*(cart.room[g] - cart.added[g] for g in groups), *left.values(), *existing], float)
