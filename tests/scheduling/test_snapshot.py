@@ -56,6 +56,15 @@ def resized(held, reason="Deferred", **fields):
         param(
             {"on": "a", **resized("2", allocatedResources={"cpu": "3"})}, 3000, id="what is allocated counts"
         ),
+        param(
+            {
+                "on": "a",
+                "resources": {"requests": {"cpu": "2"}},
+                "status": {"resources": {"requests": {"cpu": "3"}}},
+            },
+            3000,
+            id="a resize at pod level, as in 1.36",
+        ),
         param(resized("2"), 1000, id="a pending pod asks for its spec"),
     ],
 )
@@ -193,7 +202,7 @@ def test_a_snapshot_kept_up_to_date_equals_one_built_afresh(seed):
 def with_unreadable(manifest, *others):
     """A snapshot that holds what the watches keep in place of this object."""
     snapshot, kind, stub = m.snapshot_of(others), KINDS[manifest["kind"]], msgspec.convert(manifest, Stub)
-    with pytest.raises(ValueError, match="quantity|Expected"):
+    with pytest.raises(ValueError, match=r"quantity|Expected"):
         load(snapshot, manifest)
     kind.store(snapshot, key_of(stub), kind.stand_in(stub))
     snapshot.settle()
