@@ -80,7 +80,11 @@ class LiveCluster:
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         path = f"/api/v1/namespaces/{self._namespace}/configmaps"
+        manifest: Manifest = {"metadata": {"name": name}}
+        with suppress(NotFound):
+            manifest = self._client.get(f"{path}/{name}")
+        # Even a new one is put first: a role that may create but not update would leave it stale for ever.
         try:
-            self._client.put(f"{path}/{name}", self._client.get(f"{path}/{name}") | {"data": data})
+            self._client.put(f"{path}/{name}", manifest | {"data": data})
         except NotFound:
             self._client.post(path, {"metadata": {"name": name}, "data": data})

@@ -19,6 +19,7 @@ from autoscaler.planning.plan import Grow, Remove
 _NOT_STUCK = (
     reasons.FitsExistingNode,
     reasons.AwaitsNode,
+    reasons.AwaitsLanding,
     reasons.Nominated,
     reasons.WillPreempt,
     reasons.TooYoung,

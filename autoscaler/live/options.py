@@ -15,7 +15,7 @@ class Election:
 class Options:
     namespace: str = "kube-system"
     address: tuple[str, int] = ("", 8085)
-    explain_port: int = 8086
+    explain_port: int = 8087
     dry_run: bool = False
     election: Election | None = Election()
     kube_client_qps: float = 5

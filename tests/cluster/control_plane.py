@@ -68,24 +68,35 @@ def binaries():
         if missing := [name for name in PROGRAMS if not Path(named, name).exists()]:
             raise NoControlPlane(f"$KUBE_BIN ({named}) lacks {', '.join(missing)}. Add them, or unset it.")
         return Path(named)
-    prefix = Path(__file__).parents[2] / ".venv" / "kubernetes"
+    return installed(
+        "kubernetes", PACKAGES, PROGRAMS, f"set KUBE_BIN to a folder with {', '.join(PROGRAMS)}."
+    )
+
+
+def helm():
+    """The one on the PATH, else conda-forge's."""
+    remedy = "put helm on the PATH."
+    return shutil.which("helm") or installed("helm", ["kubernetes-helm"], ["helm"], remedy) / "helm"
+
+
+def installed(folder, packages, programs, remedy):
+    prefix = Path(__file__).parents[2] / ".venv" / folder
     prefix.parent.mkdir(exist_ok=True)
     with prefix.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # parallel workers install once
-        if not all((prefix / "bin" / name).exists() for name in PROGRAMS):
-            install(prefix)
+        if not all((prefix / "bin" / name).exists() for name in programs):
+            install(prefix, packages, remedy)
     return prefix / "bin"
 
 
-def install(prefix):
-    remedy = f"set KUBE_BIN to a folder with {', '.join(PROGRAMS)}."
+def install(prefix, packages, remedy):
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
-        raise NoControlPlane(f"Cluster tests need a control plane: install micromamba, or {remedy}")
+        raise NoControlPlane(f"Cluster tests need {' and '.join(packages)}: install micromamba, or {remedy}")
     shutil.rmtree(prefix, ignore_errors=True)
     command = [installer, "create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-    if subprocess.run([*command, *PACKAGES], check=False).returncode:
-        raise NoControlPlane(f"{installer} could not install {' and '.join(PACKAGES)}: retry, or {remedy}")
+    if subprocess.run([*command, *packages], check=False).returncode:
+        raise NoControlPlane(f"{installer} could not install {' and '.join(packages)}: retry, or {remedy}")
 
 
 class ControlPlane:

@@ -1,0 +1,173 @@
+"""The chart, rendered and applied. No image runs: the command does, with its pod's arguments and token."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import ryaml
+
+from autoscaler.cli.command_line import read_command_line
+from tests.cluster.control_plane import helm
+from tests.cluster.machine_api import READ, rule
+from tests.cluster.operated import CONFIG_MAPS, says, workers
+from tests.cluster.running import QUICK, Autoscaler
+from tests.cluster.stock_role import FOR_CLUSTER_API, stock_kubeconfig
+from tests.cluster.workloads import exists, namespace, node_names, resize, running, until, workload
+
+CHART = Path(__file__).parents[2] / "contrib" / "chart"
+FAST = dict(flag[2:].split("=") for flag in QUICK if not flag.startswith("--leader-elect")) | {
+    "explain-port": 0
+}
+
+
+def render(**values):
+    """The objects by kind."""
+    command = [helm(), "template", "nodegroups", CHART, "--namespace=kube-system", "--values=-"]
+    text = json.dumps({"image": {"repository": "nodegroups"}, "cloudProvider": "clusterapi"} | values)
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise ValueError(done.stderr)
+    found = {}
+    for item in filter(None, ryaml.loads_all(done.stdout)):
+        found.setdefault(item["kind"], []).append(item)
+    return found
+
+
+def apply(api, objects, query=""):
+    for item in (item for items in objects.values() for item in items):
+        root = "/api/v1" if item["apiVersion"] == "v1" else f"/apis/{item['apiVersion']}"
+        if scope := item["metadata"].get("namespace"):
+            namespace(api, scope)
+            root += f"/namespaces/{scope}"
+        path = f"{root}/{item['kind'].lower()}s"
+        if exists(api, old := f"{path}/{item['metadata']['name']}"):
+            api.delete(old)
+        api.post(f"{path}?fieldValidation=Strict{query}", item)
+
+
+def pod_of(objects):
+    return objects["Deployment"][0]["spec"]["template"]["spec"]
+
+
+def permissions(objects):
+    rules = (each for role in objects["ClusterRole"] + objects["Role"] for each in role["rules"])
+    return {
+        (*r["apiGroups"], resource, verb) for r in rules for resource in r["resources"] for verb in r["verbs"]
+    }
+
+
+def as_its_account(api, control_plane, objects, folder):
+    account = f"/api/v1/namespaces/kube-system/serviceaccounts/{pod_of(objects)['serviceAccountName']}"
+    token = api.post(f"{account}/token", {"spec": {}})["status"]["token"]
+    (path := folder / "kubeconfig").write_text(
+        control_plane.kubeconfig.read_text().replace("admin-token", token)
+    )
+    return path
+
+
+@pytest.mark.parametrize("role", ["its own", "the Cluster Autoscaler's"])
+def test_it_scales_up_and_down_with_the_charts_arguments(api, control_plane, tmp_path, role):
+    with workers(control_plane, tmp_path) as cloud:
+        objects = render(replicas=0, extraArgs=FAST)
+        if role == "its own":
+            apply(api, objects)
+            kubeconfig = as_its_account(api, control_plane, objects, tmp_path)
+        else:  # its chart leaves bare MachineSets, which the mock makes, to rbac.additionalRules
+            scale = rule("cluster.x-k8s.io", ["machinesets/scale"], ["update"])
+            kubeconfig = stock_kubeconfig(control_plane, [*FOR_CLUSTER_API, scale])
+        with Autoscaler(
+            *pod_of(objects)["containers"][0]["args"], env={"KUBECONFIG": str(kubeconfig)}
+        ) as loop:
+            workload(api, "batch", 2, cpu=3)
+            until(lambda: running(api), 2)
+            workload(api, "web", 2, cpu="600m")  # one beside each batch pod
+            until(lambda: running(api), 4)
+            resize(api, "batch", 0)
+            until(lambda: (len(node_names(api)), running(api)), (1, 2))
+            assert loop.stop() == 0
+
+            warnings = [line for line in loop.log.splitlines() if "level='warning'" in line]
+            assert "event='evict'" in loop.log
+        assert exists(api, f"{CONFIG_MAPS}/nodegroups-state") == (role == "its own")
+        assert ["nodegroups-state" in line for line in warnings] == ([] if role == "its own" else [True])
+        assert cloud.stop() == 0
+        assert "Pods lost undrained: 0. Machines removed unnamed: 0." in cloud.log
+
+
+def test_a_dry_run_can_only_read_and_that_is_enough(api, control_plane, tmp_path):
+    objects = render(dryRun=True, replicas=0, extraArgs=FAST)
+    assert {verb for _, _, verb in permissions(objects)} == set(READ)
+    with workers(control_plane, tmp_path, size=1):
+        apply(api, objects)
+        env = {"KUBECONFIG": str(as_its_account(api, control_plane, objects, tmp_path))}
+        with Autoscaler(*pod_of(objects)["containers"][0]["args"], env=env) as loop:
+            says(loop, "would be removed")
+            assert "level='warning'" not in loop.log
+
+
+@pytest.mark.parametrize(
+    ("values", "more_groups"),
+    [
+        ({"cloudProvider": "aws", "nodes": ["0:9:web"], "env": {"AWS_REGION": "eu-west-1"}}, set()),
+        ({"cloudProvider": "gce", "autoDiscovery": ["mig:namePrefix=a,min=0,max=9"]}, set()),
+        ({"cloudProvider": "azure", "cloudConfig": {"secretName": "azure"}}, set()),
+        ({"cloudProvider": "magnum", "clusterName": "prod", "config": {"version": 1}}, set()),
+        ({"cloudProvider": "clusterapi", "clusterapi": {"local": False}}, set()),
+        (
+            {"clusterapi": {"namespaces": ["default"]}},
+            {"cluster.x-k8s.io", "infrastructure.cluster.x-k8s.io"},
+        ),
+        ({"cloudProvider": "openshift"}, {"machine.openshift.io"}),
+        (
+            {"cloudProvider": "openshift", "openshift": {"resources": True}},
+            {"machine.openshift.io", "autoscaling.openshift.io"},
+        ),
+    ],
+)
+def test_each_provider_gets_valid_objects_and_only_its_own_permissions(api, values, more_groups):
+    objects = render(**values)
+    apply(api, objects, "&dryRun=All")
+
+    usual = {"", "apps", "batch", "policy", "storage.k8s.io", "coordination.k8s.io"}
+    assert {group for group, _, _ in permissions(objects)} == usual | more_groups
+    assert objects["Deployment"][0]["spec"]["replicas"] == 2
+    line = read_command_line([*pod_of(objects)["containers"][0]["args"], "--config="], {})
+    assert (line.cloud.name, line.ignored, line.refused) == (
+        values.get("cloudProvider", "clusterapi"),
+        {},
+        {},
+    )
+
+
+def test_its_pod_meets_the_restricted_security_standard(api):
+    namespace(api, "restricted")
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    api.patch("/api/v1/namespaces/restricted", {"metadata": {"labels": labels}})
+
+    pod = {"metadata": {"name": "nodegroups"}, "spec": pod_of(render())}
+    admitted = api.post("/api/v1/namespaces/restricted/pods?dryRun=All", pod)
+
+    assert admitted["spec"]["containers"][0]["volumeMounts"] == [{"name": "tmp", "mountPath": "/tmp"}]
+
+
+def test_values_of_any_type_become_flags():
+    given = {"max-nodes-total": 1_000_000, "status-taint": ["a", "b: c"], "scale-down-enabled": False}
+
+    settings = read_command_line(pod_of(render(extraArgs=given))["containers"][0]["args"], {}).settings
+
+    assert (settings.limits.max_nodes_total, settings.health.status_taint) == (1_000_000, ("a", "b: c"))
+    assert not settings.scale_down.scale_down_enabled
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"cloudProvider": ""}, "Set cloudProvider"),
+        ({"dryrun": True}, "dryrun"),
+        ({"extraArgs": {"leader-elect": False}}, "every replica would act"),
+    ],
+)
+def test_dangerous_values_are_refused(values, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        render(**values)
