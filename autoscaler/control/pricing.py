@@ -16,7 +16,8 @@ _PER_CORE, _PER_GIB, _PER_GPU = 0.033, 0.0045, 0.7
 def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Config) -> Fleet:
     cloud = provider if isinstance(provider, PriceSource) else None
     templates = {handle.id: handle.template_node_info() for handle in provider.node_groups()}
-    groups, prices, spot_nodes = {}, {}, set()
+    groups, prices = {}, {}
+    told: dict[str, bool | None] = {}
     for group in fleet.groups.values():
         declared = cloud.declared_price(group.id) if cloud else None
         spot = bool((template := templates.get(group.id)) and template.spot)
@@ -35,10 +36,13 @@ def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Co
             prices[name] = _first(
                 node, declared, config.price(group.id, node), cloud.node_price(identity) if cloud else None
             )
-            is_spot = cloud.node_is_spot(identity) if cloud else None
-            if spot if is_spot is None else is_spot:
-                spot_nodes.add(name)
-    return replace(fleet, groups=groups, prices=prices, spot_nodes=frozenset(spot_nodes))
+            told[name] = cloud.node_is_spot(identity) if cloud else None
+    # Where a cloud knows of single machines, its groups may be mixed: one in doubt counts as on-demand.
+    knows = any(answer is not None for answer in told.values())
+    spot_nodes = frozenset(
+        name for group in groups.values() for name in group.nodes if (told[name] if knows else group.spot)
+    )
+    return replace(fleet, groups=groups, prices=prices, spot_nodes=spot_nodes)
 
 
 def _first(node: Node, declared: float | None, configured: float | None, quoted: float | None) -> Price:

@@ -12,13 +12,14 @@ from autoscaler.cluster.classes import PodClass
 from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.planning.buying.seats import Berth, Seats, take_seats
+from autoscaler.planning.buying.seats import Berth, Seats, return_to_seats, take_seats
 from autoscaler.planning.fleet import Group, NodeState
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
 
 # How long stranded pods wait for the rest of their purchase to land.
 _LANDING_TIME = 30
+_NOWHERE = -1
 
 
 def is_steered(snapshot: Snapshot, pod: Pod) -> bool:
@@ -81,19 +82,19 @@ class Berths:
 
     def seat(self, pending: Sequence[Batch]) -> list[tuple[Pod, int]]:
         """Settle the pods that still have their seat, each on the node that it was sent to if it can be."""
-        placed = []
+        placed: list[tuple[Pod, int]] = []
         ordered = sorted(pending, key=lambda batch: bool(batch.demand.shape.affinity))
         for batch in ordered if self._sent or self._seats else ():
             seats, sent = self._seats[batch.demand.pod_class], defaultdict(list)
             for pod in batch.pods:
-                sent[self._sent.get(pod.uid)].append(pod)
-            batch.pods = sent.pop(None, [])
-            for row, pods in sent.items():
-                assert row is not None
-                rows = batch.fill(np.array([row]), pods[: seats[row]] if row in self._planned else pods)
-                placed += zip(pods, rows, strict=False)
-                batch.pods += pods[len(rows) :]
-                seats -= Counter(rows)
+                sent[self._sent.get(pod.uid, _NOWHERE)].append(pod)
+            batch.pods = sent.pop(_NOWHERE, [])
+            kept = {row: pods[: seats[row]] if row in self._planned else pods for row, pods in sent.items()}
+            batch.pods += (pod for row, pods in sent.items() for pod in pods[len(kept[row]) :])
+            returned, refused = return_to_seats(batch, kept)
+            placed += returned
+            batch.pods += refused
+            seats -= Counter(row for _, row in returned)
             rows = take_seats(batch, [seats])
             placed += zip(batch.pods, rows, strict=False)
             batch.pods = batch.pods[len(rows) :]
@@ -104,7 +105,8 @@ class Berths:
 
         One purchase for all that the scheduler strands packs better than one for each node that opens.
         """
-        now, lost = self._situation.now, {}
+        now = self._situation.now
+        lost: dict[str, tuple[str, float]] = {}
         for group, seats in self._situation.memory.seats.items():
             lost |= {uid: (group, now) for berth in seats.berths for uid in berth.uids}
             lost |= {uid: (group, since) for uid, since in seats.stranded.items()}

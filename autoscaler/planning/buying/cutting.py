@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autoscaler.cluster.snapshot import Ints
+from autoscaler.cluster.snapshot import Ints, Mask
 from autoscaler.planning.buying.patterns import fill_bins
 from autoscaler.planning.buying.problem import Problem
 from autoscaler.planning.buying.programme import Floats, Optimum, Programme
@@ -70,8 +70,8 @@ class _Search:
         patterns = np.eye(len(items), dtype=np.int64) * copies[kinds, items][:, :, None]
         return kinds.ravel(), patterns.reshape(-1, len(items))
 
-    def _affordable(self) -> np.ndarray:
-        return (self._problem.uses <= self._limits + 1e-9).all(axis=1)
+    def _affordable(self) -> Mask:
+        return np.asarray((self._problem.uses <= self._limits + 1e-9).all(axis=1))
 
     def _programme(self) -> Programme:
         """Its first columns leave an item out, at a penalty."""

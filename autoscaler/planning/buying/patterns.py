@@ -14,9 +14,9 @@ def fill_bins(problem: Problem, kinds: Ints, values: Floats, left: Ints, random:
     sizes, clashes = problem.sizes[items], problem.clashes[np.ix_(items, items)]
     allowed = np.minimum(problem.holds[np.ix_(kinds, items)], left[items])
     # Worthless items still fill gaps, which rounding is glad of.
-    worth = np.maximum(values[items], 1e-9) * np.exp(
-        random.normal(size=allowed.shape) * random.choice([0, 0.02, 0.1, 0.3], (len(kinds), 1))
-    )
+    plain = np.maximum(values[items], 1e-9)
+    whim = random.choice([0, 0.02, 0.1, 0.3, 0.6], len(kinds))
+    worth = plain * np.exp(random.normal(size=allowed.shape) * whim[:, None])
     large_first = random.uniform(0.35, 0.5, (len(kinds), 1))
     room, tries = problem.room[kinds], np.arange(len(kinds))
     while len(tries):
@@ -32,6 +32,8 @@ def fill_bins(problem: Problem, kinds: Ints, values: Floats, left: Ints, random:
         room = room - copies[:, None] * sizes[best]
         allowed[each, best] -= copies
         allowed[clashes[best]] = 0
+        # A taste that never changed would take one item for as long as it fits.
+        worth[each, best] = plain[best] * np.exp(random.normal(size=len(tries)) * whim[tries])
         going = copies > 0
         tries, room, allowed, worth, large_first = (
             a[going] for a in (tries, room, allowed, worth, large_first)

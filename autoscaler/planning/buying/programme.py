@@ -23,7 +23,7 @@ class Programme:
     def __init__(self, least: Floats, most: Floats) -> None:
         import highspy  # only those who buy by price pay for loading it
 
-        self._highs = highspy.Highs()
+        self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
         self._highs.setOptionValue("output_flag", False)
         self._highs.setOptionValue("threads", 1)
         none = np.zeros(0, np.int32)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoscaler.cluster.classes import PodClass
+from autoscaler.cluster.pods import Pod
 from autoscaler.scheduling.packing import Batch
 
 
@@ -40,20 +41,43 @@ def take_seats(batch: Batch, seats: Sequence[Counter[int]]) -> list[int]:
     while len(placed) < len(batch.pods):
         before = len(placed)
         for places in seats:
-            wanted = len(batch.pods) - len(placed)
-            rows = batch.demand.feasible(np.fromiter(places, np.int64))[:wanted]
-            if batch.independent:
-                free = np.minimum(batch.room(rows), [places[row] for row in rows.tolist()])
-                chosen = np.repeat(rows, free.astype(np.int64))[:wanted].tolist()
-            else:
-                chosen = rows[:1].tolist()
-            if chosen:
+            if chosen := _next_rows(batch, places, len(batch.pods) - len(placed)):
                 batch.demand.sim.place(batch.pods[len(placed) : len(placed) + len(chosen)], chosen)
-            placed += chosen
-            for row in chosen:
-                places[row] -= 1
-                if not places[row]:
-                    del places[row]
+                placed += chosen
+                _strike_off(places, chosen)
         if len(placed) == before:
             break
     return placed
+
+
+def return_to_seats(
+    batch: Batch, sent: Mapping[int, Sequence[Pod]]
+) -> tuple[list[tuple[Pod, int]], list[Pod]]:
+    """Place each of these pods of the batch on its own row. Returns those placed, and those refused."""
+    places, placed = +Counter({row: len(pods) for row, pods in sent.items()}), list[tuple[Pod, int]]()
+    waiting = {row: iter(pods) for row, pods in sent.items()}
+    while chosen := _next_rows(batch, places, sum(places.values())):
+        pods = [next(waiting[row]) for row in chosen]
+        batch.demand.sim.place(pods, chosen)
+        placed += zip(pods, chosen, strict=True)
+        _strike_off(places, chosen)
+    return placed, [pod for pods in waiting.values() for pod in pods]
+
+
+def _next_rows(batch: Batch, places: Counter[int], wanted: int) -> list[int]:
+    """Seats for as many pods as can take them together, whatever the order."""
+    if not (places and wanted):
+        return []
+    rows = batch.demand.feasible(np.fromiter(places, np.int64))
+    if not batch.independent:
+        return list(rows[:1].tolist())
+    rows = rows[:wanted]
+    free = np.minimum(batch.room(rows), np.array([places[row] for row in rows.tolist()], np.int64))
+    return list(np.repeat(rows, free)[:wanted].tolist())
+
+
+def _strike_off(places: Counter[int], rows: Sequence[int]) -> None:
+    for row in rows:
+        places[row] -= 1
+        if not places[row]:
+            del places[row]
