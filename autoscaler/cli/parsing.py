@@ -90,7 +90,8 @@ def parse(
             flags += [flag[1:] for flag in flags if len(flag) == 3]
             options |= dict.fromkeys(flags, option)
             text = argparse.SUPPRESS if option.hidden and not everything else _help(option)
-            section.add_argument(*flags, dest=option.field, action="append", metavar="X", help=text)
+            takes = "" if option.parse is parse_bool else "X"
+            section.add_argument(*flags, dest=option.field, action="append", metavar=takes, help=text)
     if any(option.hidden for option in options.values()):
         parser.add_argument("--help-all", action="help", help="show the rare, ignored and refused flags too")
     if env is not None:

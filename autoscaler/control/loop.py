@@ -75,12 +75,12 @@ class Loop:
             work_limit,
             Random(seed),
         )
-        self._writer = Writer(cloud or provider, cloud_executor)
+        self._state = StateStore(cluster, executor)
+        self._writer = Writer(self._state.journal.around(cloud or provider, clock), cloud_executor)
         self._tools = Tools(cluster, self.snapshot, self._writer, executor, clock, tell, settings())
         self._refresher = Refresher(cloud or provider, cloud_executor)
         self._observer = Observer(provider, self.snapshot, tell)
         self._actuator = Actuator(self._tools, self._back_off)
-        self._state = StateStore(cluster, executor)
         self._nominator = Nominator(self._tools)
         self._narrator = Narrator(tell)
         self._beat_at = self._planned_at = -_NEVER
@@ -188,7 +188,7 @@ class Loop:
             )
             fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
         self._apply_brakes()  # a refresh may have found new groups since the step began
-        fleet = self.pause.applied_to(fleet)
+        fleet = self.pause.applied_to(self._state.journal.applied_to(fleet, now))
         if tools.fresh and not self.shadow:
             actuator.sweep(fleet)
         self.fleet = replace(fleet, leaving=actuator.leaving, stale=not tools.fresh)

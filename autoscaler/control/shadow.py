@@ -168,9 +168,11 @@ def _verdicts(
     """Once they have begun on a node, what counts is what we thought of it before."""
     verdicts = {}
     for name, node in snapshot.nodes.items():
-        if fleet.states[name] is NodeState.DELETING:
-            continue
-        if name in fleet.members and node.hard_tainted is None:
+        if (
+            name in fleet.members
+            and node.hard_tainted is None
+            and fleet.states[name] is not NodeState.DELETING
+        ):
             verdicts[name] = None if name in plan.memory.unneeded_since else plan.kept.get(name)
         elif name in before:
             verdicts[name] = before[name]

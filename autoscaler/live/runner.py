@@ -45,15 +45,15 @@ class Runner:
     def run(self, create: Callable[[], Provider], settings: Callable[[Provider], Settings]) -> int:
         """Returns the exit status, after a signal."""
         options = self._options
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._on_signal)
-        logging.getLogger().addHandler(LibraryWarnings(self._log))
         with ExitStack() as stack:
+            client = stack.enter_context(closing(self._context.kube_client()))
+            provider = stack.enter_context(closing(create()))
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, self._on_signal)
+            logging.getLogger().addHandler(LibraryWarnings(self._log))
             pages = {"/metrics": self.reporter.metrics.page, "/health-check": self._liveness.page}
             server = stack.enter_context(Server(options.address, pages, flag="address"))
             stack.enter_context(self._last_plan.served(options.explain_port, self._log))
-            client = stack.enter_context(closing(self._context.kube_client()))
-            provider = stack.enter_context(closing(create()))
             self._log.info("start", f"serving /metrics and /health-check on {server.address}")
             if options.dry_run:
                 self._log.info("start", "this is a dry run: nothing is written to the cluster or the cloud")
@@ -64,7 +64,7 @@ class Runner:
             while not (self._may_read() or self._stopping()):
                 time.sleep(_STANDBY_SLEEP)
             finished = self._stopping() or self._lead(client, provider, lambda: settings(provider))
-            farewell = threading.Thread(target=self._take_leave, args=(finished,), daemon=True)
+            farewell = threading.Thread(target=self._take_leave, args=(provider, finished), daemon=True)
             farewell.start()
             farewell.join(_FAREWELL_TIME)
         return 0 if finished else 1
@@ -120,9 +120,10 @@ class Runner:
             loop.shadow.report(self._clock.now())
         return loop.idle
 
-    def _take_leave(self, finished: bool) -> None:
+    def _take_leave(self, provider: Provider, finished: bool) -> None:
         if not finished:
             self._log.warning("stop", "some calls are still under way; the next leader will settle them")
+        provider.close()  # its own threads must not outlast the lease
         self.reporter.end()
         if self._lease:
             self._lease.end(release=finished)  # a write that may yet land must have time to do so

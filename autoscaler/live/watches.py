@@ -13,17 +13,9 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import News
 from nodegroups import Denied
-from nodegroups.kube import (
-    Changed,
-    Client,
-    ListBegan,
-    ListEnded,
-    NotFound,
-    Removed,
-    Undecodable,
-    Watch,
-    WatchEvent,
-)
+from nodegroups.kube import Client, NotFound
+from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Undecodable, WatchEvent
+from nodegroups.kube._watch import Watch
 
 # Without any other kind we would misjudge what may be evicted, or where a pod can go.
 _OPTIONAL = {"ConfigMap", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"}
@@ -127,6 +119,7 @@ class Watches:
         for name, error in list(errors.items()):
             if isinstance(error, Denied | NotFound):
                 effect = "doing without" if name in _OPTIONAL else "not scaling, for lack of"
+                effect = "the stop button will not work, for lack of" if name == "ConfigMap" else effect
                 warnings.append(f"{effect} {name} objects; allow list and watch on them: {errors.pop(name)}")
         if errors:
             warnings.append("the API server cannot be watched just now; retrying")

@@ -73,13 +73,18 @@ def test_events_have_the_cluster_autoscalers_reasons(things, fault, expected):
     assert {(event.on, event.reason) for event in world.run(90).events()} == expected
 
 
-def test_bad_priorities_are_told_on_their_config_map():
+@pytest.mark.parametrize(
+    ("priorities", "reason"), [("[", "Invalid"), ("1: [a]", "NotMatchedGroup"), ("1: [c]", "NoGroupMatched")]
+)
+def test_bad_priorities_are_told_on_their_config_map(priorities, reason):
     name = "cluster-autoscaler-priority-expander"
-    world = LiveWorld(group("a"), group("b"), pod(), config_map(name, priorities="["), expander=("priority",))
+    world = LiveWorld(
+        group("a"), group("b"), pod(), config_map(name, priorities=priorities), expander=("priority",)
+    )
 
     found = [(event.reason, event.type) for event in world.run(5).events() if event.on == name]
 
-    assert found == [("PriorityConfigMapInvalid", "Warning")]
+    assert found == [(f"PriorityConfigMap{reason}", "Warning")]
 
 
 def test_without_the_status_config_map_there_is_none_and_no_event_on_it():
