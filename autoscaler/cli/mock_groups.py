@@ -27,7 +27,7 @@ class _File(msgspec.Struct):
     groups: list[Any]
 
 
-class _Group(msgspec.Struct, rename="camel"):
+class GroupEntry(msgspec.Struct, rename="camel"):
     name: str
     min_size: _Size = 0
     max_size: _Size = 10
@@ -59,13 +59,13 @@ def _specs(entries: list[Any]) -> list[GroupSpec]:
         try:
             if name in specs:
                 raise ValueError("two groups have this name. Rename one of them.")
-            specs[name] = _spec(convert(entry, _Group))
+            specs[name] = group_spec(convert(entry, GroupEntry))
         except ValueError as error:
             raise ValueError(f"group {name}: {error}") from None
     return list(specs.values())
 
 
-def _spec(group: _Group) -> GroupSpec:
+def group_spec(group: GroupEntry) -> GroupSpec:
     check_group(group.name, group.min_size, group.max_size, group.labels)
     size = group.min_size if group.size is None else group.size
     if not group.min_size <= size <= group.max_size:

@@ -75,3 +75,9 @@ class Report:
     notes: Sequence[str]
     """Sentences on where the numbers come from, and what was assumed."""
     runs: Sequence[Run]
+
+
+def clock(seconds: float, *, exact: bool = False) -> str:
+    days, rest = divmod(int(seconds), 86400)
+    time = f"{rest // 3600:02}:{rest // 60 % 60:02}" + (f":{rest % 60:02}" if exact else "")
+    return f"day {days + 1} {time}" if days else time

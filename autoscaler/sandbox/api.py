@@ -52,6 +52,8 @@ class SimulatedApi:
         self.stirred: dict[Owner, None] = {}
         """The controllers that have changed, or whose pods have, since they were last taken from here."""
         self.succeeded: Counter[Owner] = Counter()
+        self.evictions = 0
+        """Without those of pods that go with their node."""
         self.unsettled: dict[str, Pod] = {}
         """The pods that a kubelet has to start or to end."""
         self._by_labels: dict[tuple[object, ...], dict[str, Pod]] = defaultdict(dict)
@@ -130,6 +132,7 @@ class SimulatedApi:
                     raise Throttled("Cannot evict pod as it would violate the pod's disruption budget.")
                 manifest = self.objects["PodDisruptionBudget"][budget.key]
                 self.put(manifest | {"status": manifest["status"] | {"disruptionsAllowed": left}})
+        self.evictions += not current.resident and current.deleted is None
         self.terminate(current, grace)
 
     def nominate(self, pod: Pod, node: str) -> None:

@@ -10,17 +10,17 @@ def pod_template(app: str, cpu: str, memory: str, **spec: Any) -> Manifest:
     return {"metadata": {"labels": {"app": app}}, "spec": {"containers": [container], **spec}}
 
 
-def replica_set(name: str, replicas: int, template: Manifest) -> Manifest:
-    return _object("ReplicaSet", name, {"replicas": replicas, "template": template})
+def replica_set(name: str, replicas: int, template: Manifest, namespace: str = "default") -> Manifest:
+    return api_object("ReplicaSet", name, {"replicas": replicas, "template": template}, namespace)
 
 
 def daemon_set(name: str, template: Manifest) -> Manifest:
-    return _object("DaemonSet", name, {"template": template})
+    return api_object("DaemonSet", name, {"template": template})
 
 
 def budget(app: str, **spec: int | str) -> Manifest:
-    return _object("PodDisruptionBudget", app, {"selector": {"matchLabels": {"app": app}}, **spec})
+    return api_object("PodDisruptionBudget", app, {"selector": {"matchLabels": {"app": app}}, **spec})
 
 
-def _object(kind: str, name: str, spec: Manifest) -> Manifest:
-    return {"kind": kind, "metadata": {"name": name, "namespace": "default"}, "spec": spec}
+def api_object(kind: str, name: str, spec: Manifest, namespace: str = "default") -> Manifest:
+    return {"kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec}

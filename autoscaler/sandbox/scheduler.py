@@ -29,7 +29,7 @@ class Scheduler:
         """By pod UID: the count of events that might have helped, and the time, at its last attempt."""
 
     def schedule(self, now: float) -> None:
-        """As in the real one, a pod that failed is tried again after an event that may help, or a long wait."""
+        """A pod that failed is tried again only after an event that may help, or a long wait."""
         unbound = self._api.truth.unbound
         if not (queue := [pod for pod in unbound.values() if self._is_due(pod, now)]):
             return

@@ -1,0 +1,116 @@
+"""Simulated outcomes side by side: as a table, as JSON and as a report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autoscaler.cli.scenario_file import Contender
+from autoscaler.cli.terminal import print_table
+from autoscaler.planning.reasons import span
+from autoscaler.report.content import Report, Run
+from autoscaler.sandbox.ledger import Outcome
+from autoscaler.sandbox.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scenario: Scenario
+    provider: str | None
+    """Whose adapter and mock it ran through."""
+    results: Sequence[tuple[Contender, Outcome]]
+
+    @property
+    def summary(self) -> str:
+        cloud = f"a mock of {self.provider}" if self.provider else "the in-memory provider"
+        return f"{span(self.scenario.duration)}, simulated on {cloud}"
+
+    @property
+    def notes(self) -> list[str]:
+        guessed = sorted({name for _, outcome in self.results for name in outcome.estimated})
+        prices = [f"The price of {', '.join(guessed)} is an estimate; give each a price."] if guessed else []
+        warnings = {
+            f"{contender.name}: {decision.reason}": None
+            for contender, outcome in self.results
+            for decision in outcome.decisions
+            if decision.act == "warn" and not decision.subjects
+        }
+        return [*self.scenario.notes, *prices, *list(warnings)[:10]]
+
+    def print_table(self) -> None:
+        columns = [self._figures(outcome) for _, outcome in self.results]
+        headings = ["", *(contender.name for contender, _ in self.results)]
+        print_table(headings, ([caption, *(each[caption] for each in columns)] for caption in columns[0]))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "scenario": self.scenario.name,
+            "seconds": self.scenario.duration,
+            "provider": self.provider,
+            "notes": self.notes,
+            "runs": [_as_json(contender, outcome) for contender, outcome in self.results],
+        }
+
+    def write_report(self, path: Path, *notes: str) -> None:
+        from autoscaler.report.page import write_report
+
+        runs = [
+            Run(
+                name=contender.name,
+                about=" ".join(contender.flags),
+                figures=self._figures(outcome),
+                samples=outcome.samples,
+                fills=outcome.fills,
+                decisions=outcome.decisions,
+            )
+            for contender, outcome in self.results
+        ]
+        write_report(
+            path, Report(title=self.scenario.name, notes=[f"{self.summary}.", *notes, *self.notes], runs=runs)
+        )
+
+    def _figures(self, outcome: Outcome) -> dict[str, str]:
+        first = self.results[0][1]
+        change = f" ({outcome.cost / first.cost - 1:+.0%})" if first.cost and outcome is not first else ""
+        figures = {
+            "cost": f"{outcome.cost:,.2f}{change}",
+            "most nodes": f"{outcome.most_nodes:,}",
+            "launches": f"{outcome.launches:,}",
+            "evictions": f"{outcome.evictions:,}",
+            "pods that waited": f"{len(outcome.waits):,}",
+            "their waits, in all": span(sum(outcome.waits)),
+            "longest wait": span(max(outcome.waits, default=0)),
+        }
+        if any(other.still_waiting for _, other in self.results):
+            figures["still waiting at the end"] = f"{outcome.still_waiting:,}"
+        if any(other.pods_lost for _, other in self.results):
+            figures["pods lost with a machine"] = f"{outcome.pods_lost:,}"
+        return figures
+
+
+def _as_json(contender: Contender, outcome: Outcome) -> dict[str, Any]:
+    return {
+        "name": contender.name,
+        "cost": round(outcome.cost, 4),
+        "nodeHours": round(outcome.node_hours, 4),
+        "mostNodes": outcome.most_nodes,
+        "launches": outcome.launches,
+        "evictions": outcome.evictions,
+        "podsWaited": len(outcome.waits),
+        "waitSeconds": round(sum(outcome.waits)),
+        "longestWaitSeconds": round(max(outcome.waits, default=0)),
+        "stillWaiting": outcome.still_waiting,
+        "podsLost": outcome.pods_lost,
+        "groups": [
+            {
+                "name": name,
+                "cost": round(account.cost, 4),
+                "priceEstimated": name in outcome.estimated,
+                "nodeHours": round(account.node_hours, 4),
+                "launches": account.launches,
+                "nodesAtEnd": outcome.samples[-1].nodes[name],
+            }
+            for name, account in outcome.groups.items()
+        ],
+    }

@@ -1,0 +1,195 @@
+"""Reads a scenario file, and the files that it includes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from autoscaler.cli import scenario_format as file
+from autoscaler.cli.command_line import read_command_line
+from autoscaler.cli.config_file import _read as read_sections
+from autoscaler.cli.config_file import read_config
+from autoscaler.cli.mock_groups import group_spec
+from autoscaler.cli.scenario_format import seconds
+from autoscaler.cli.scenario_workloads import Timeline
+from autoscaler.cluster import dumps
+from autoscaler.cluster.yaml_documents import TOO_DEEP, yaml_documents
+from autoscaler.planning.reasons import count
+from autoscaler.planning.settings import Settings
+from autoscaler.sandbox.inheritance import Inheritance
+from autoscaler.sandbox.scenario import Chapter, Event, Misbehave, Preempt, Put, Restart, Scenario
+from nodegroups import BadConfiguration
+from nodegroups._yaml_file import MAX_CHARACTERS, reading
+from nodegroups.testing import Fault, GroupSpec
+
+_BOOT_TIME = 90
+
+
+class Contender(NamedTuple):
+    name: str
+    flags: Sequence[str]
+    settings: Settings
+
+
+def read_scenario(path: Path, flags: Sequence[str] = ()) -> tuple[Scenario, list[Contender]]:
+    """`flags` come after those of each set of settings."""
+    with reading(path, str(path)) as text:
+        try:
+            given, included = _parse(text, path)
+        except RecursionError:
+            raise ValueError(TOO_DEEP) from None
+        notes: list[str] = []
+        entries = given.settings or [file.NamedSettings(name="default")]
+        contenders = [_contender(entry, path.parent, flags, notes) for entry in entries]
+        groups = {group.name: _group(group) for group in given.groups}
+        dump = dumps.read_manifests([_beside(path.parent, given.start.dump)]) if given.start else []
+        inherited = None
+        if given.start:
+            inherited = Inheritance(dump)
+            groups |= _inferred(given.start, inherited, groups, notes)
+        timeline = Timeline(given, str(path), included, dump, inherited)
+        events: list[tuple[float, Event]] = [(seconds(c.at), Chapter(c.story)) for c in given.chapters]
+        events += (
+            event for n, fault in enumerate(given.faults) for event in _fault(fault, f"faults[{n}]", groups)
+        )
+        events += ((at, Put(manifest)) for at, manifest in timeline.changes)
+        scenario = Scenario(
+            name=given.name or path.stem,
+            duration=seconds(given.duration),
+            starts_at=seconds(given.starts_at),
+            seed=given.seed,
+            node_ready_time=seconds(given.node_ready_time),
+            pod_shutdown_time=seconds(given.pod_shutdown_time),
+            groups=groups,
+            inheritance=inherited,
+            events=sorted(events, key=lambda event: event[0]),
+            notes=[*notes, *timeline.notes, *_too_late(given)],
+        )
+        return scenario, contenders
+
+
+def _parse(text: str, path: Path) -> tuple[file.ScenarioFile, list[dumps.Manifest]]:
+    """Documents that have a `kind` are manifests, as if included."""
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(
+            f"it is over {MAX_CHARACTERS // 1024} KiB. Move its manifests to files of their own."
+        )
+    own, included = [], []
+    for number, document in enumerate(yaml_documents(text), 1):
+        if isinstance(document, dict) and "kind" in document and "version" not in document:
+            included += _inline(document, path, f"document {number}")
+        elif document is not None:
+            own.append(document)
+    if len(own) != 1:
+        raise ValueError(
+            f"it has {count(len(own), 'scenario')}. Write one, with version, duration and groups."
+        )
+    if isinstance(own[0], dict) and own[0].get("version") != 1:
+        raise ValueError("version is missing or unknown. This release reads `version: 1`, with no quotes.")
+    given = read_sections(own[0], file.ScenarioFile, "")
+    for number, entry in enumerate(given.manifests):
+        if isinstance(entry, str):
+            included += dumps.read_manifests([_beside(path.parent, entry)])
+        else:
+            included += _inline(entry, path, f"manifests[{number}]")
+    return given, included
+
+
+def _beside(folder: Path, name: str) -> Path:
+    return folder / Path(name).expanduser()
+
+
+def _inline(body: dict[str, Any], path: Path, place: str) -> list[dumps.Manifest]:
+    try:
+        text = msgspec.json.encode(body).decode()
+    except TypeError:
+        raise ValueError(f"{place}: one of its keys is not text. Put it in quotes.") from None
+    return [replace(each, place=place) for each in dumps.parse_manifests(text, str(path))]
+
+
+def _contender(entry: file.NamedSettings, folder: Path, more: Sequence[str], notes: list[str]) -> Contender:
+    flags = [*entry.flags, *more]
+    try:
+        line = read_command_line(flags, {}, any_provider=True)
+        config = read_config(_beside(folder, entry.config)) if isinstance(entry.config, str) else entry.config
+    except BadConfiguration as error:
+        raise ValueError(f"settings {entry.name}: {error}") from None
+    notes += (f"{entry.name}: `run` would refuse --{name}: {why}." for name, why in line.refused.items())
+    settings = replace(line.settings, config=config) if config and not line.flags["config"] else line.settings
+    if settings.loop.scan_interval < 1:
+        raise ValueError(f"settings {entry.name}: --scan-interval is too short to simulate. Use 1s or more.")
+    return Contender(entry.name, flags, settings)
+
+
+def _group(group: file.Group) -> GroupSpec:
+    try:
+        return group_spec(group)
+    except ValueError as error:
+        raise ValueError(f"group {group.name}: {error}") from None
+
+
+def _inferred(
+    start: file.Start, inherited: Inheritance, taken: Mapping[str, GroupSpec], notes: list[str]
+) -> dict[str, GroupSpec]:
+    if not (pools := inherited.pools) and not taken:
+        raise ValueError(f"start: {start.dump} has no worker nodes. Dump the nodes too, or list groups.")
+    if clash := sorted(pools.keys() & taken.keys()):
+        raise ValueError(f"group {clash[0]} is in the dump too. Move it to start.groups, or rename it.")
+    groups = {
+        name: GroupSpec(name, max_size=max(2 * len(pool.nodes), 10), boot_time=_BOOT_TIME)
+        for name, pool in pools.items()
+    }
+    for entry in reversed(start.groups):
+        if not (
+            names := [
+                name for name in pools if fnmatchcase(name, entry.name) or pools[name].pool == entry.name
+            ]
+        ):
+            raise ValueError(
+                f"start.groups: no group is named {entry.name!r}. The dump has {', '.join(pools)}."
+            )
+        values = {k: v for k, v in msgspec.structs.asdict(entry).items() if v is not None and k != "name"}
+        if entry.boot_time is not None:
+            values["boot_time"] = seconds(entry.boot_time)
+        groups |= {name: replace(groups[name], **values) for name in names}
+    for name, spec in groups.items():
+        if spec.min_size > spec.max_size:
+            raise ValueError(
+                f"start.groups: {name} has a minSize above its maxSize of {spec.max_size}. Raise maxSize."
+            )
+    notes.append(
+        f"From the dump's labels: {count(len(groups), 'group')}, and {count(inherited.unmanaged, 'node')} of no "
+        f"group. Unless start.groups says otherwise, each has 0 to twice its nodes, at least 10, and boots in {_BOOT_TIME}s."
+    )
+    if missing := sorted({"DaemonSet", "Pod", "PodDisruptionBudget"} - inherited.kinds):
+        notes.append(f"The dump has no {' and no '.join(missing)}, so none is assumed.")
+    return groups
+
+
+def _fault(fault: file.Fault, place: str, groups: Mapping[str, GroupSpec]) -> Iterator[tuple[float, Event]]:
+    if fault.group and fault.group not in groups:
+        raise ValueError(f"{place}: there is no group {fault.group!r}. Use one of {', '.join(groups)}.")
+    at = seconds(fault.at)
+    if fault.kind == "restart":
+        yield at, Restart()
+    elif fault.kind == "preempt":
+        yield at, Preempt(fault.group, fault.machines or 1)
+    else:
+        yield at, Misbehave(Fault(fault.kind), fault.group, on=True)
+        if fault.lasts:
+            yield at + seconds(fault.lasts), Misbehave(Fault(fault.kind), fault.group, on=False)
+
+
+def _too_late(given: file.ScenarioFile) -> list[str]:
+    """A time of day is easily mistaken for a time from the start."""
+    firsts = [
+        *((f"workload {each.name}", each.points[0][0]) for each in given.workloads),
+        *((f"job {each.name}", seconds(each.at)) for each in given.jobs),
+        *((f"fault {each.kind}", seconds(each.at)) for each in given.faults),
+    ]
+    return [
+        f"The scenario ends before {what} begins." for what, at in firsts if at >= seconds(given.duration)
+    ]

@@ -1,0 +1,211 @@
+"""What a scenario file holds. The structs are its schema, and each checks its own values."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from autoscaler.cli import values
+from autoscaler.cli.mock_groups import GroupEntry
+from autoscaler.cluster.workloads import MAX_PODS
+from autoscaler.planning.config import Config
+from nodegroups import parse_quantity
+
+MAX_HOURS = 31 * 24
+MAX_SETTINGS = 8
+
+Duration = str | Literal[0]
+_Pods = Annotated[int, Meta(ge=0, le=MAX_PODS)]
+_Nodes = Annotated[int, Meta(ge=0, le=10_000)]
+_Name = Annotated[str, Meta(min_length=1, max_length=200)]
+_FaultKind = Literal[
+    "out-of-capacity",
+    "over-quota",
+    "throttled-reads",
+    "throttled-writes",
+    "stale-reads",
+    "lost-reply",
+    "never-registers",
+    "preempt",
+    "restart",
+]
+
+
+def seconds(value: object, key: str = "", *, least: int = 0) -> float:
+    try:
+        if not least <= (amount := values.duration(str(value))) <= MAX_HOURS * 3600:
+            raise ValueError(f"{value} is out of range; use {least}s to {MAX_HOURS}h")
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+    return amount
+
+
+class _Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    def _check_durations(self, least: int = 0, **durations: Duration | None) -> None:
+        for key, value in durations.items():
+            if value is not None:
+                seconds(value, key, least=least)
+
+
+class Group(GroupEntry, rename="camel", forbid_unknown_fields=True):
+    """Machines of one kind."""
+
+    min_size: _Nodes = 0
+    max_size: _Nodes = 10
+    size: _Nodes | None = None
+
+
+class InferredGroups(_Section, frozen=True):
+    """What a dump cannot tell of the groups whose names match."""
+
+    name: _Name
+    min_size: _Nodes | None = None
+    max_size: _Nodes | None = None
+    price: Annotated[float, Meta(ge=0, le=1_000_000)] | None = None
+    boot_time: Duration | None = None
+
+    def __post_init__(self) -> None:
+        self._check_durations(bootTime=self.boot_time)
+
+
+class Start(_Section, frozen=True):
+    """A dump of a cluster, as the starting state."""
+
+    dump: _Name
+    groups: tuple[InferredGroups, ...] = ()
+
+
+class Pods(_Section, frozen=True):
+    """Pods of one size. With none given, `name` stands for a workload in the manifests or the dump."""
+
+    name: _Name
+    cpu: str | float | None = None
+    memory: str | None = None
+    gpus: Annotated[int, Meta(ge=0, le=64)] = 0
+    annotations: dict[str, str] = {}
+    spec: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        for key, amount in (("cpu", self.cpu), ("memory", self.memory)):
+            if amount is not None and parse_quantity(str(amount)) < 0:
+                raise ValueError(f"{key} is negative; use 0 or more")
+        if not self.sized and (self.spec or self.annotations):
+            raise ValueError("spec and annotations need a size; give cpu or memory too")
+        if self.sized and not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,50}[a-z0-9])?", self.name):
+            raise ValueError(
+                "no pod can have this name; use at most 52 lower-case letters, digits and dashes"
+            )
+
+    @property
+    def sized(self) -> bool:
+        return self.cpu is not None or self.memory is not None or self.gpus > 0
+
+
+class Workload(Pods, frozen=True, kw_only=True):
+    """A Deployment. `replicas` is a number, or maps times to numbers."""
+
+    replicas: _Pods | dict[Any, Any]
+    ramp: Duration | None = None
+    max_unavailable: _Pods | Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2})%$")] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_durations(1, ramp=self.ramp)
+        if len({at for at, _ in self.points}) < len(self.points) or not self.points:
+            raise ValueError("replicas: give each time once, and at least one, as in {0h: 2, 8h: 10}")
+        if not all(type(number) is int and 0 <= number <= MAX_PODS for _, number in self.points):
+            raise ValueError(f"replicas: give each time a whole number from 0 to {MAX_PODS:,}")
+
+    @property
+    def points(self) -> list[tuple[float, int]]:
+        given = self.replicas if isinstance(self.replicas, dict) else {0: self.replicas}
+        return sorted(((seconds(at, "replicas"), number) for at, number in given.items()), key=lambda p: p[0])
+
+
+class Job(Pods, frozen=True, kw_only=True):
+    """Pods that end once they have run for `runTime`."""
+
+    run_time: Duration
+    pods: Annotated[int, Meta(ge=1, le=MAX_PODS)] | None = None
+    parallelism: Annotated[int, Meta(ge=1, le=MAX_PODS)] | None = None
+    at: Duration = 0
+    every: Duration | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_durations(at=self.at)
+        self._check_durations(1, runTime=self.run_time, every=self.every)
+
+
+class Fault(_Section, frozen=True):
+    """Something that goes wrong, in one group or in all."""
+
+    kind: _FaultKind
+    at: Duration = 0
+    lasts: Duration | None = field(default=None, name="for")
+    group: _Name | None = None
+    machines: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+
+    def __post_init__(self) -> None:
+        self._check_durations(at=self.at)
+        self._check_durations(1, **{"for": self.lasts})
+        if self.lasts is not None and self.kind in ("preempt", "restart", "lost-reply"):
+            raise ValueError(f"{self.kind} happens at one moment; leave out `for`")
+        if self.machines and self.kind != "preempt":
+            raise ValueError("only preempt takes machines; leave that key out")
+
+
+class Chapter(_Section, frozen=True):
+    """A line for the report."""
+
+    at: Duration
+    story: _Name
+
+    def __post_init__(self) -> None:
+        self._check_durations(at=self.at)
+
+
+class NamedSettings(_Section, frozen=True):
+    """Flags of `autoscaler run`, with what its `--config` would hold, or the path of such a file."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=63)]
+    flags: tuple[str, ...] = ()
+    config: Config | str | None = None
+
+
+class ScenarioFile(_Section, frozen=True, kw_only=True):
+    """A scenario for `autoscaler simulate`. Times count from its start, and paths from its folder."""
+
+    version: Literal[1]
+    name: _Name | None = None
+    duration: Duration
+    starts_at: Duration = 0
+    seed: Annotated[int, Meta(ge=0, le=2**32)] = 0
+    node_ready_time: Duration = "10s"
+    pod_shutdown_time: Duration = "5s"
+    groups: tuple[Group, ...] = ()
+    start: Start | None = None
+    manifests: tuple[str | dict[str, Any], ...] = ()
+    daemon_sets: tuple[Pods, ...] = ()
+    workloads: tuple[Workload, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
+    settings: tuple[NamedSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._check_durations(1, duration=self.duration)
+        self._check_durations(
+            startsAt=self.starts_at,
+            nodeReadyTime=self.node_ready_time,
+            podShutdownTime=self.pod_shutdown_time,
+        )
+        if not (self.groups or self.start):
+            raise ValueError("it has no group; list one under groups, or give a dump under start")
+        if len(self.settings) > MAX_SETTINGS:
+            raise ValueError(f"it has over {MAX_SETTINGS} sets of settings; compare fewer at a time")
+        for key in ("groups", "daemon_sets", "workloads", "jobs", "settings"):
+            names = [entry.name for entry in getattr(self, key)]
+            if len(set(names)) < len(names):
+                twice = next(name for name in names if names.count(name) > 1)
+                raise ValueError(f"two {key.replace('_s', 'S')} are named {twice!r}; rename one of them")

@@ -1,0 +1,197 @@
+"""Turns a scenario's workloads and manifests into changes to the cluster. A mistake raises ValueError."""
+
+import difflib
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from autoscaler.cli import scenario_format as file
+from autoscaler.cli.scenario_format import seconds
+from autoscaler.cluster import dumps
+from autoscaler.cluster.kinds import KINDS
+from autoscaler.cluster.snapshot import CONTROLLER_KINDS, Snapshot
+from autoscaler.cluster.workloads import MAX_PODS, WORKLOAD_KINDS, Workload, priority_classes, read_workloads
+from autoscaler.control.ports import Manifest
+from autoscaler.sandbox import manifests
+from autoscaler.sandbox.api import key_of
+from autoscaler.sandbox.inheritance import NAMESPACE, Inheritance
+from autoscaler.sandbox.kubelets import RUN_TIME
+from autoscaler.sandbox.preferences import WithWishes
+
+MAX_CHANGES = 200_000
+MAX_PODS_EVER = 2_000_000
+_GPU = "nvidia.com/gpu"
+_NAMESPACED = ("DaemonSet", "PodDisruptionBudget", "PersistentVolumeClaim", "ConfigMap")
+
+
+class Timeline:
+    def __init__(
+        self,
+        scenario: file.ScenarioFile,
+        source: str,
+        included: Sequence[dumps.Manifest],
+        dump: Sequence[dumps.Manifest],
+        inherited: Inheritance | None,
+    ) -> None:
+        self.changes: list[tuple[float, Manifest]] = []
+        self.notes: list[str] = []
+        self._duration = seconds(scenario.duration)
+        self._at_once = self._ever = inherited.pods if inherited else 0
+        self._owners: dict[str, Manifest] = dict(inherited.deployments) if inherited else {}
+        """By `namespace/name`, the controllers that workloads may name."""
+        self._jobs: dict[str, Manifest] = {}
+        every = [*included, *_written_out(scenario, source)]
+        self._add_others(every)
+        named = {_key(entry.name) for entry in (*scenario.workloads, *scenario.jobs)}
+        for workload in read_workloads(every, priority_classes(dump)):
+            self._add(workload, at_once=f"{workload.namespace}/{workload.name}" not in named)
+        for entry in scenario.workloads:
+            self._scale(entry, _find(self._owners, entry.name, "workload"))
+        for job in scenario.jobs:
+            self._repeat(job, _find(self._jobs, job.name, "job"))
+
+    def _add_others(self, every: Sequence[dumps.Manifest]) -> None:
+        passed_over = set()
+        for each in every:
+            if each.kind in (*WORKLOAD_KINDS, "DaemonSet") and each.built_in:
+                each.decode(WithWishes)
+            if each.kind in (*WORKLOAD_KINDS, "PriorityClass") and each.built_in:
+                continue
+            if each.kind not in KINDS or each.kind in CONTROLLER_KINDS or not each.built_in:
+                passed_over.add(each.kind or "documents with no kind")
+                continue
+            dumps.load_manifests(Snapshot(), [each], each.namespace)
+            manifest = each.as_dict() | {"kind": each.kind}
+            if each.kind in _NAMESPACED:
+                manifest["metadata"]["namespace"] = each.namespace or "default"
+            if each.kind != "ConfigMap" or each.namespace == NAMESPACE:
+                self._change(0, manifest)
+        if passed_over:
+            self.notes.append(f"These are not simulated: {', '.join(sorted(passed_over))}.")
+
+    def _add(self, workload: Workload, *, at_once: bool) -> None:
+        pod, owner, key = workload.pod(0), workload.owner(), f"{workload.namespace}/{workload.name}"
+        if workload.unknown_class:
+            self.notes.append(
+                f"{key} has priority 0, as PriorityClass {workload.unknown_class} is not given."
+            )
+        if claimed := workload.claims(0):
+            self.notes.append(f"{key} is simulated without the volumes that would be made for its pods.")
+            names = {claim["metadata"]["name"] for claim in claimed}
+            pod["spec"]["volumes"] = [
+                volume
+                for volume in pod["spec"]["volumes"]
+                if "ephemeral" not in volume
+                and volume.get("persistentVolumeClaim", {}).get("claimName") not in names
+            ]
+        if owner:
+            metadata = {name: pod["metadata"][name] for name in ("labels", "annotations")}
+            owner["spec"] |= {"template": {"metadata": metadata, "spec": pod["spec"]}}
+            if workload.kind == "Job":
+                owner["spec"]["parallelism"] = workload.replicas
+            (self._jobs if workload.kind == "Job" else self._owners)[key] = owner
+        if at_once:
+            if workload.kind == "Job":
+                self.notes.append(f"Job {key} never ends; list it under jobs, with a runTime.")
+            self._count(workload.replicas, workload.replicas)
+            self._change(0, owner or pod)
+
+    def _scale(self, entry: file.Workload, owner: Manifest) -> None:
+        most = last = 0
+        for at, replicas in _steps(entry, self._duration):
+            self._count(max(replicas - most, 0), max(replicas - last, 0))
+            most, last = max(most, replicas), replicas
+            self._change(at, owner | {"spec": owner["spec"] | {"replicas": replicas}})
+        if entry.max_unavailable is not None:
+            labels = owner["spec"]["template"]["metadata"].get("labels", {})
+            spec = {"selector": {"matchLabels": labels}, "maxUnavailable": entry.max_unavailable}
+            self._change(0, owner | {"kind": "PodDisruptionBudget", "spec": spec})
+
+    def _repeat(self, job: file.Job, owner: Manifest) -> None:
+        pods = job.pods or max(owner["spec"]["parallelism"], 1)
+        parallelism, run_time = min(job.parallelism or pods, pods), seconds(job.run_time)
+        first, period = seconds(job.at), seconds(job.every) if job.every else self._duration
+        runs = max(math.ceil((self._duration - first) / period), 0)
+        overlapping = math.ceil(math.ceil(pods / parallelism) * run_time / period)
+        self._count(min(runs, overlapping) * parallelism, runs * pods)
+        template = owner["spec"]["template"]
+        notes = template["metadata"]["annotations"] | {RUN_TIME: str(run_time)}
+        spec = {
+            "parallelism": parallelism,
+            "completions": pods,
+            "template": template | {"metadata": template["metadata"] | {"annotations": notes}},
+        }
+        namespace, _, name = key_of(owner).partition("/")
+        for run in range(runs):
+            numbered = f"{name}-{run + 1}" if job.every else name
+            self._change(first + run * period, manifests.api_object("Job", numbered, spec, namespace))
+
+    def _count(self, at_once: int, ever: int) -> None:
+        self._at_once, self._ever = self._at_once + at_once, self._ever + ever
+        if self._at_once > MAX_PODS:
+            raise ValueError(f"its workloads' peaks come to over {MAX_PODS:,} pods. Ask for fewer.")
+        if self._ever > MAX_PODS_EVER:
+            raise ValueError(
+                f"it starts over {MAX_PODS_EVER:,} pods in all. Ask for fewer, or a shorter time."
+            )
+
+    def _change(self, at: float, manifest: Manifest) -> None:
+        self.changes.append((at, manifest))
+        if len(self.changes) > MAX_CHANGES:
+            raise ValueError(f"it makes over {MAX_CHANGES:,} changes. Use a longer ramp or every.")
+
+
+def _key(name: str) -> str:
+    return name if "/" in name else f"default/{name}"
+
+
+def _find(known: dict[str, Manifest], name: str, what: str) -> Manifest:
+    if _key(name) not in known:
+        hint = "".join(
+            f" Did you mean {close!r}?" for close in difflib.get_close_matches(_key(name), known, n=1)
+        )
+        raise ValueError(
+            f"{what} {name} has no size, and nothing included has that name.{hint} "
+            "Give its cpu and memory, or include its manifest."
+        )
+    return known[_key(name)]
+
+
+def _written_out(scenario: file.ScenarioFile, source: str) -> Iterator[dumps.Manifest]:
+    """The scenario's short forms as the manifests that they stand for, so that one reader checks both."""
+    sections: list[tuple[str, str, Sequence[file.Pods]]] = [
+        ("daemonSets", "DaemonSet", scenario.daemon_sets),
+        ("workloads", "Deployment", scenario.workloads),
+        ("jobs", "Job", scenario.jobs),
+    ]
+    for section, kind, entries in sections:
+        for number, entry in enumerate(entries):
+            if kind == "DaemonSet" and not entry.sized:
+                raise ValueError(f"{section}[{number}]: it has no size. Give its cpu or memory.")
+            if entry.sized:
+                template = manifests.pod_template(entry.name, str(entry.cpu or 0), entry.memory or "0")
+                template["metadata"]["annotations"] = entry.annotations
+                if entry.gpus:
+                    template["spec"]["containers"][0]["resources"]["requests"][_GPU] = entry.gpus
+                if entry.gpus or kind == "DaemonSet":
+                    template["spec"]["tolerations"] = [
+                        {"key": _GPU if entry.gpus else "", "operator": "Exists"}
+                    ]
+                template["spec"] |= entry.spec
+                body = manifests.api_object(kind, entry.name, {"template": template})
+                yield dumps.Manifest(source, f"{section}[{number}]", kind, "", "default", entry.name, body)
+
+
+def _steps(entry: file.Workload, duration: float) -> Iterator[tuple[float, int]]:
+    """With a ramp, the number moves evenly from each point to the next, once in each such period."""
+    for (start, low), (end, high) in itertools.pairwise([*entry.points, entry.points[-1]]):
+        if start >= duration:
+            return
+        yield start, low
+        if entry.ramp and high != low:
+            period, last = seconds(entry.ramp), low
+            # No step is finer than one pod.
+            period *= max((end - start) / abs(high - low) // period, 1)
+            for step in range(1, math.ceil((min(end, duration) - start) / period)):
+                if (replicas := round(low + (high - low) * step * period / (end - start))) != last:
+                    yield start + step * period, (last := replicas)

@@ -1,0 +1,87 @@
+"""`autoscaler simulate`: plays a scenario on a virtual clock, once for each set of settings."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from autoscaler.cli.comparison import Comparison
+from autoscaler.cli.flags import SETTINGS_FLAGS
+from autoscaler.cli.mocks import mockable
+from autoscaler.cli.parsing import Option, one_of, parse
+from autoscaler.cli.report_flag import REPORT
+from autoscaler.cli.scenario_file import Contender, read_scenario
+from autoscaler.cli.terminal import plain
+from autoscaler.sandbox.ledger import Outcome
+from autoscaler.sandbox.player import play
+from autoscaler.sandbox.scenario import Scenario
+
+_SUMMARY = (
+    "Play a scenario on a virtual clock. The flags of `run` that make up settings apply to each of its sets."
+)
+_FLAGS = [
+    Option("cloud-provider", str, "play it through this provider's adapter and mock, not in memory"),
+    Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",)),
+    REPORT,
+]
+
+
+def main(argv: Sequence[str]) -> int:
+    shared = {title: [replace(o, hidden=True) for o in options] for title, options in SETTINGS_FLAGS.items()}
+    flags = parse("simulate", _SUMMARY, {"simulate": _FLAGS, **shared}, argv, operand="file")
+    provider = flags["cloud_provider"] or None
+    scenario, contenders = read_scenario(
+        Path(flags["file"]).expanduser(), _settings_words(argv, flags["file"])
+    )
+    comparison = Comparison(scenario, provider, _play_all(scenario, contenders, provider))
+    if flags["output"] == "json":
+        print(json.dumps(comparison.as_json(), indent=2))
+    else:
+        print(f"{plain(scenario.name)}: {comparison.summary}.\n")
+        comparison.print_table()
+        if comparison.notes:
+            print("", *map(plain, comparison.notes), sep="\n")
+    if flags["report"]:
+        comparison.write_report(flags["report"])
+    return 0
+
+
+def _settings_words(argv: Sequence[str], file: str) -> list[str]:
+    """The command line without the file and this command's own flags."""
+    own, words, rest = {"-o", "--o", *(f"--{option.name}" for option in _FLAGS)}, [], iter(argv)
+    for word in rest:
+        if word.replace("_", "-") in own:
+            next(rest)
+        elif word.partition("=")[0].replace("_", "-") not in own and not word.startswith("-o"):
+            words.append(word)
+    words.remove(file)
+    return words
+
+
+def _play_all(
+    scenario: Scenario, contenders: Sequence[Contender], provider: str | None
+) -> list[tuple[Contender, Outcome]]:
+    mock = mockable(provider).mock if provider else None
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bars:
+
+        def show(task: TaskID, played: float) -> None:
+            bars.update(task, completed=played)
+
+        tasks = [bars.add_task(plain(each.name), total=scenario.duration) for each in contenders]
+        return [
+            (each, play(scenario, each.settings, mock=mock, progress=partial(show, task)))
+            for each, task in zip(contenders, tasks, strict=True)
+        ]

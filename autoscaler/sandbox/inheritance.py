@@ -1,0 +1,123 @@
+"""A dump as the starting state: its nodes become machines of the in-memory cloud."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from autoscaler.cluster import dumps, keys
+from autoscaler.cluster.kinds import KINDS
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.pools import InferredGroup, infer_pools
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.ports import Manifest
+from autoscaler.sandbox import manifests
+from autoscaler.sandbox.api import Owner, key_of, owner_of
+from autoscaler.sandbox.preferences import WithWishes
+from autoscaler.sandbox.sandbox import Sandbox
+from nodegroups import Clock, NodeTemplate, Taint
+from nodegroups.testing import GroupSpec, MemoryCloud
+
+NAMESPACE = "kube-system"
+
+
+class Inheritance:
+    def __init__(self, dump: Sequence[dumps.Manifest]) -> None:
+        snapshot = Snapshot()
+        self.kinds = dumps.load_manifests(snapshot, dump, NAMESPACE)
+        self.pools = {
+            pool.id: pool for found in infer_pools(snapshot.nodes.values()) for pool in _by_zone(found)
+        }
+        self.unmanaged = len(snapshot.nodes) - sum(len(pool.nodes) for pool in self.pools.values())
+        self.pods = len(snapshot.pods)
+        things = [*snapshot.nodes.values(), *snapshot.pods.values()]
+        self.newest = max((each.created for each in things), default=0)
+        self._objects: dict[Owner, Manifest] = {}
+        for each in dump:
+            if (
+                each.kind in KINDS
+                and each.built_in
+                and (each.kind != "ConfigMap" or each.namespace == NAMESPACE)
+            ):
+                if each.kind == "Pod":
+                    each.decode(WithWishes)
+                manifest = each.as_dict() | {"kind": each.kind}
+                if (
+                    each.kind in snapshot.replicas
+                ):  # its pods are taken as they are, not as it would make them
+                    manifest["spec"] = {"replicas": snapshot.replicas[each.kind][key_of(manifest)]}
+                if each.kind != "Pod" or f"{each.namespace}/{each.name}" in snapshot.pods:
+                    self._objects[each.kind, key_of(manifest)] = manifest
+        self._revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
+        self.deployments: dict[str, Manifest] = {}
+        """By `namespace/name`, the ReplicaSet of each that has the most pods."""
+        self._find_controllers(snapshot)
+
+    def cloud(self, clock: Clock) -> MemoryCloud:
+        return _Cloud(clock, {name: _template(pool) for name, pool in self.pools.items()})
+
+    def hand_over(self, sandbox: Sandbox) -> None:
+        """The sandbox has the cloud from `cloud`, with an empty group for each pool."""
+        cloud, objects = sandbox.cloud, dict(self._objects)
+        assert isinstance(cloud, _Cloud)
+        for name, pool in self.pools.items():
+            group = cloud.group(name)
+            for node in pool.nodes:
+                cloud.launch(group, node.name)
+                group.members[-1].created = group.members[-1].boots_at = node.created
+                group.target += 1
+            for machine in cloud.machines(name):
+                sandbox.kubelets.machines[machine.node_name] = machine
+                manifest = objects["Node", machine.node_name]
+                spec = manifest.get("spec", {}) | {"providerID": machine.provider_id}
+                objects["Node", machine.node_name] = manifest | {"spec": spec}
+        for manifest in objects.values():
+            sandbox.api.put(manifest)
+        sandbox.controllers.revived.update(self._revived)
+
+    def _find_controllers(self, snapshot: Snapshot) -> None:
+        """A ReplicaSet makes copies of its newest pod. Another's pods come back by name, with their claims."""
+        replicas: dict[Owner, list[Pod]] = defaultdict(list)
+        for pod in snapshot.pods.values():
+            if pod.traits.owner_kind == "ReplicaSet" and pod.deleted is None:
+                replicas[owner_of(pod)].append(pod)
+            elif pod.traits.owner_kind and not pod.resident and pod.deleted is None:
+                self._revived[owner_of(pod)][pod.key] = self._unborn(pod)
+        for owner, pods in sorted(replicas.items(), key=lambda item: len(item[1])):
+            pod = max(pods, key=lambda pod: pod.created)
+            name = pod.traits.owner_name
+            self._objects[owner] = manifests.replica_set(name, len(pods), self._unborn(pod), pod.namespace)
+            deployment = name.removesuffix(f"-{pod.labels.get('pod-template-hash')}")
+            self.deployments[f"{pod.namespace}/{deployment}"] = self._objects[owner]
+
+    def _unborn(self, pod: Pod) -> Manifest:
+        manifest = self._objects["Pod", pod.key]
+        kept = manifest["metadata"].keys() & {"name", "namespace", "labels", "annotations", "ownerReferences"}
+        metadata = {key: manifest["metadata"][key] for key in kept}
+        return {"kind": "Pod", "metadata": metadata, "spec": manifest.get("spec", {}) | {"nodeName": ""}}
+
+
+class _Cloud(MemoryCloud):
+    def __init__(self, clock: Clock, templates: Mapping[str, NodeTemplate]) -> None:
+        super().__init__(clock)
+        self._templates = templates
+
+    def node(self, spec: GroupSpec) -> NodeTemplate:
+        return self._templates.get(spec.name) or super().node(spec)
+
+    def member_id(self, group: object, serial: int) -> str:
+        return f"simulated-{serial}"  # no name that the dump could have too
+
+
+def _by_zone(pool: InferredGroup) -> list[InferredGroup]:
+    zones = defaultdict(list)
+    for node in pool.nodes:
+        zones[node.labels.get(keys.ZONE, "")].append(node)
+    if len(zones) == 1:
+        return [pool]
+    return [InferredGroup(f"{pool.id}/{zone}", pool.pool, pool.label, zones[zone]) for zone in sorted(zones)]
+
+
+def _template(pool: InferredGroup) -> NodeTemplate:
+    """With the taints that all of its nodes have, but for those that Kubernetes puts on ailing ones."""
+    shared = frozenset.intersection(*(node.taints for node in pool.nodes))
+    taints = [Taint(t.key, t.value, t.effect) for t in shared if not t.key.startswith("node.kubernetes.io/")]
+    return NodeTemplate(**vars(pool.template()) | {"taints": sorted(taints, key=str)})

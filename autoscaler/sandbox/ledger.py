@@ -1,0 +1,136 @@
+"""Keeps the accounts of a simulation: what it cost, who waited, and what the report shows."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from autoscaler.planning.fleet import Fleet, Source
+from autoscaler.report import measures
+from autoscaler.report.content import Decision, NodeFill, Sample
+from autoscaler.sandbox.sandbox import Sandbox
+
+
+@dataclass
+class Account:
+    """Of one group. A machine is paid for from its launch until the cloud is told to delete it."""
+
+    cost: float = 0
+    node_hours: float = 0
+    launches: int = 0
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    groups: dict[str, Account]
+    samples: list[Sample] = field(default_factory=list)
+    fills: dict[str, list[NodeFill]] = field(default_factory=dict)
+    decisions: list[Decision] = field(default_factory=list)
+    waits: list[float] = field(default_factory=list)
+    """For each pod that found no node at once, how long it had none."""
+    evictions: int = 0
+    pods_lost: int = 0
+    """Those whose machine went under them."""
+    unnamed_victims: int = 0
+    cloud_calls: int = 0
+    estimated: set[str] = field(default_factory=set)
+    """The groups that ran at a guessed price."""
+
+    @property
+    def cost(self) -> float:
+        return sum(account.cost for account in self.groups.values())
+
+    @property
+    def node_hours(self) -> float:
+        return sum(account.node_hours for account in self.groups.values())
+
+    @property
+    def launches(self) -> int:
+        return sum(account.launches for account in self.groups.values())
+
+    @property
+    def most_nodes(self) -> int:
+        return max(sum(sample.nodes.values()) for sample in self.samples)
+
+    @property
+    def still_waiting(self) -> int:
+        return self.samples[-1].waiting
+
+
+class Ledger:
+    def __init__(self, sandbox: Sandbox, prices: dict[str, float], midnight: float) -> None:
+        """`prices` are the scenario's own, by group name. For other groups it takes the loop's."""
+        self._sandbox, self._given, self._midnight = sandbox, prices, midnight
+        self.outcome = Outcome(groups={name: Account() for name in sandbox.group_names.values()})
+        self._prices = dict(prices)
+        self._guessed: set[str] = set()
+        self._machines: dict[str, str] = {}
+        """The name of each one's group, by its node's."""
+        self._waiting: dict[str, float] = {}
+        self._seen: object = None
+        self._at = sandbox.clock.now()
+        self._peak: tuple[int, int] = (0, 0)
+
+    def record(self, fleet: Fleet | None) -> None:
+        sandbox, outcome, now = self._sandbox, self.outcome, self._sandbox.clock.now()
+        self._charge(now)
+        for group in fleet.groups.values() if fleet else ():
+            if group.price and (name := sandbox.group_names[group.id]) not in self._given:
+                self._prices[name] = group.price.hourly
+                if group.price.source is Source.ESTIMATE:
+                    self._guessed.add(name)
+        machines = {
+            machine.node_name: sandbox.group_names[group]
+            for group, members in sandbox.kubelets.existing.items()
+            for machine in members
+        }
+        for name in machines.keys() - self._machines.keys() if outcome.samples else ():
+            outcome.groups[machines[name]].launches += 1
+        if (seen := (sandbox.api.revision, machines, dict(self._prices))) == self._seen:
+            return
+        self._seen, self._machines = seen, machines
+        self._track_waits(now)
+        self._sample(now)
+
+    def close(self) -> Outcome:
+        sandbox, outcome, now = self._sandbox, self.outcome, self._sandbox.clock.now()
+        outcome.samples.append(replace(outcome.samples[-1], when=now - self._midnight))
+        outcome.waits += (now - since for since in self._waiting.values())
+        outcome.fills["At the end"] = self._fills()
+        outcome.evictions, outcome.pods_lost = sandbox.api.evictions, len(sandbox.kubelets.casualties)
+        outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
+        outcome.estimated = {name for name in self._guessed if outcome.groups[name].node_hours}
+        return outcome
+
+    def _charge(self, now: float) -> None:
+        hours, self._at = (now - self._at) / 3600, now
+        for sample in self.outcome.samples[-1:]:
+            for name, machines in sample.nodes.items():
+                self.outcome.groups[name].node_hours += machines * hours
+                self.outcome.groups[name].cost += machines * hours * self._prices.get(name, 0)
+
+    def _track_waits(self, now: float) -> None:
+        waiting = {
+            pod.uid: self._waiting.get(pod.uid, now) for pod in self._sandbox.api.truth.unbound.values()
+        }
+        self.outcome.waits += (now - since for uid, since in self._waiting.items() if uid not in waiting)
+        self._waiting = waiting
+
+    def _sample(self, now: float) -> None:
+        truth, outcome = self._sandbox.api.truth, self.outcome
+        nodes = dict.fromkeys(outcome.groups, 0) | Counter(self._machines.values())
+        if not outcome.samples:
+            outcome.fills["At the start"] = self._fills()
+        outcome.samples.append(
+            Sample(
+                when=now - self._midnight,
+                demand=measures.demand(truth),
+                capacity=measures.capacity(truth),
+                nodes=nodes,
+                hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
+                waiting=len(truth.unbound),
+            )
+        )
+        if (load := (int(truth.requested[:, 0].sum()), -len(truth.unbound))) > self._peak:
+            self._peak, outcome.fills["When busiest"] = load, self._fills()
+
+    def _fills(self) -> list[NodeFill]:
+        return measures.fills(self._sandbox.api.truth, lambda node: self._machines.get(node, "no group"))

@@ -1,0 +1,202 @@
+"""Plays a scenario under one set of settings."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from msgspec import structs
+
+from autoscaler.control.notes import Act, Note
+from autoscaler.planning import reasons
+from autoscaler.planning.config import Config
+from autoscaler.planning.consolidation import reasons as consolidation
+from autoscaler.planning.settings import Settings
+from autoscaler.report.content import Decision
+from autoscaler.sandbox.ledger import Ledger, Outcome
+from autoscaler.sandbox.rest import rest_time
+from autoscaler.sandbox.sandbox import Sandbox
+from autoscaler.sandbox.scenario import Chapter, Event, Misbehave, Preempt, Put, Restart, Scenario
+from nodegroups import BadConfiguration, Clock
+from nodegroups.testing import MemoryCloud, MockCloud, VirtualClock
+
+STORY, _FAULT = "story", "fault"
+"""The acts of the decisions that only tell what the scenario did."""
+_DAY = 86400
+# How soon the cluster answers what the loop has done.
+_REACTION_TIME = 0.5
+# Reasons that every pod or node passes through.
+_ROUTINE = (
+    reasons.BeingRemoved,
+    reasons.Starting,
+    reasons.InUse,
+    reasons.AwaitsNode,
+    reasons.FitsExistingNode,
+    reasons.RemovalsBusy,
+    consolidation.AwaitsPass,
+    consolidation.BeingValidated,
+    consolidation.ExpectsPods,
+    consolidation.RecentlyChanged,
+)
+
+
+def play(
+    scenario: Scenario,
+    settings: Settings,
+    *,
+    mock: Callable[[Clock], MockCloud] | None = None,
+    listen: Callable[[Decision], None] = lambda _: None,
+    progress: Callable[[float], None] = lambda _: None,
+    skip: bool = True,
+) -> Outcome:
+    """Without a `mock`, on the in-memory cloud. `progress` is given the seconds played.
+
+    Unless told not to `skip`, it passes over the beats whose plans could only repeat the last.
+    """
+    inherited, midnight = scenario.inheritance, VirtualClock().now()
+    if inherited and mock:
+        raise BadConfiguration("A dump runs only on the in-memory provider. Leave out --cloud-provider.")
+    if inherited:
+        midnight = max(midnight, math.ceil(inherited.newest / _DAY) * _DAY)
+    clock = VirtualClock(midnight + scenario.starts_at)
+    with closing((mock or (inherited.cloud if inherited else MemoryCloud))(clock)) as cloud:
+        return _Player(scenario, settings, cloud, clock, listen).play(progress, skip)
+
+
+class _Player:
+    def __init__(
+        self,
+        scenario: Scenario,
+        settings: Settings,
+        cloud: MockCloud,
+        clock: Clock,
+        listen: Callable[[Decision], None],
+    ) -> None:
+        self._scenario, self._cloud, self._clock, self._listen = scenario, cloud, clock, listen
+        self._start = self._stirred_at = clock.now()
+        self._midnight = self._start - scenario.starts_at
+        self._events = deque((self._start + at, event) for at, event in scenario.events)
+        self._sandbox = sandbox = Sandbox(cloud, clock, settings, self._tell, scenario.seed)
+        self._ids = self._make_groups()
+        self._faults: list[tuple[object, str | None]] = []
+        self._boots_at: dict[str, float] = {}
+        self._acted = False
+        sandbox.settings = replace(settings, config=_with_ids(settings.config, self._ids))
+        if scenario.inheritance:
+            scenario.inheritance.hand_over(sandbox)
+        sandbox.kubelets.sync_nodes()  # those that it starts with are ready at once
+        sandbox.kubelets.ready_time = scenario.node_ready_time
+        sandbox.kubelets.shutdown_time = scenario.pod_shutdown_time
+        prices = {name: spec.price for name, spec in scenario.groups.items() if spec.price is not None}
+        self._ledger = Ledger(sandbox, prices, self._midnight)
+
+    def play(self, progress: Callable[[float], None], skip: bool) -> Outcome:
+        sandbox, clock, end = self._sandbox, self._clock, self._start + self._scenario.duration
+        while True:
+            now, before = clock.now(), sandbox.api.revision
+            while self._events and self._events[0][0] <= now:
+                self._apply(self._events.popleft()[1])
+                self._stirred_at = now
+            sandbox.settle_cluster()
+            last_plan, settled = sandbox.loop.plan, sandbox.api.revision
+            self._acted = False
+            due = sandbox.loop.step()
+            self._ledger.record(sandbox.loop.fleet)
+            progress(now - self._start)
+            if (now := clock.now()) >= end:
+                return self._ledger.close()
+            if self._acted or sandbox.api.revision != before:
+                self._stirred_at = now
+            if self._acted or sandbox.api.revision != settled:
+                due = min(due, now + _REACTION_TIME)
+            outside = min(
+                end, self._events[0][0] if self._events else end, sandbox.kubelets.due, self._next_boot(now)
+            )
+            beat = sandbox.settings.loop.scan_interval
+            if skip and sandbox.loop.plan is not last_plan and now - self._stirred_at >= beat:
+                # Whole beats, so that the loop wakes just when it would have anyway.
+                due = max(due, now + min(rest_time(sandbox.loop, now), outside - now) // beat * beat)
+            clock.sleep(max(min(due, outside) - now, 0.001))
+
+    def _make_groups(self) -> dict[str, str]:
+        """Their ids, by name."""
+        for _, event in self._scenario.events:
+            if isinstance(event, Misbehave) and event.fault not in self._cloud.faults:
+                playable = ", ".join(sorted(self._cloud.faults))
+                raise BadConfiguration(f"This mock cannot play the fault {event.fault}. It plays {playable}.")
+        ids = {}
+        for name, spec in self._scenario.groups.items():
+            try:
+                ids[name] = self._sandbox.add_group(spec)
+            except ValueError as error:
+                raise BadConfiguration(f"This mock cannot make group {name}: {error}.") from None
+        return ids
+
+    def _next_boot(self, now: float) -> float:
+        self._boots_at = {
+            machine.id: self._boots_at.get(machine.id, now + self._scenario.groups[name].boot_time)
+            for name, group in self._ids.items()
+            for machine in self._sandbox.kubelets.existing[group]
+            if machine.node is None
+        }
+        return min((time for time in self._boots_at.values() if time > now), default=math.inf)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Put(manifest):
+                self._sandbox.api.put(manifest)
+            case Misbehave(fault, group, on):
+                (self._faults.append if on else self._faults.remove)((fault, group))
+                if not on:
+                    self._cloud.clear(fault, self._ids[group] if group else None)
+                for other, where in self._faults:  # those that overlap it hold
+                    if other is fault:
+                        self._cloud.inject(fault, self._ids[where] if where else None)
+                self._decide(_FAULT, [group] if group else [], f"{fault} {'begins' if on else 'ends'}")
+            case Preempt(group, most):
+                for name in [group] if group else self._ids:
+                    taken = self._cloud.machines(self._ids[name])[:most]
+                    for machine in taken:
+                        self._cloud.preempt(machine.id)
+                    self._decide(
+                        _FAULT, [name], f"the cloud takes back {reasons.count(len(taken), 'machine')}"
+                    )
+            case Restart():
+                self._sandbox.crash()
+                self._decide(_FAULT, [], "the autoscaler is killed, and starts again")
+            case Chapter(story):
+                self._decide(STORY, [], story)
+
+    def _tell(self, note: Note) -> None:
+        self._acted |= note.act not in (Act.KEEP, Act.WAIT)
+        if not isinstance(note.reason, _ROUTINE):
+            text = ": ".join(filter(None, [note.detail, str(note.reason or "")]))
+            for name, group in self._ids.items():  # some clouds' ids are whole URLs
+                text = text.replace(group, name)
+            self._decide(note.act, [self._sandbox.group_names.get(s, s) for s in note.subjects], text)
+
+    def _decide(self, act: str, subjects: list[str], text: str) -> None:
+        decision = Decision(str(act), subjects, text, self._clock.now() - self._midnight)
+        self._ledger.outcome.decisions.append(decision)
+        self._listen(decision)
+
+
+def _with_ids(config: Config, ids: Mapping[str, str]) -> Config:
+    """A scenario knows groups by name, whatever ids its cloud gives them."""
+
+    def named(*patterns: str) -> tuple[str, ...]:
+        found = ([i for name, i in ids.items() if fnmatchcase(name, each)] or [each] for each in patterns)
+        return tuple(group for groups in found for group in groups)
+
+    given = config.prices.groups
+    by_strength = [*reversed(given), *(name for name in given if name in ids)]
+    return structs.replace(
+        config,
+        pools=tuple(structs.replace(pool, groups=named(*pool.groups)) for pool in config.pools),
+        overrides=tuple(structs.replace(each, groups=named(*each.groups)) for each in config.overrides),
+        prices=structs.replace(
+            config.prices, groups={g: given[key] for key in by_strength for g in named(key)}
+        ),
+    )

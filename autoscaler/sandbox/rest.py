@@ -1,0 +1,53 @@
+"""How long the loop may be left alone, because its plans would only repeat the last one."""
+
+from collections.abc import Iterator
+
+from autoscaler.control.loop import Loop
+from autoscaler.planning import reasons
+from autoscaler.planning.consolidation import reasons as consolidation
+from autoscaler.planning.fleet import Fleet, NodeState
+from autoscaler.planning.plan import Plan
+
+# For the slow timers that no plan tells of: a budget's schedule, a system pod's age, a forgotten failure.
+_LONGEST = 300
+_LASTING_WAITS = (reasons.NoGroupFits, reasons.Expendable, reasons.NotSimulated)
+_PASSING = (
+    reasons.NotLookedAt,
+    reasons.WorkLimitReached,
+    consolidation.AwaitsPass,
+    consolidation.BeingValidated,
+    consolidation.ExpectsPods,
+)
+
+
+def rest_time(loop: Loop, now: float) -> float:
+    """Ask just after a plan that changed nothing, in a cluster that has stood still since the one before."""
+    plan, fleet = loop.plan, loop.fleet
+    if not (plan and fleet and loop.idle and loop.working) or _is_busy(plan, fleet):
+        return 0
+    return min([_LONGEST, *(left for left in _timers(plan, fleet, now) if left > 0)])
+
+
+def _is_busy(plan: Plan, fleet: Fleet) -> bool:
+    search = plan.memory.consolidation
+    return bool(
+        plan.grow
+        or search.tried
+        or search.repacked
+        or NodeState.STARTING in fleet.states.values()
+        or any(
+            g.target != len(g.nodes) or g.upcoming or g.lost or g.unreadable for g in fleet.groups.values()
+        )
+        or not all(isinstance(reason, _LASTING_WAITS) for reason in plan.pending.values())
+        or any(isinstance(reason, _PASSING) for reason in plan.kept.values())
+    )
+
+
+def _timers(plan: Plan, fleet: Fleet, now: float) -> Iterator[float]:
+    yield from (until - now for until, _ in plan.memory.unremovable.values())
+    yield from (group.backed_off.until - now for group in fleet.groups.values() if group.backed_off)
+    for reason in plan.kept.values():
+        if isinstance(reason, reasons.NotUnneededLongEnough):
+            yield reason.needed - reason.waited
+        elif isinstance(reason, reasons.CoolingDown | consolidation.RecentlyChanged):
+            yield reason.left
