@@ -8,13 +8,15 @@ import numpy as np
 import ryaml
 import yaml
 
-MAX_DEPTH = 1000
+MAX_DEPTH = 200
 MAX_ALIASED = 1_000_000
 """How many values all of a file's aliases may stand for."""
-TOO_DEEP = f"it is nested too deeply; the limit is about {MAX_DEPTH:,} levels. Leave that object out."
+TOO_DEEP = f"it is nested too deeply: over {MAX_DEPTH} levels. Leave that object out."
 
 # Files that people write are checked value by value. That would take minutes on a large dump.
 _HAND_WRITTEN = 256 * 1024
+# The quick parser's time grows with the square of the depth of brackets.
+_SLOW_DEPTH = 2000
 _ANCHOR, _ALIAS = re.compile(r"&([\w-]+)"), re.compile(r"\*([\w-]+)")
 _TOP_KIND = re.compile(r"\nkind:")
 _PLACED = re.compile(r"line (\d+) column (\d+): ([^(]*)")
@@ -34,7 +36,7 @@ class _Open:
 def yaml_documents(text: str) -> list[Any]:
     """An empty document is None. A mistake raises ValueError, which quotes none of the text."""
     try:
-        if len(text) <= _HAND_WRITTEN or _has_aliases(text) or _bracket_depth(text) > MAX_DEPTH:
+        if len(text) <= _HAND_WRITTEN or _has_aliases(text) or _bracket_depth(text) > _SLOW_DEPTH:
             _check(text)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from nodegroups import Clock, Context, Flag, Provider
+from nodegroups import Clock, Context, Flag, NodeIdentity, Provider
 
 if TYPE_CHECKING:
     from nodegroups.testing import ServedCloud
@@ -34,6 +34,13 @@ class _Plugin:
         from providers.clusterapi._provider import cluster_api_provider
 
         return OpenShiftProvider(context) if self.openshift else cluster_api_provider(context)
+
+    def read_dump(
+        self, objects: Sequence[Mapping[str, Any]], nodes: Sequence[NodeIdentity], context: Context
+    ) -> Provider | None:
+        from providers.clusterapi._dump import read_dump
+
+        return read_dump(objects, nodes, context, openshift=self.openshift)
 
     def mock(self, clock: Clock) -> "ServedCloud":
         from providers.clusterapi.mock import LoopbackCloud

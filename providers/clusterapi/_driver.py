@@ -30,6 +30,15 @@ Admit = Callable[[Group], Group | None]
 """Drops a group that is not ours after all, or gives it a reason to be `held`."""
 
 
+def default_arch(context: Context) -> str:
+    arch = context.env.get("CAPI_SCALE_ZERO_DEFAULT_ARCH", "").strip().lower() or "amd64"
+    if arch not in _ARCHITECTURES:
+        raise BadConfiguration(
+            f"CAPI_SCALE_ZERO_DEFAULT_ARCH is {arch!r}. Use one of {', '.join(_ARCHITECTURES)}."
+        )
+    return arch
+
+
 @dataclass(frozen=True, slots=True)
 class _Known:
     inventory: Inventory
@@ -46,11 +55,7 @@ class MachineDriver:
         self._remover = Remover(client, context.clock)
         self._known: dict[str, _Known] = {}
         self.warnings: list[str] = []
-        self._arch = context.env.get("CAPI_SCALE_ZERO_DEFAULT_ARCH", "").strip().lower() or "amd64"
-        if self._arch not in _ARCHITECTURES:
-            raise BadConfiguration(
-                f"CAPI_SCALE_ZERO_DEFAULT_ARCH is {self._arch!r}. Use one of {', '.join(_ARCHITECTURES)}."
-            )
+        self._arch = default_arch(context)
 
     def states(self) -> list[GroupState[Group]]:
         """As of the last `read_all`. A group that has not changed keeps its state object."""

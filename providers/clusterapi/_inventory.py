@@ -54,12 +54,8 @@ class Inventory:
                 yield f"skipping {kind} {name}, which is malformed: {problem}"
 
     def groups(self) -> Iterator[Group]:
-        """Each resource that can be scaled. A MachineDeployment's sets are its own to scale."""
-        machines, sets = self._machines_by_owner(), _sets_by_owner(self.resources[MACHINE_SET].items())
-        for store in self.resources.values():
-            for resource in store.items():
-                if not resource.metadata.owner(MACHINE_DEPLOYMENT):
-                    yield _assemble(Group(self.api, resource, ()), machines, sets)
+        resources = [resource for store in self.resources.values() for resource in store.items()]
+        return sort_into_groups(self.api, resources, self._machines_by_owner())
 
     def with_fresh_size(self, group: Group) -> Group:
         """The resource from the server and its Machines from the watch: one small call, whatever its size."""
@@ -80,16 +76,26 @@ class Inventory:
         if kind == MACHINE_DEPLOYMENT:
             sets = self._client.items(self.api.path(MACHINE_SET, meta.namespace), Scalable, params=params)
         group = replace(group, resource=self._client.get(group.path, Scalable))
-        return _assemble(group, _machines_by_owner(machines), _sets_by_owner(sets))
+        return _assemble(group, machines_by_owner(machines), _sets_by_owner(sets))
 
     def _machines_by_owner(self) -> dict[_Owner, tuple[Machine, ...]]:
         machines, known = self.machines.items(), self._sorted
         if machines != known[0]:  # quick, as unchanged Machines are the same objects
-            known = self._sorted = machines, _machines_by_owner(machines)
+            known = self._sorted = machines, machines_by_owner(machines)
         return known[1]
 
 
-def _machines_by_owner(machines: Iterable[Machine]) -> dict[_Owner, tuple[Machine, ...]]:
+def sort_into_groups(
+    api: Api, resources: Collection[Scalable], machines: dict[_Owner, tuple[Machine, ...]]
+) -> Iterator[Group]:
+    """Each resource that can be scaled. A MachineDeployment's sets are its own to scale."""
+    sets = _sets_by_owner(resources)
+    for resource in resources:
+        if not resource.metadata.owner(MACHINE_DEPLOYMENT):
+            yield _assemble(Group(api, resource, ()), machines, sets)
+
+
+def machines_by_owner(machines: Iterable[Machine]) -> dict[_Owner, tuple[Machine, ...]]:
     owned = defaultdict(list)
     for machine in machines:
         if owner := machine.metadata.owner(MACHINE_SET, MACHINE_POOL):

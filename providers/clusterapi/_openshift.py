@@ -14,8 +14,8 @@ from providers.clusterapi._provider import MachineProvider, cluster_api, managem
 from providers.clusterapi._source import Source
 from providers.clusterapi._state import MIGRATING, Group
 
-_CLUSTER_API_NAMESPACE = "openshift-cluster-api"
-_PLATFORM_LABELS = (
+CLUSTER_API_NAMESPACE = "openshift-cluster-api"
+PLATFORM_LABELS = (
     "alpha.eksctl.io/instance-id",
     "alpha.eksctl.io/nodegroup-name",
     "eks.amazonaws.com/nodegroup",
@@ -39,14 +39,14 @@ _PLATFORM_LABELS = (
 
 class OpenShiftProvider(MachineProvider):
     def __init__(self, context: Context) -> None:
-        scopes = read_scopes(context) if context.discovery else [Scope(_CLUSTER_API_NAMESPACE)]
+        scopes = read_scopes(context) if context.discovery else [Scope(CLUSTER_API_NAMESPACE)]
         client = management_client(context)
         self._machine_api = Source(client, context, OPENSHIFT_MACHINES, [Scope(OPENSHIFT_NAMESPACE)])
         sources = [self._machine_api]
         if not context.env.get("OPENSHIFT_CLUSTERAPI_DISABLE"):
             sources.append(Source(client, context, cluster_api(context), scopes, optional=True))
         self._operator = Operator(client, context) if context.flags.get(RESOURCES.name) else None
-        super().__init__(MachineDriver(client, context, sources, self._admit), context, _PLATFORM_LABELS)
+        super().__init__(MachineDriver(client, context, sources, self._admit), context, PLATFORM_LABELS)
 
     def refresh(self) -> None:
         if self._operator:

@@ -47,13 +47,13 @@ class MachineProvider(DriverProvider[Group]):
         )
         self._driver = driver
         self._unused_flags = ["--nodes is ignored: bounds come from annotations"] if context.nodes else []
-        self._fallback = _Fallback([])
+        self._fallback = Fallback([])
 
     def refresh(self) -> None:
         super().refresh()
         states = self._driver.states()
         if states != self._fallback.states:
-            self._fallback = _Fallback(states)
+            self._fallback = Fallback(states)
 
     def instance_for_node(self, node: NodeIdentity) -> Membership | None:
         return super().instance_for_node(node) or self._fallback.match(node)
@@ -65,7 +65,7 @@ class MachineProvider(DriverProvider[Group]):
         self._driver.close()
 
 
-class _Fallback:
+class Fallback:
     """Matches a node whose provider id its Machine spells differently, or does not have."""
 
     def __init__(self, states: list[GroupState[Group]]) -> None:

@@ -1,0 +1,210 @@
+"""What `plan` and `explain` share: their flags, reading the cluster, finding its groups, and printing."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from autoscaler.cli import values
+from autoscaler.cli.command_line import CommandLine, read_command_line
+from autoscaler.cli.groups import OUTPUT
+from autoscaler.cli.parsing import Option
+from autoscaler.cli.terminal import plain
+from autoscaler.cli.their_flags import find_cluster_autoscaler
+from autoscaler.cluster.dumps import Manifest, read_manifests
+from autoscaler.inquiry import documents as d
+from autoscaler.inquiry import evidence, groups
+from autoscaler.inquiry.additions import Additions
+from autoscaler.inquiry.outlook import Outlook, look_ahead
+from autoscaler.inquiry.summary import stamp
+from autoscaler.inquiry.text import Lines
+from nodegroups import BadConfiguration, Context, SettingsSource, installed_providers
+from nodegroups._declared import parse_bool
+from nodegroups.kube import Client
+
+_AFRESH = (
+    "Planned afresh, with timers counted as elapsed and no limit on removals at once. Nothing was changed."
+)
+
+
+def _address(text: str) -> tuple[str, int]:
+    bare = re.sub(r"^http://|/$", "", text)
+    return values.address(f":{bare}" if bare.isdecimal() else bare)
+
+
+_FLAGS = [
+    Option("filename", str, "a dump by kubectl get, a folder of them, or -", repeats=True, aliases=("f",)),
+    Option("groups", str, "what `autoscaler groups -o json` wrote", repeats=True),
+    Option("add", str, "Deployments, StatefulSets, Jobs or Pods to ask the cost of", repeats=True),
+    Option("ca-flags", parse_bool, "take the flags of the cluster's Cluster Autoscaler; ours win", False),
+    Option(
+        "from", _address, "HOST:PORT of a running autoscaler's --explain-port, to ask in place of planning"
+    ),
+    Option("all", parse_bool, "do not cut long lists short", False),
+    OUTPUT,
+]
+_NEED_OWN_PLAN = ("filename", "groups", "add", "ca_flags", "report")
+
+
+class Question:
+    """Use it in a `with`. Nothing is read until `gather`."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        command: str,
+        summary: str,
+        *,
+        operand: str = "",
+        more: Sequence[Option] = (),
+    ) -> None:
+        self._argv, self._stack = argv, ExitStack()
+        self._read = partial(
+            read_command_line,
+            env=os.environ,
+            command=command,
+            summary=summary,
+            operand=operand,
+            more={command: [*_FLAGS, *more]},
+        )
+        self._line: CommandLine = self._read(argv)
+        self.flags: dict[str, Any] = dict(self._line.flags)
+        self.theirs: d.TheirFlags | None = None
+        self.additions: Additions | None = None
+        if self.flags["from"] and (own := [name for name in _NEED_OWN_PLAN if self.flags.get(name)]):
+            raise BadConfiguration(
+                f"--from asks a running autoscaler, but --{own[0].replace('_', '-')} plans afresh. "
+                "Leave one of them out."
+            )
+        if [*self.flags["filename"], *self.flags["groups"], *self.flags["add"]].count("-") > 1:
+            raise BadConfiguration("Standard input can be read only once. Give the others as files.")
+
+    def __enter__(self) -> "Question":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def gather(self) -> None:
+        dump, added = read_manifests(self.flags["filename"]), read_manifests(self.flags["add"])
+        listings = self._listings(dump)
+        client = None
+        if not self.flags["filename"]:
+            client = self._stack.enter_context(closing(self._connect()))
+            dump = evidence.also_listed(client)
+        self._meet_cluster_autoscaler(dump)
+        if self.flags["add"]:
+            self.additions = Additions(added, dump)
+        line, context = self._line, self._context()
+        namespace, now = line.flags["namespace"], context.clock.now()
+        ranked = "priority" in line.settings.scale_up.expander
+        if client:
+            self._evidence = evidence.from_cluster(client, namespace, now, ranked=ranked)
+        else:
+            self._evidence = evidence.from_dump(dump, namespace, now, ranked=ranked)
+        self._provider, said = self._find_groups(dump, listings, context)
+        snapshot = self._evidence.snapshot
+        if not (client or snapshot.nodes or snapshot.pods or self._provider.node_groups()):
+            raise BadConfiguration(
+                f"{', '.join(self.flags['filename'])}: there is no Node or Pod in it. Write a dump with "
+                "kubectl get nodes,pods -A -o json, and ask about manifests with --add."
+            )
+        self._evidence.assumptions[:0] = said
+        overrides = self._provider.flag_overrides() if isinstance(self._provider, SettingsSource) else ()
+        self._settings = line.overridden(overrides) if overrides else line.settings
+
+    def look(self, *, with_additions: bool = True) -> Outlook:
+        """Once it has been called with the additions, they stay."""
+        if self.additions and with_additions:
+            self.additions.add_to(self._evidence.snapshot)
+        return look_ahead(self._evidence.snapshot, self._provider, self._settings, self._evidence.now)
+
+    def complete(self, document: d.Document, outlook: Outlook) -> None:
+        added = self.additions.assumptions if self.additions else []
+        document.assumptions = [_AFRESH, *self._evidence.assumptions, *added]
+        document.warnings += self._evidence.warnings
+        document.warnings += (
+            f"autoscaler run would refuse --{n}: {why}" for n, why in self._line.refused.items()
+        )
+        stamp(document, outlook)
+
+    def show(self, document: d.Document) -> None:
+        if self.flags["output"] == "json":
+            # In ASCII, so that no name can hold an escape that a terminal obeys.
+            text = json.dumps(msgspec.to_builtins(document), indent=2)
+        else:
+            text = "\n".join(map(plain, Lines(everything=self.flags["all"]).of(document)))
+        try:
+            print(text, flush=True)
+        except BrokenPipeError:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _context(self) -> Context:
+        line = self._line
+        if line.cloud.name:
+            return line.cloud.context(line.flags, read_only=True)
+        return Context(
+            nodes=line.flags["nodes"],
+            discovery=line.flags["node_group_auto_discovery"],
+            kubeconfig=line.flags["kubeconfig"],
+            env=dict(os.environ),
+            read_only=True,
+        )
+
+    def _connect(self) -> Client:
+        try:
+            return self._context().kube_client()
+        except BadConfiguration as error:
+            raise BadConfiguration(f"{error} Or give a dump with -f.") from None
+
+    def _listings(self, dump: Sequence[Manifest]) -> list[Manifest]:
+        listings = [manifest for manifest in dump if groups.is_listing(manifest)]
+        if stray := next((each for each in dump if not each.kind and each not in listings), None):
+            raise stray.mistake("it has no kind. Write the file with kubectl get -o json, or -o yaml.")
+        for source in self.flags["groups"]:
+            found = read_manifests([source])
+            if not (found and all(map(groups.is_listing, found))):
+                raise BadConfiguration(
+                    f"--groups {source}: it lists no groups. Write it with autoscaler groups -o json."
+                )
+            listings += found
+        return listings
+
+    def _meet_cluster_autoscaler(self, manifests: Sequence[Manifest]) -> None:
+        deployed, wanted = find_cluster_autoscaler(manifests), self.flags["ca_flags"]
+        if deployed:
+            refused = [d.Flag(f"--{name}", why) for name, why in deployed.refused.items()]
+            self.theirs = d.TheirFlags(deployed.name, wanted, refused)
+            if wanted:
+                self._line = self._read([*deployed.words, *self._argv])
+        elif wanted:
+            raise BadConfiguration(
+                "--ca-flags: no Deployment of the Cluster Autoscaler was found. Dump deployments too, "
+                "or give its flags by hand."
+            )
+
+    def _find_groups(
+        self, dump: Sequence[Manifest], listings: Sequence[Manifest], context: Context
+    ) -> groups.Found:
+        cloud, snapshot = self._line.cloud, self._evidence.snapshot
+        if listings:
+            return groups.listed_groups(listings, context)
+        dumped = None
+        if not all(manifest.built_in for manifest in dump):
+            plugins = [cloud.plugin] if cloud.name else [p.plugin for p in installed_providers() if p.plugin]
+            dumped = groups.dumped_groups(plugins, dump, snapshot, context)
+        if dumped and (cloud.name or dumped.node_groups()):
+            return groups.Found(dumped)
+        if cloud.name:
+            provider = self._stack.enter_context(closing(cloud.plugin.create(context)))
+            provider.refresh()
+            none = "No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags."
+            return groups.Found(provider, [] if provider.node_groups() else [none])
+        self._evidence.warnings += dumped.warnings() if dumped else ()
+        return groups.inferred_groups(snapshot, context)

@@ -1,0 +1,23 @@
+"""`autoscaler explain`: why one pod waits, or why one node stays."""
+
+from collections.abc import Sequence
+
+from autoscaler.cli.asking import Question
+from autoscaler.inquiry.documents import NodeDocument, PodDocument
+from autoscaler.inquiry.explanations import Subject, explain
+from autoscaler.inquiry.running import ask
+
+_SUMMARY = "Say why a pod waits, or why a node stays. SUBJECT is pod/NAMESPACE/NAME or node/NAME."
+
+
+def main(argv: Sequence[str]) -> int:
+    with Question(argv, "explain", _SUMMARY, operand="subject") as question:
+        subject = Subject.parse(question.flags["subject"])
+        if address := question.flags["from"]:
+            question.show(ask(address, subject, NodeDocument if subject.kind == "node" else PodDocument))
+            return 0
+        question.gather()
+        document = explain(outlook := question.look(), subject)
+        question.complete(document, outlook)
+        question.show(document)
+    return 0

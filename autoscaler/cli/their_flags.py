@@ -1,0 +1,104 @@
+"""The flags of a Cluster Autoscaler that is deployed in the cluster."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from autoscaler.cli.command_line import read_command_line
+from autoscaler.cli.flags import SETTINGS_FLAGS
+from autoscaler.cluster.dumps import Manifest
+from autoscaler.cluster.wire import Wire
+from nodegroups import BadConfiguration
+
+_PROGRAM = re.compile(r"(^|/)cluster-autoscaler(-(amd64|arm64))?([:@]|$)")
+# Only these are taken. A dump must not choose which files are read, or which cloud is called.
+_TAKEN = {
+    *(name for options in SETTINGS_FLAGS.values() for o in options for name in (o.name, *o.aliases)),
+    *("nodes", "node-group-auto-discovery", "cluster-name", "namespace", "max-empty-bulk-delete"),
+} - {"config"}
+_NEVER_PARSED = ("config", "h", "help", "help-all")
+
+
+class _Container(Wire):
+    image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+
+
+class _PodSpec(Wire):
+    containers: tuple[_Container, ...] = ()
+
+
+class _Template(Wire):
+    spec: _PodSpec | None = None
+
+
+class _Spec(Wire):
+    template: _Template | None = None
+
+
+class _Deployment(Wire):
+    spec: _Spec | None = None
+
+
+@dataclass(frozen=True)
+class Deployed:
+    name: str
+    words: Sequence[str]
+    """The flags that bear on a plan."""
+    refused: dict[str, str]
+
+
+def find_cluster_autoscaler(manifests: Sequence[Manifest]) -> Deployed | None:
+    for manifest in (each for each in manifests if each.kind == "Deployment" and each.built_in):
+        spec = manifest.decode(_Deployment).spec
+        for container in (
+            spec.template.spec.containers if spec and spec.template and spec.template.spec else ()
+        ):
+            words = _words(container)
+            program = next(
+                (n for n, word in enumerate(words) if word[:1] != "-" and _PROGRAM.search(word)), None
+            )
+            if program is not None or _PROGRAM.search(container.image):
+                return _classify(f"{manifest.namespace}/{manifest.name}", _flags(words[program or 0 :]))
+    return None
+
+
+def _words(container: _Container) -> list[str]:
+    words = [*container.command, *container.args]
+    if "-c" in words[:-1]:  # it starts from a shell
+        with suppress(ValueError):
+            return shlex.split(words[words.index("-c") + 1].replace("\\\n", " "))
+    return words
+
+
+def _flags(words: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Each flag's name, with its one or two words."""
+    flags: list[tuple[str, list[str]]] = []
+    for word in words:
+        if re.match(r"--?[A-Za-z]", word):
+            flags.append((word.lstrip("-").partition("=")[0].replace("_", "-"), [word]))
+        elif flags:
+            flags[-1][1].append(word)
+    return [(name, given) for name, given in flags if name not in _NEVER_PARSED]
+
+
+def _classify(name: str, flags: list[tuple[str, list[str]]]) -> Deployed:
+    refused: dict[str, str] = {}
+    # A variable's value is the pod's own, so it is neither read nor shown.
+    flags = [(flag, words) for flag, words in flags if not any("$" in word for word in words)]
+    provider = [word for flag, words in flags if flag == "cloud-provider" for word in words]
+    try:
+        refused |= read_command_line([w for _, words in flags for w in words], {}, any_provider=True).refused
+    except BadConfiguration:  # it stops at the first, so ask about each alone
+        for flag, words in flags:
+            try:
+                refused |= read_command_line([*provider, *words], {}, any_provider=True).refused
+            except BadConfiguration as error:
+                refused[flag] = (
+                    str(error).partition(". See `")[0].removeprefix(f"--{flag}: ").removesuffix(".")
+                )
+    taken = [word for flag, words in flags if flag in _TAKEN and flag not in refused for word in words]
+    return Deployed(name, taken, refused)

@@ -1,0 +1,210 @@
+"""What `-o json` writes and `run` serves. A version only ever gains keys. Money is by the hour."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from autoscaler.planning.reasons import Reason
+
+
+class _Part(Struct, rename="camel", kw_only=True):
+    pass
+
+
+class Why(_Part):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, reason: Reason) -> "Why":
+        return cls(reason.code, str(reason))
+
+
+class Advice(Why):
+    remedy: str | None
+    """None where there is nothing to change."""
+
+
+class BackOff(_Part):
+    group: str
+    until: str
+    reason: Why
+
+
+class Action(_Part):
+    time: str
+    act: str
+    message: str
+
+
+class Flag(_Part):
+    flag: str
+    reason: str
+
+
+class TheirFlags(_Part):
+    """Of the Cluster Autoscaler that runs in the cluster."""
+
+    deployment: str
+    taken: bool
+    refused: list[Flag]
+
+
+class Document(_Part, kw_only=True):
+    version: Literal[1] = 1
+    source: Literal["afresh", "running"] = "afresh"
+    time: str = ""
+    assumptions: list[str] = []
+    warnings: list[str] = []
+    back_offs: list[BackOff] = []
+    recent: list[Action] = []
+
+
+class GroupEntry(_Part):
+    group: str
+    min_size: int
+    max_size: int
+    size: int
+    size_after: int
+    hourly_price: float | None
+    price_source: str | None
+
+
+class Growth(_Part):
+    group: str
+    nodes: int
+    size: int
+    pods: list[str]
+    hourly_price: float
+    reason: Why
+
+
+class Destination(_Part):
+    pod: str
+    to: str
+
+
+class Removal(_Part):
+    node: str
+    group: str
+    hourly_price: float
+    pods: list[Destination]
+    reason: Why
+
+
+class Purchase(_Part):
+    node: str
+    group: str
+
+
+class Replacement(_Part):
+    """Its nodes are in `remove` too."""
+
+    nodes: list[str]
+    buys: list[Purchase]
+    saving: float
+    estimated: bool
+
+
+class GiveUp(_Part):
+    group: str
+    machines: int
+    instance: str | None
+    """None for requests that never had a machine."""
+    reason: Why
+
+
+class Waiting(_Part):
+    pod: str
+    reason: Why
+
+
+class Kept(_Part):
+    node: str
+    reason: Why
+
+
+class Cost(_Part):
+    before: float
+    after: float
+    estimated: bool
+
+
+class Addition(_Part):
+    """Against the plan without these pods."""
+
+    pods: int
+    unplaced: int
+    nodes: int
+    hourly_price: float
+
+
+class PlanDocument(Document, kw_only=True):
+    groups: list[GroupEntry]
+    grow: list[Growth]
+    remove: list[Removal]
+    replace: list[Replacement]
+    give_up: list[GiveUp]
+    pending: list[Waiting]
+    kept: list[Kept]
+    price: Cost
+    added: Addition | None = None
+    cluster_autoscaler: TheirFlags | None = None
+
+
+class GroupVerdict(_Part):
+    group: str
+    reason: Advice | None
+    """None if a new node of the group could take the pod."""
+
+
+class Rejection(_Part):
+    nodes: int
+    message: str
+
+
+class Preemption(_Part):
+    node: str
+    victims: list[str]
+
+
+class PodDocument(Document, kw_only=True):
+    pod: str
+    verdict: Literal["running", "moved", "buys", "pending"]
+    node: str | None = None
+    to: str | None = None
+    """The group that grows for it, or the node that it moves to."""
+    reason: Advice | None = None
+    groups: list[GroupVerdict] = []
+    nodes: list[Rejection] = []
+    """Why the nodes that exist do not take it."""
+    preemption: Preemption | None = None
+    blockers: list[Advice] = []
+    """How it keeps its node from going."""
+
+
+class Saving(_Part):
+    hourly_price: float
+    estimated: bool
+    at_most: bool
+    """Whether some of its pods would need another node, which would take from the saving."""
+
+
+class NodeDocument(Document, kw_only=True):
+    node: str
+    group: str | None
+    verdict: Literal["kept", "removed"]
+    reason: Why
+    blockers: list[Advice] = []
+    pods: list[Destination] = []
+    saving: Saving | None = None
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def money(amount: float) -> float:
+    """Without the noise of adding floats up, and without a negative zero."""
+    return round(amount, 6) + 0.0

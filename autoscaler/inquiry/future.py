@@ -1,0 +1,112 @@
+"""A copy of the cluster, on which plans are played out."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from msgspec import structs
+
+from autoscaler.cluster import keys
+from autoscaler.cluster.pods import Pod, Traits
+from autoscaler.cluster.shapes import Shape
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.planning.fleet import Fleet, NodeState
+from autoscaler.scheduling.columns import NodeColumns
+from autoscaler.scheduling.simulation import Prototype
+from nodegroups import Membership
+
+
+class Future:
+    """`coming` is by group: machines that have been asked for since, and are not there yet."""
+
+    def __init__(self, snapshot: Snapshot, fleet: Fleet, coming: Mapping[str, int]) -> None:
+        self.snapshot, self._before, self._coming = _copy(snapshot), fleet, coming
+        self._members, self._states, self._prices = (
+            dict(fleet.members),
+            dict(fleet.states),
+            dict(fleet.prices),
+        )
+        self._spot_nodes = set(fleet.spot_nodes)
+
+    def add(self, groups: Mapping[str, str]) -> None:
+        """Ready nodes, given by name. They opt out, so that no answer buys one only to remove it again."""
+        for name, group_id in groups.items():
+            group = self._before.groups[group_id]
+            model = group.prototypes[0]
+            labels, annotations = (
+                {**model.node.labels, keys.HOSTNAME: name},
+                {keys.SCALE_DOWN_DISABLED: "true"},
+            )
+            self.snapshot.set_node(
+                name, structs.replace(model.node, name=name, labels=labels, annotations=annotations)
+            )
+            for pod in self._residents(model):
+                key = f"{pod.key} on {name}"
+                self.snapshot.set_pod(key, structs.replace(pod, key=key, uid=key, node=name))
+            self._members[name], self._states[name] = Membership(group_id, name), NodeState.READY
+            if group.price:
+                self._prices[name] = group.price
+            if group.spot:
+                self._spot_nodes.add(name)
+        self.snapshot.settle()
+
+    def remove(self, nodes: Collection[str], homes: Mapping[str, str]) -> None:
+        """Their pods go to their homes; those that have none end with the node."""
+        for name in nodes:
+            for pod in self.snapshot.pods_on(name):
+                home = homes.get(pod.key)
+                self.snapshot.set_pod(pod.key, structs.replace(pod, node=home) if home else None)
+            self.snapshot.set_node(name, None)
+            del self._members[name], self._states[name]
+        self.snapshot.settle()
+
+    def fleet(self) -> Fleet:
+        before, groups = self._before, {}
+        nodes: dict[str, list[str]] = {group_id: [] for group_id in before.groups}
+        for name, member in self._members.items():
+            if self._states[name] is not NodeState.DELETING:
+                nodes[member.group_id].append(name)
+        for group in before.groups.values():
+            coming, own = self._coming.get(group.id, 0), nodes[group.id]
+            target = group.target + coming + len(own) - len(group.nodes)
+            groups[group.id] = replace(group, nodes=own, target=target, upcoming=group.upcoming + coming)
+        return replace(
+            before,
+            groups=groups,
+            members=self._members,
+            states=self._states,
+            prices=self._prices,
+            spot_nodes=frozenset(self._spot_nodes),
+        )
+
+    def _residents(self, model: Prototype) -> Iterator[Pod]:
+        columns = NodeColumns([model.node])
+        for pod in self.snapshot.daemon_sets.values():
+            if columns.matching(pod.shape.nodes)[0] and columns.tolerated(pod.shape.tolerations)[0]:
+                yield pod
+        for number, requests in enumerate(model.static_pods):
+            shape = Shape(requests=tuple(sorted(requests.items())))
+            yield Pod(
+                key=f"kube-system/static-{number}",
+                namespace="kube-system",
+                shape=shape,
+                traits=Traits(mirror=True),
+            )
+
+
+def _copy(snapshot: Snapshot) -> Snapshot:
+    """What a `Future` never changes is shared."""
+    copy = Snapshot()
+    copy.budgets, copy.namespaces, copy.config_maps = (
+        snapshot.budgets,
+        snapshot.namespaces,
+        snapshot.config_maps,
+    )
+    copy.replicas, copy.storage = snapshot.replicas, snapshot.storage
+    for name, node in snapshot.nodes.items():
+        copy.set_node(name, node)
+    for key, pod in snapshot.daemon_sets.items():
+        copy.set_daemon_set(key, pod)
+    for key, pod in snapshot.pods.items():
+        copy.set_pod(key, pod)
+    copy.settle()
+    return copy

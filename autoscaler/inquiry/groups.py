@@ -1,0 +1,191 @@
+"""Groups without a cloud: from `autoscaler groups -o json`, from objects in a dump, or from labels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from autoscaler.cluster.dumps import Manifest
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pools import InferredGroup, infer_pools
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.cluster.wire import Wire
+from autoscaler.planning.reasons import count
+from nodegroups import (
+    Context,
+    DriverProvider,
+    DumpSource,
+    GroupState,
+    GroupStatus,
+    Instance,
+    InstanceState,
+    NodeIdentity,
+    NodeTemplate,
+    Plugin,
+    Provider,
+    Taint,
+)
+from nodegroups._dumps import RecordedDriver
+
+_ASSUMED_MAXIMUM = 1000
+_Size = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
+_Amounts = dict[str, str | int]
+
+
+class Found(NamedTuple):
+    provider: Provider
+    """It has been refreshed."""
+    assumptions: Sequence[str] = ()
+
+
+class _Instance(Wire):
+    id: str
+    state: InstanceState = InstanceState.RUNNING
+    provider_id: str | None = msgspec.field(default=None, name="providerID")
+    node_name: str | None = None
+
+
+class _Template(Wire):
+    capacity: _Amounts
+    allocatable: _Amounts = msgspec.field(default_factory=dict)
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    zones: tuple[str, ...] = ()
+    spot: bool = False
+    attach_limits: dict[str, _Size] = msgspec.field(default_factory=dict)
+    static_pods: tuple[_Amounts, ...] = ()
+
+
+class _Group(Wire):
+    id: str
+    min_size: _Size
+    max_size: _Size
+    target_size: _Size | None = None
+    instances: tuple[_Instance, ...] = ()
+    template: _Template | None = None
+    hourly_price: Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None = None
+    cannot_grow: str | None = None
+    cannot_shrink: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class _Versioned(Wire):
+    version: Any = None
+    groups: Any = None
+
+
+class _Listing(Wire):
+    groups: tuple[_Group, ...]
+    gpu_label: str = ""
+
+
+class _ListedProvider(DriverProvider[None]):
+    def match_key(self, provider_id: str) -> str:
+        """Clouds and kubelets disagree on letter case, and on the slashes after the scheme."""
+        return "/".join(filter(None, provider_id.casefold().split("/")))
+
+
+def is_listing(manifest: Manifest) -> bool:
+    """Whether it is what `autoscaler groups -o json` writes."""
+    return not manifest.kind and manifest.decode(_Versioned).groups is not None
+
+
+def listed_groups(listings: Sequence[Manifest], context: Context) -> Found:
+    states: dict[str, GroupState[None]] = {}
+    gpu_label = ""
+    for manifest in listings:
+        if manifest.decode(_Versioned).version != 1:
+            raise manifest.mistake("its version is not 1. Write it again with autoscaler groups -o json.")
+        listing = manifest.decode(_Listing)
+        gpu_label = gpu_label or listing.gpu_label
+        for group in listing.groups:
+            try:
+                if group.id in states:
+                    raise ValueError("it is given twice")
+                states[group.id] = _listed_state(group)
+            except ValueError as error:
+                raise manifest.mistake(f"group {group.id}: {error}. Correct that.") from None
+    provider = _ListedProvider(RecordedDriver(states), context.clock, gpu_label=gpu_label)
+    provider.refresh()
+    files = ", ".join(dict.fromkeys(manifest.file for manifest in listings))
+    return Found(provider, [f"Groups are as {files} lists them, without the options in their tags."])
+
+
+def dumped_groups(
+    plugins: Sequence[Plugin], manifests: Sequence[Manifest], snapshot: Snapshot, context: Context
+) -> Provider | None:
+    """Of several plugins that can read the dump, the one that finds the most groups that may grow."""
+    objects = [manifest.as_dict() for manifest in manifests if not manifest.built_in]
+    nodes = [
+        NodeIdentity(name=n.name, provider_id=n.provider_id, labels=n.labels, annotations=n.annotations)
+        for n in snapshot.nodes.values()
+    ]
+    readers = (plugin for plugin in plugins if objects and isinstance(plugin, DumpSource))
+    providers = [found for reader in readers if (found := reader.read_dump(objects, nodes, context))]
+    for provider in providers:
+        provider.refresh()
+    return max(providers, key=_usable_groups, default=None)
+
+
+def inferred_groups(snapshot: Snapshot, context: Context) -> Found:
+    groups = infer_pools(snapshot.nodes.values())
+    bounds = {spec.name: (spec.min_size, spec.max_size) for spec in context.nodes}
+    states = {group.id: _inferred_state(group, bounds) for group in groups}
+    provider = DriverProvider(RecordedDriver(states), context.clock)
+    provider.refresh()
+    if not groups:
+        return Found(provider, ["No group is known. Give --cloud-provider, or --groups."])
+    labels = sorted({group.label for group in groups})
+    basis = f"label {' and '.join(labels)}" if any(labels) else "types of machine, as no pool label is known"
+    said = [f"{count(len(groups), 'group')} inferred from the nodes' {basis}; an empty group cannot be seen."]
+    if any(group.id not in bounds and group.pool not in bounds for group in groups):
+        said.append(
+            f"Each may have 0 to {_ASSUMED_MAXIMUM:,} nodes, unless --nodes=MIN:MAX:NAME says otherwise."
+        )
+    if strange := sorted(bounds.keys() - states.keys() - {group.pool for group in groups}):
+        said.append(f"--nodes is ignored for {', '.join(strange)}: no inferred group has such a name.")
+    return Found(provider, said)
+
+
+def _usable_groups(provider: Provider) -> tuple[int, int]:
+    groups = provider.node_groups()
+    return sum(not group.status().cannot_grow for group in groups), len(groups)
+
+
+def _listed_state(group: _Group) -> GroupState[None]:
+    if group.min_size > group.max_size:
+        raise ValueError(f"it has minSize {group.min_size} but maxSize {group.max_size}")
+    staying = sum(instance.state is not InstanceState.DELETING for instance in group.instances)
+    return GroupState(
+        id=group.id,
+        min_size=group.min_size,
+        max_size=group.max_size,
+        target=staying if group.target_size is None else group.target_size,
+        instances=[Instance(**msgspec.structs.asdict(instance)) for instance in group.instances],
+        native=None,
+        template=NodeTemplate(**msgspec.structs.asdict(group.template)) if group.template else None,
+        status=GroupStatus(
+            cannot_grow=group.cannot_grow, cannot_shrink=group.cannot_shrink, warnings=group.warnings
+        ),
+        price=group.hourly_price,
+    )
+
+
+def _inferred_state(group: InferredGroup, bounds: Mapping[str, tuple[int, int]]) -> GroupState[None]:
+    size = len(group.nodes)
+    least, most = bounds.get(group.id) or bounds.get(group.pool) or (0, max(_ASSUMED_MAXIMUM, size))
+    return GroupState(
+        id=group.id,
+        min_size=least,
+        max_size=most,
+        target=size,
+        instances=list(map(_machine_of, group.nodes)),
+        native=None,
+        template=group.template(),
+    )
+
+
+def _machine_of(node: Node) -> Instance:
+    return Instance(
+        id=node.name, state=InstanceState.RUNNING, provider_id=node.provider_id or None, node_name=node.name
+    )

@@ -1,0 +1,120 @@
+"""A plan as the content of an HTML report."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.inquiry import documents as d
+from autoscaler.inquiry.future import Future
+from autoscaler.inquiry.outlook import Outlook
+from autoscaler.inquiry.text import alike, price
+from autoscaler.planning.fleet import Fleet
+from autoscaler.planning.reasons import count
+from autoscaler.report import measures
+from autoscaler.report.content import Decision, NodeFill, Report, Run, Sample
+from autoscaler.scheduling.packing import batches, settle_all
+from autoscaler.scheduling.simulation import Simulation
+
+_NO_GROUP = "no group"
+_WORDINGS = 10
+
+
+def report_of(outlook: Outlook, plan: d.PlanDocument) -> Report:
+    future, before, cost = _played_out(outlook), outlook.snapshot, plan.price
+    removed = {each.node for each in plan.remove}
+    fills_now = [replace(f, fate="removed" * (f.name in removed)) for f in _fills(before, outlook.fleet)]
+    fills_after = [
+        replace(f, fate="new" * (f.name not in before.nodes)) for f in _fills(future.snapshot, future.fleet())
+    ]
+    marked = " (estimate)" * cost.estimated
+    run = Run(
+        name="plan",
+        figures={
+            f"Price an hour, now{marked}": price(cost.before),
+            f"After the plan{marked}": price(cost.after),
+            "Nodes bought": f"{sum(fill.fate == 'new' for fill in fills_after):,}",
+            "Nodes removed": f"{len(removed):,}",
+            "Pods left pending": f"{len(future.snapshot.unbound):,}",
+        },
+        samples=[
+            _sample("now", before, fills_now, cost.before),
+            _sample("after the plan", future.snapshot, fills_after, cost.after),
+        ],
+        fills={"Now": fills_now, "After the plan": fills_after},
+        decisions=list(_decisions(plan)),
+    )
+    return Report(title="What the autoscaler would do", notes=[*plan.assumptions, *plan.warnings], runs=[run])
+
+
+def _played_out(outlook: Outlook) -> Future:
+    future, bought = Future(outlook.snapshot, outlook.fleet, {}), 0
+    for move, names in outlook.moves:
+        future.add(dict(zip(names, move.buys, strict=True)))
+        bought += len(names)
+    future.remove([order.node for order in outlook.removals], outlook.homes)
+    for order in outlook.plan.grow:
+        names = [f"new node {bought + number} of {order.group}" for number in range(1, order.nodes + 1)]
+        bought += order.nodes
+        future.add(dict.fromkeys(names, order.group))
+        _seat(future.snapshot, order.pods, names)
+    fitting = [key for key, why in outlook.plan.pending.items() if why.code == "fits-existing-node"]
+    _seat(future.snapshot, tuple(fitting), list(future.snapshot.nodes))
+    return future
+
+
+def _seat(snapshot: Snapshot, pods: tuple[str, ...], nodes: list[str]) -> None:
+    """A plan names only the group of a new pod, so this is first fit; the rest are dealt out in turn."""
+    if not (pods and nodes):
+        return
+    sim = Simulation(snapshot)
+    rows = np.array([snapshot.rows[name] for name in nodes], np.int64)
+    waiting = [snapshot.unbound[key] for key in pods if key in snapshot.unbound]
+    homes = {pod.key: sim.node(row).name for pod, row in settle_all(batches(sim, waiting), rows)}
+    for number, pod in enumerate(waiting):
+        snapshot.set_pod(
+            pod.key, structs.replace(pod, node=homes.get(pod.key) or nodes[-1 - number % len(nodes)])
+        )
+
+
+def _fills(snapshot: Snapshot, fleet: Fleet) -> list[NodeFill]:
+    return measures.fills(
+        snapshot, lambda name: fleet.members[name].group_id if name in fleet.members else _NO_GROUP
+    )
+
+
+def _sample(when: str, snapshot: Snapshot, fills: list[NodeFill], hourly: float) -> Sample:
+    return Sample(
+        when=when,
+        demand=measures.demand(snapshot),
+        capacity=measures.capacity(snapshot),
+        nodes=Counter(fill.group for fill in fills),
+        hourly_cost=hourly,
+        waiting=len(snapshot.unbound),
+    )
+
+
+def _decisions(plan: d.PlanDocument) -> Iterator[Decision]:
+    for growth in plan.grow:
+        yield Decision("grow", [growth.group], f"by {count(growth.nodes, 'node')}: {growth.reason.message}")
+    replaced = {name for each in plan.replace for name in each.nodes}
+    for act, entries in (
+        ("replace", [(each.node, each.reason) for each in plan.remove if each.node in replaced]),
+        ("remove", [(each.node, each.reason) for each in plan.remove if each.node not in replaced]),
+        ("wait", [(each.pod, each.reason) for each in plan.pending]),
+        ("keep", [(each.node, each.reason) for each in plan.kept]),
+    ):
+        for same_code in alike(entries):
+            texts = dict.fromkeys(why.message for _, why in same_code)
+            if len(texts) > _WORDINGS:
+                first, why = same_code[0]
+                yield Decision(
+                    act, [name for name, _ in same_code], f"for reasons like that of {first}: {why.message}"
+                )
+            else:
+                yield from (
+                    Decision(act, [n for n, why in same_code if why.message == text], text) for text in texts
+                )

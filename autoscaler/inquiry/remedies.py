@@ -1,0 +1,73 @@
+"""What to change, for each reason that keeps a node or a pod where it is. `{name}` is the reason's field."""
+
+from autoscaler.cluster.keys import CA, SAFE_TO_EVICT
+from autoscaler.inquiry.documents import Advice
+from autoscaler.planning import reasons
+from autoscaler.planning.consolidation import reasons as consolidation
+from autoscaler.planning.reasons import Reason
+
+_IN_POOL = "in its pool in --config"
+
+REMEDIES: dict[type[Reason], str] = {
+    # A group, or the cluster
+    reasons.AtMaxSize: "Raise the group's maximum above {max_size}.",
+    reasons.AtMinSize: "Lower the group's minimum below {min_size}.",
+    reasons.LimitReached: "Raise --max-nodes-total, --cores-total, --memory-total or --gpu-total.",
+    reasons.BelowClusterMinimum: "Lower the minimum in --cores-total, --memory-total or --gpu-total.",
+    reasons.BackedOff: "Mend what made the launch fail, or add a like group in another zone.",
+    reasons.GroupUnreadable: "Check the provider's credentials and permissions with autoscaler groups.",
+    reasons.GroupUnhealthy: "Repair or delete the group's nodes that are not ready.",
+    reasons.GroupBlocked: "End what is named; the group then scales again by itself.",
+    reasons.NoTemplate: "Declare the group's capacity in its tags or annotations, or start one node in it.",
+    reasons.NodeTooLarge: f"Raise maxNodeSize {_IN_POOL}.",
+    reasons.ClusterUnhealthy: "Repair the nodes that are not ready, or raise --max-total-unready-percentage.",
+    reasons.StaleView: "Check that the autoscaler may list and watch, and can reach the API server.",
+    # A pod
+    reasons.DoesNotFit: "Change that in the pod, or add a group whose nodes suit it.",
+    reasons.Expendable: "Give it a priority of {cutoff} or more, or lower --expendable-pods-priority-cutoff.",
+    reasons.TooYoung: f"Lower --new-pod-scale-up-delay, or its annotation {CA}pod-scale-up-delay.",
+    reasons.RunsWithNode: "Give the DaemonSet a higher priority, or lower its requests.",
+    reasons.NotSimulated: "Add or drain a node for {pod} by hand.",
+    # A node
+    reasons.Unmanaged: "Name its group in --nodes or --node-group-auto-discovery, or mend its providerID.",
+    reasons.ScaleDownDisabled: "Leave out --scale-down-enabled=false.",
+    reasons.OptedOut: "Remove the annotation {annotation} from the node.",
+    reasons.ControlPlaneNode: "Take control planes out of the groups that are autoscaled.",
+    reasons.Suspended: "Resume its machine, or delete it by hand.",
+    reasons.UnreadyKept: "Repair the node, or leave out --scale-down-unready-enabled=false.",
+    reasons.Unmeasurable: "Repair its kubelet, or set --scale-down-unmeasurable-nodes.",
+    reasons.InUse: "Lower its pods' requests, raise that threshold, or set --consolidation-enabled.",
+    reasons.NotLookedAt: "Raise --scale-down-non-empty-candidates-count, or set it to 0.",
+    reasons.NoRoomElsewhere: "Lower its requests, loosen its constraints, or set --consolidation-enabled.",
+    reasons.NotSafeToEvict: f"Remove the annotation {SAFE_TO_EVICT} from {{pod}}.",
+    reasons.DoNotDisrupt: "Remove that annotation from {pod}.",
+    reasons.NoController: f"Run it under a Deployment or the like, or annotate it {SAFE_TO_EVICT}=true.",
+    reasons.TooFewReplicas: "Run at least {least} replicas, or lower --min-replica-count.",
+    reasons.SystemPod: "Cover {pod} with a disruption budget, or set --skip-nodes-with-system-pods=false.",
+    reasons.LocalStorage: f"If it may be lost, annotate the pod {CA}safe-to-evict-local-volumes={{volume}}.",
+    reasons.BudgetExhausted: "Loosen budget {budget}, or run more healthy replicas under it.",
+    reasons.SeveralBudgets: "Change the budgets' selectors so that only one covers {pod}.",
+    reasons.NotUnneededLongEnough: "Wait, or lower --scale-down-unneeded-time.",
+    reasons.CoolingDown: "Wait, or lower --scale-down-delay-after-add, -delete or -failure.",
+    reasons.RemovalsBusy: "Wait, or raise --max-drain-parallelism and --max-scale-down-parallelism.",
+    # Consolidation
+    consolidation.NotEmpty: "Give pool {pool} the policy WhenEmptyOrUnderutilized.",
+    consolidation.RecentlyChanged: f"Wait, or lower consolidateAfter {_IN_POOL}.",
+    consolidation.JobRunning: f"Let {{pod}} finish, or set allow.evictJobPods {_IN_POOL}.",
+    consolidation.PoolBudgetSpent: "Wait, or raise --disruption-budget or the budgets of pool {pool}.",
+    consolidation.ConsolidationPaused: "Find out why {pod} is pending, with autoscaler explain.",
+    consolidation.NeverConsolidated: "Give pool {pool} a time as its consolidateAfter.",
+    consolidation.NoReplacementFits: "Add a group whose nodes suit {pod}, or loosen its constraints.",
+    consolidation.NoCheaperGroup: "Add a cheaper group that its pods fit, or lower their requests.",
+    consolidation.NotAllowed: f"Allow {{switch}} {_IN_POOL}.",
+    consolidation.PriceUnknown: "Tag the groups nodegroups/hourly-price, or give prices in --config.",
+    consolidation.SpotToSpotOff: f"Set allow.spotToSpot {_IN_POOL}.",
+    consolidation.TooFewSpotGroups: f"Add spot groups, or lower spotToSpotMinGroups {_IN_POOL}.",
+    consolidation.TooFewValues: f"Add groups with other values of {{label}}, or lower minValues {_IN_POOL}.",
+    consolidation.SavesTooLittle: f"Lower savingThreshold {_IN_POOL}.",
+}
+
+
+def advise(reason: Reason) -> Advice:
+    remedy = REMEDIES.get(type(reason))
+    return Advice(reason.code, str(reason), remedy and remedy.format_map(vars(reason)))

@@ -1,0 +1,112 @@
+"""An outlook as the document of `autoscaler plan`."""
+
+from collections import Counter
+
+from autoscaler.inquiry import documents as d
+from autoscaler.inquiry.documents import Why, money
+from autoscaler.inquiry.outlook import Outlook
+from autoscaler.planning.fleet import Group, Source
+
+
+def summarise(outlook: Outlook) -> d.PlanDocument:
+    fleet, plan = outlook.fleet, outlook.plan
+    grow = [
+        d.Growth(
+            order.group,
+            order.nodes,
+            order.size,
+            list(order.pods),
+            money(order.nodes * _hourly(fleet.groups[order.group])),
+            Why.of(order.reason),
+        )
+        for order in plan.grow
+    ]
+    remove = [
+        d.Removal(
+            order.node,
+            order.group,
+            money(price.hourly) if (price := fleet.prices.get(order.node)) else 0,
+            destinations(outlook, order.node),
+            Why.of(order.reason),
+        )
+        for order in outlook.removals
+    ]
+    replace = [
+        d.Replacement(
+            list(move.nodes), list(map(d.Purchase, names, move.buys)), money(move.saving), move.estimated
+        )
+        for move, names in outlook.moves
+        if move.buys
+    ]
+    give_up = [
+        *(d.GiveUp(order.group, order.requests, None, Why.of(order.reason)) for order in plan.withdraw),
+        *(d.GiveUp(order.group, 1, order.instance, Why.of(order.reason)) for order in plan.discard),
+    ]
+    bought = Counter({each.group: each.nodes for each in grow})
+    bought.update(purchase.group for each in replace for purchase in each.buys)
+    change = bought.copy()
+    change.subtract(each.group for each in remove)
+    for each in give_up:
+        change[each.group] -= each.machines
+    whys = {id(reason): Why.of(reason) for reason in {id(r): r for r in plan.pending.values()}.values()}
+    return d.PlanDocument(
+        groups=[_entry(group, change[group.id]) for group in fleet.groups.values()],
+        grow=grow,
+        remove=remove,
+        replace=replace,
+        give_up=give_up,
+        pending=[d.Waiting(key, whys[id(plan.pending[key])]) for key in sorted(plan.pending)],
+        kept=[d.Kept(name, Why.of(outlook.kept[name])) for name in sorted(outlook.kept)],
+        price=_cost(outlook, bought, remove),
+    )
+
+
+def destinations(outlook: Outlook, node: str) -> list[d.Destination]:
+    keys = sorted(pod.key for pod in outlook.snapshot.pods_on(node))
+    return [d.Destination(key, outlook.homes[key]) for key in keys if key in outlook.homes]
+
+
+def stamp(document: d.Document, outlook: Outlook) -> None:
+    """Add what every answer says."""
+    groups = outlook.fleet.groups.values()
+    document.time = d.timestamp(outlook.now)
+    document.warnings += outlook.warnings
+    for group in groups:
+        document.warnings += (
+            f"{group.id}: {each}" for each in (*group.status.warnings, group.unreadable) if each
+        )
+    document.warnings = list(dict.fromkeys(document.warnings))
+    document.back_offs = [
+        d.BackOff(group.id, d.timestamp(group.backed_off.until), Why.of(group.backed_off))
+        for group in groups
+        if group.backed_off
+    ]
+
+
+def _hourly(group: Group) -> float:
+    return group.price.hourly if group.price else 0
+
+
+def _entry(group: Group, change: int) -> d.GroupEntry:
+    price = group.price
+    return d.GroupEntry(
+        group.id,
+        group.min_size,
+        group.max_size,
+        group.target,
+        group.target + change,
+        money(price.hourly) if price else None,
+        price.source.value if price else None,
+    )
+
+
+def _cost(outlook: Outlook, bought: Counter[str], remove: list[d.Removal]) -> d.Cost:
+    """Of the groups' nodes, with those that are on their way."""
+    fleet = outlook.fleet
+    before = sum(price.hourly for price in fleet.prices.values())
+    before += sum(group.upcoming * _hourly(group) for group in fleet.groups.values())
+    after = before - sum(fleet.prices[each.node].hourly for each in remove if each.node in fleet.prices)
+    after += sum(nodes * _hourly(fleet.groups[group]) for group, nodes in bought.items())
+    prices = [*fleet.prices.values(), *(g.price for g in fleet.groups.values() if g.upcoming or bought[g.id])]
+    estimated = any(price is None or price.source is Source.ESTIMATE for price in prices)
+    return d.Cost(money(before), money(after), estimated)
