@@ -18,7 +18,9 @@ from autoscaler.cli.terminal import plain
 from nodegroups import BadConfiguration, CloudError, load_plugin
 from nodegroups._clock import SystemClock
 from nodegroups.kube import Client, connect
-from nodegroups.testing import ClusterMockablePlugin, Fault, GroupSpec, Kubelets, MemoryCloud, ServedCloud
+from nodegroups.testing import Fault, GroupSpec, MemoryCloud, ServedCloud
+from nodegroups.testing._cloud import ClusterMockablePlugin
+from nodegroups.testing._kubelets import Kubelets
 
 _BEAT = 0.25
 _Faults = Sequence[tuple[Fault, str]]
