@@ -29,12 +29,12 @@ class Programme:
         none = np.zeros(0, np.int32)
         self._highs.addRows(len(least), least, most, 0, none, none, np.zeros(0))
 
-    def add(self, costs: Floats, columns: Floats) -> None:
+    def add(self, costs: Floats, columns: Floats, most: Floats | None = None) -> None:
         which, rows = np.nonzero(columns)
         starts = np.searchsorted(which, np.arange(len(costs))).astype(np.int32)
-        zero, unbounded = np.zeros(len(costs)), np.full(len(costs), np.inf)
+        zero, most = np.zeros(len(costs)), np.full(len(costs), np.inf) if most is None else most
         self._highs.addCols(
-            len(costs), costs, zero, unbounded, len(rows), starts, rows.astype(np.int32), columns[which, rows]
+            len(costs), costs, zero, most, len(rows), starts, rows.astype(np.int32), columns[which, rows]
         )
 
     def solve(self) -> Optimum | None:
@@ -46,10 +46,15 @@ class Programme:
 
     def solve_in_whole_numbers(self, below: float) -> Optimum | None:
         """The best that a short search finds, if it costs less than `below`."""
-        highs, columns = self._highs, self._highs.getNumCol()
-        highs.changeColsIntegrality(columns, np.arange(columns, dtype=np.int32), np.ones(columns, np.uint8))
-        highs.setOptionValue("mip_max_nodes", _BRANCHES)
-        highs.setOptionValue("objective_bound", below)
-        highs.setOptionValue("mip_allow_restart", False)
-        found = self.solve()
+        self._highs.setOptionValue("objective_bound", below)
+        found = self.solve_partly_whole(self._highs.getNumCol(), 1e-6)
         return found if found and found.cost < below else None
+
+    def solve_partly_whole(self, whole: int, slack: float) -> Optimum | None:
+        """The best that a short search finds with the first `whole` amounts whole, to within `slack`."""
+        highs = self._highs
+        highs.changeColsIntegrality(whole, np.arange(whole, dtype=np.int32), np.ones(whole, np.uint8))
+        highs.setOptionValue("mip_max_nodes", _BRANCHES)
+        highs.setOptionValue("mip_abs_gap", slack)
+        highs.setOptionValue("mip_allow_restart", False)
+        return self.solve()
