@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from nodegroups import CloudError
 from nodegroups._clock import SystemClock
 from nodegroups.kube import NotFound
-from nodegroups.testing import Kubelets
+from nodegroups.testing._kubelets import Kubelets
 from providers.clusterapi.mock import ClusterCloud
 from tests.cluster.workloads import NODES
 

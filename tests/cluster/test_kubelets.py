@@ -1,7 +1,8 @@
 import pytest
 
 from nodegroups import BadConfiguration, Taint
-from nodegroups.testing import Fault, GroupSpec, Kubelets, MemoryCloud, VirtualClock, _kubelets
+from nodegroups.testing import Fault, GroupSpec, MemoryCloud, VirtualClock, _kubelets
+from nodegroups.testing._kubelets import Kubelets
 from tests.cluster import workloads
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.workloads import NODES, PODS, node_names, running, stays, until

@@ -6,7 +6,8 @@ import pytest
 
 from nodegroups import NodeTemplate, Taint
 from nodegroups._clock import SystemClock
-from nodegroups.testing import GroupSpec, Kubelets
+from nodegroups.testing import GroupSpec
+from nodegroups.testing._kubelets import Kubelets
 from providers.clusterapi import openshift_plugin
 from providers.clusterapi._api import CAPACITY, OPENSHIFT_NAMESPACE
 from tests.cluster import workloads

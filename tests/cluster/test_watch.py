@@ -8,7 +8,9 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from nodegroups import Conflict, Denied, Refused, Throttled
-from nodegroups.kube import Changed, ListBegan, ListEnded, NotFound, Removed, Store, Watch, _watch, connect
+from nodegroups.kube import NotFound, Store, _watch, connect
+from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed
+from nodegroups.kube._watch import Watch
 from tests.cluster import workloads
 from tests.cluster.control_plane import DEFINITIONS, ControlPlane
 from tests.cluster.workloads import NODES, PODS, stays, until
