@@ -23,6 +23,7 @@ QUICK = [
     "--kube-client-burst=400",
     "--leader-elect=false",
     "--address=127.0.0.1:0",
+    "--explain-port=0",
 ]
 
 
