@@ -61,7 +61,7 @@ PROCESS_FLAGS = {
         _flag(
             "kube-client-qps",
             _rate,
-            "the most API requests a second; events and nominations have as many again",
+            "the most API requests a second for each of removals, nominations, state and reports",
         ),
         _flag("kube-client-burst", values.count, "the most API requests in a burst"),
         _flag("shutdown-timeout", values.duration, "how long SIGTERM waits for what is in flight"),

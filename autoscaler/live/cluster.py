@@ -19,13 +19,14 @@ _ATTEMPTS = 5
 class LiveCluster:
     def __init__(
         self,
-        client: Channel,
-        for_nominations: Channel,
+        channel: Callable[[], Channel],
         watches: Watches,
         namespace: str,
         may_evict: Callable[[Pod], bool],
     ) -> None:
-        self._client, self._for_nominations, self._may_evict = client, for_nominations, may_evict
+        # A write to the cloud waits for the state to be stored, and must not queue behind a drain.
+        self._client, self._for_nominations, self._for_state = channel(), channel(), channel()
+        self._may_evict = may_evict
         self._watches, self._namespace = watches, namespace
 
     def sync(self, snapshot: Snapshot) -> News:
@@ -82,9 +83,9 @@ class LiveCluster:
         path = f"/api/v1/namespaces/{self._namespace}/configmaps"
         manifest: Manifest = {"metadata": {"name": name}}
         with suppress(NotFound):
-            manifest = self._client.get(f"{path}/{name}")
+            manifest = self._for_state.get(f"{path}/{name}")
         # Even a new one is put first: a role that may create but not update would leave it stale for ever.
         try:
-            self._client.put(f"{path}/{name}", manifest | {"data": data})
+            self._for_state.put(f"{path}/{name}", manifest | {"data": data})
         except NotFound:
-            self._client.post(path, {"metadata": {"name": name}, "data": data})
+            self._for_state.post(path, {"metadata": {"name": name}, "data": data})

@@ -77,9 +77,7 @@ class Runner:
             return Channel(client, options.kube_client_qps, options.kube_client_burst, self._may_write)
 
         watches = Watches(client, options.namespace, wake)
-        cluster = LiveCluster(
-            channel(), channel(), watches, options.namespace, lambda pod: loop.may_evict(pod)
-        )
+        cluster = LiveCluster(channel, watches, options.namespace, lambda pod: loop.may_evict(pod))
         loop: Loop = Loop(
             cluster=cluster,
             provider=provider,
