@@ -27,9 +27,13 @@ class Offer:
 
     group: Group
     prototype: Prototype
+    weight: float | None = None
+    """What a search should take for its price, when it is not money that is to be saved."""
 
     @property
     def hourly(self) -> float:
+        if self.weight is not None:
+            return self.weight
         return self.group.price.hourly if self.group.price else 0
 
 

@@ -22,9 +22,9 @@ class Option:
     price_per_pod: float
 
 
-def solves(chain: Sequence[str]) -> bool:
-    """Whether `price` picks a whole fleet. After any expander but `priority`, it only breaks ties."""
-    return "price" in chain and set(chain[: chain.index("price")]) <= {"priority"}
+def deciding(chain: Sequence[str]) -> str:
+    """The first expander but `priority`. Those after it only break ties."""
+    return next((name for name in chain if name != "priority"), "priority")
 
 
 class Expander:

@@ -64,6 +64,11 @@ class Seating:
     def coming_rows(self) -> Ints:
         return np.array(list(self._coming), np.int64)
 
+    @property
+    def lost_the_plan(self) -> bool:
+        """Whether pods were seated on machines that no plan of ours is known for, as after a restart."""
+        return any(not self._berths.planned(row) for placed in self._guessed.values() for _, row in placed)
+
     def seat(self) -> list[Batch]:
         """Returns the pods that only a new node can help."""
         self._add_coming_nodes()

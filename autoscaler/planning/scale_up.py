@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 
-from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.planning import reasons
 from autoscaler.planning.balancing import similar_groups
 from autoscaler.planning.buying.draft import Draft
 from autoscaler.planning.buying.market import Market
-from autoscaler.planning.buying.solver import cheapest_fleet
+from autoscaler.planning.buying.portions import by_priority, is_for_solver, take_slice
+from autoscaler.planning.buying.solver import Solution, cheapest_fleet
 from autoscaler.planning.estimate import Cart, Estimate, Estimator, Offer
-from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP, Expander, Option, solves
+from autoscaler.planning.expanders import PRIORITY_CONFIG_MAP, Expander, Option, deciding
 from autoscaler.planning.fleet import Group, Source
 from autoscaler.planning.limits import Headroom
 from autoscaler.planning.pending import Seating
@@ -24,9 +24,8 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
 
-# Pods wait while a plan is made, so one plan buys for a slice of a large burst. The next follows at once.
+# Pods wait while a plan is made. What it has no time for is left to the next, which follows at once.
 _SLICE_TIME, _COMPARING_TIME = 3, 1
-_SLICE_BATCHES, _SLICE_PODS_BY_PRICE = 1000, 8000
 # Clouds note creation times in whole seconds, and a preferred group's machines should be seen to come first.
 _RANK_GAP = 1.5
 
@@ -41,37 +40,12 @@ def scale_up(situation: Situation, plan: Plan) -> None:
         return
     seating = Seating(situation, plan, situation.work_limit(settings.max_binpacking_time))
     if (pending := seating.seat()) or short:
-        purchase = _Purchase(situation, plan, seating, _slice(situation, plan, pending))
+        purchase = _Purchase(situation, plan, seating, take_slice(situation, plan, pending))
         for group in short:
             purchase.fill_to_minimum(group)
         purchase.buy_for_pods()
         plan.grow += purchase.orders()
     seating.remember()
-
-
-def _slice(situation: Situation, plan: Plan, pending: list[Batch]) -> list[Batch]:
-    """The most urgent, and otherwise a fair mix. It is drawn by lot, so hopeless pods hold up no others."""
-    later: list[Pod] = []
-    if len(pending) > _SLICE_BATCHES:
-        drawn = sorted(pending, key=lambda batch: (-batch.demand.shape.priority, situation.random.random()))
-        later += (pod for batch in drawn[_SLICE_BATCHES:] for pod in batch.pods)
-        pending = drawn[:_SLICE_BATCHES]
-    room = _SLICE_PODS_BY_PRICE
-    by_price = solves(situation.settings.scale_up.expander)
-    for tier in _tiers(pending) if by_price else ():
-        pods = sum(len(batch.pods) for batch in tier)
-        for batch in tier if pods > room else ():
-            kept = max(1, len(batch.pods) * room // pods)
-            later += batch.pods[kept:]
-            batch.pods = batch.pods[:kept]
-        room = max(room - pods, _SLICE_PODS_BY_PRICE // 10)
-    plan.pending |= dict.fromkeys((pod.key for pod in later if pod.unschedulable), reasons.WorkLimitReached())
-    return pending
-
-
-def _tiers(pending: list[Batch]) -> list[list[Batch]]:
-    """By priority, in which order they already are."""
-    return [list(tier) for _, tier in groupby(pending, lambda batch: batch.demand.shape.priority)]
 
 
 class _Purchase:
@@ -86,19 +60,22 @@ class _Purchase:
             for group in self._groups.values()
             if group.prototypes and not self._barred(group)
         }
-        self._chosen_by: dict[str, str | reasons.CheapestFleet] = {}
+        self._chosen_by: dict[str, str | Reason] = {}
         self._bought: dict[int, str] = {}
         self._served: dict[str, list[str]] = defaultdict(list)
 
     def buy_for_pods(self) -> None:
+        if is_for_solver(self._situation, self._pending):
+            self._buy_cheapest_fleet(self._limit(_SLICE_TIME))
+            self._explain_the_rest(late=False)
+            return
+        if self._seating.lost_the_plan and self._wanted(self._estimator):
+            self._release_guesses()
+            self._solve([], self._limit(_SLICE_TIME))
         out_of_time, late = self._limit(_SLICE_TIME), False
-        if solves(self._situation.settings.scale_up.expander):
-            self._buy_cheapest_fleet(out_of_time)
-        elif len(tiers := _tiers(self._pending)) > 1 and self._limits_bind():
-            for tier in tiers:
-                late = late or self._buy_by_choices(Estimator(self._sim, tier), out_of_time)
-        else:
-            late = self._buy_by_choices(self._estimator, out_of_time)
+        for portion in self._portions():
+            estimator = self._estimator if portion is self._pending else Estimator(self._sim, portion)
+            late = late or self._buy_by_choices(estimator, out_of_time)
         self._explain_the_rest(late)
 
     def fill_to_minimum(self, group: Group) -> None:
@@ -125,6 +102,12 @@ class _Purchase:
 
     def _limit(self, seconds: float) -> Callable[[], bool]:
         return self._situation.work_limit(min(seconds, self._situation.settings.scale_up.max_binpacking_time))
+
+    def _portions(self) -> list[list[Batch]]:
+        """The expander chooses for each in turn. Later ones fill the room that earlier ones leave."""
+        if len(tiers := by_priority(self._pending)) > 1 and self._limits_bind():
+            return tiers
+        return [self._pending]
 
     def _limits_bind(self) -> bool:
         """Whether pods must compete for nodes, so that priority has to come before a good packing."""
@@ -163,27 +146,51 @@ class _Purchase:
         )
         if not helped or self._seating.hold_stranded(list(helped)):
             return
-        self._seating.release_guesses(self._pending)
-        self._estimator = Estimator(self._sim, self._pending)
+        self._release_guesses()
         wanted = self._wanted(self._estimator)
         ranks = {
             group: (self._failure(self._groups[group], batches), -self._expander.rank(group))
             for group, batches in wanted.items()
         }
+        by_price = deciding(self._situation.settings.scale_up.expander) == "price"
         for rank in sorted(set(ranks.values())):
             families = self._families([group for group in ranks if ranks[group] == rank], ranks)
-            # Pods that follow others may be let onto any node by the new ones.
-            following = any(batch.follows_others for batch in self._pending if batch.pods)
-            rows = self._seating.rows if following else self._seating.coming_rows
-            solution = cheapest_fleet(self._sim, self._pending, families, self._cart, rows, out_of_time)
-            prices = (offer.group.price for family in families for offer in family)
+            solution = self._solve(families if by_price else self._weighed(families), out_of_time)
+            nodes, prices = len(solution.estimate.nodes), (o.group.price for each in families for o in each)
             estimated = any(price is None or price.source is Source.ESTIMATE for price in prices)
-            how = reasons.CheapestFleet(
-                len(solution.estimate.nodes), solution.price, solution.bound, estimated
+            how = (
+                reasons.CheapestFleet(nodes, solution.price, solution.bound, estimated)
+                if by_price
+                else reasons.SmallestFleet(nodes)
             )
             for offer in solution.estimate.nodes.values():
                 self._chosen_by.setdefault(offer.group.id, how)
-            self._accept(solution.estimate)
+
+    def _weighed(self, families: list[list[Offer]]) -> list[list[Offer]]:
+        """Priced by their cpu and memory over what the pods ask for, the cheapest fleet wastes least."""
+        asked = {
+            resource: sum(len(b.pods) * b.demand.shape.amounts.get(resource, 0) for b in self._pending)
+            for resource in (CPU, MEMORY)
+        }
+
+        def weight(offer: Offer) -> float:
+            return sum(
+                offer.prototype.node.capacity.get(name, 0) / total for name, total in asked.items() if total
+            )
+
+        return [[replace(offer, weight=weight(offer)) for offer in family] for family in families]
+
+    def _release_guesses(self) -> None:
+        self._seating.release_guesses(self._pending)
+        self._estimator = Estimator(self._sim, self._pending)
+
+    def _solve(self, families: list[list[Offer]], out_of_time: Callable[[], bool]) -> Solution:
+        # Pods that follow others may be let onto any node by the new ones.
+        following = any(batch.follows_others for batch in self._pending if batch.pods)
+        rows = self._seating.rows if following else self._seating.coming_rows
+        solution = cheapest_fleet(self._sim, self._pending, families, self._cart, rows, out_of_time)
+        self._accept(solution.estimate)
+        return solution
 
     def _families(self, groups: list[str], ranks: dict[str, tuple[float, float]]) -> list[list[Offer]]:
         """These groups, each with the similar ones that have not failed the pods."""

@@ -11,6 +11,7 @@ autoscaler, after the usual ones. The control plane is that of the cluster tests
 import argparse
 import io
 import json
+import signal
 import sys
 import time
 from contextlib import redirect_stdout
@@ -185,6 +186,7 @@ def named_workload(text):
 
 
 def main():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no server is left behind
     words = sys.argv[1:]
     own = words.index("--") if "--" in words else len(words)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

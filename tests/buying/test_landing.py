@@ -49,6 +49,16 @@ def test_machines_on_their_way_are_not_bought_again(restart):
         assert set(plan.pending.values()) == {reasons.AwaitsNode("web")}
 
 
+def test_a_restart_with_another_expander_also_buys_nothing_twice():
+    world = by_price(ten_cores(boot_time=10 * MINUTE), tight(4))
+    world.plan()
+
+    world.configure(expander=("least-waste",))
+    world.crash()
+
+    assert not world.plan().grow
+
+
 def test_pods_are_nominated_once_their_nodes_register_and_land_there():
     world = registered()
 

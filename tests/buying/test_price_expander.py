@@ -103,7 +103,8 @@ def test_the_last_node_that_a_limit_allows_goes_to_the_urgent_pod(expander):
 
 
 def test_a_burst_of_very_many_sizes_is_bought_in_slices_and_nothing_twice():
-    world = World(group(cpu=64, max_size=100), [pod(cpu=f"{500 + n}m") for n in range(1050)])
+    sizes = [pod(cpu=f"{500 + n}m") for n in range(1050)]
+    world = World(group(cpu=64, max_size=100), sizes, expander=("least-nodes",))
 
     first = world.plan()
     second = world.plan()
@@ -111,6 +112,16 @@ def test_a_burst_of_very_many_sizes_is_bought_in_slices_and_nothing_twice():
     assert sum(reason == reasons.WorkLimitReached() for reason in first.pending.values()) == 50
     assert {reason.code for reason in second.pending.values()} == {"awaits-node"}
     assert world.sizes == {"web": 17}
+
+
+def test_least_waste_buys_a_mixed_fleet_for_a_mixed_burst():
+    groups = [group(f"m{gib}", cpu=16, memory_gib=gib, max_size=100) for gib in (32, 64)]
+    shapes = [(1, 1), (2, 1), (1, 4), (1, 8), (3, 4)]  # 800 cores and 1,800 GiB in all
+
+    fleet = grown(World(groups, [pods(100, cpu=cpu, memory=f"{gib}Gi") for cpu, gib in shapes]).plan())
+
+    assert sum(fleet.values()) <= 52
+    assert fleet["m32"] * 32 + fleet["m64"] * 64 <= 1900
 
 
 @settings(max_examples=15, deadline=None, derandomize=True, database=None)

@@ -80,6 +80,9 @@ class Berths:
             if (missing := pods - self._arrived(pod_class, row)) > 0:
                 self._seats[pod_class][row] = missing
 
+    def planned(self, row: int) -> bool:
+        return row in self._planned
+
     def seat(self, pending: Sequence[Batch]) -> list[tuple[Pod, int]]:
         """Settle the pods that still have their seat, each on the node that it was sent to if it can be."""
         placed: list[tuple[Pod, int]] = []

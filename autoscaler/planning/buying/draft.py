@@ -104,7 +104,7 @@ class Draft:
     def _promising_families(self) -> list[list[Offer]]:
         """Those that some pod wants; first those that would hold most of what is left for their price."""
         market, waiting = self._market, self.waiting()
-        if not waiting:
+        if not (waiting and market.offers):
             return []
         holds = np.array([market.holds[batch] for batch in waiting])
         numbers = np.array([len(rest.pods) for rest in waiting.values()], float)

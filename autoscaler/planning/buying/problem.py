@@ -107,6 +107,10 @@ def _lots(market: Market, batch: Batch, pods: int, rows: Ints, greedy: Estimate)
         )
         for row in greedy.placed.get(batch, ())[-pods:]
     )
+    if not market.offers:  # then first fit may have run out of room that a better packing would leave
+        roomy = dict.fromkeys(domain for domain, most in zip(domains, holds, strict=True) if most)
+        for _ in range(pods - taken.total() if roomy else 0):
+            taken[min(roomy, key=taken.__getitem__)] += 1
     return [Lot(batch, n, holds * [each == domain for each in domains]) for domain, n in taken.items()]
 
 

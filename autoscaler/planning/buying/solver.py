@@ -49,7 +49,7 @@ def cheapest_fleet(
         greedy.first_fit(open_rows)
         greedy.buy_greedily(Estimate.waste)
     best = greedy.estimate
-    if market.offers and (best.nodes or greedy.waiting()) and not out_of_time():
+    if (market.offers or len(open_rows)) and (best.nodes or greedy.waiting()) and not out_of_time():
         with sim.trial():
             searched = _search(Draft(market, pending, cart, open_rows), market, cart, best, out_of_time)
         best = min(best, searched, key=_rank)

@@ -17,6 +17,13 @@ class CheapestFleet(Reason):
         )
 
 
+class SmallestFleet(Reason):
+    nodes: int
+
+    def __str__(self) -> str:
+        return f"least-waste chose a mixed fleet of {count(self.nodes, 'node')} for the whole burst"
+
+
 class AwaitsLanding(Reason):
     group: str
 
