@@ -1,7 +1,7 @@
 """Reads `--config`."""
 
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -22,10 +22,12 @@ def read_config(path: Path) -> Config:
     with reading(path, f"--config {path}") as text:
         outline = parse_file(text, _Outline, too_large="Name groups by patterns, like web-*.")
         fields = msgspec.structs.fields(outline)
-        return _read({field.encode_name: getattr(outline, field.name) for field in fields}, Config, "")
+        return read_sections(
+            {field.encode_name: getattr(outline, field.name) for field in fields}, Config, ""
+        )
 
 
-def _read(value: object, kind: type[S], place: str) -> S:
+def read_sections(value: object, kind: type[S], place: str) -> S:
     if isinstance(value, dict):
         types = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
         value = {
@@ -40,11 +42,13 @@ def _read(value: object, kind: type[S], place: str) -> S:
 
 def _read_part(value: object, annotation: Any, place: str) -> object:
     """Reads the sections in a value, and leaves anything else to its parent."""
+    if get_origin(annotation) is Literal and value not in (None, *(words := get_args(annotation))):
+        raise ValueError(f"{place}: {value!r} is unknown; use {' or '.join(map(str, words))}.")
     for kind in (annotation, *get_args(annotation)):
         if get_origin(kind) is tuple and isinstance(value, list):
             return [_read_part(item, get_args(kind)[0], f"{place}[{n}]") for n, item in enumerate(value)]
         if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
             if get_origin(annotation) is tuple:
                 raise ValueError(f"{place}: expected a list. Begin each entry with a dash.")
-            return _read(value, kind, place)
+            return read_sections(value, kind, place)
     return value

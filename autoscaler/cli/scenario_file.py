@@ -10,7 +10,7 @@ import msgspec
 
 from autoscaler.cli import scenario_format as file
 from autoscaler.cli.command_line import read_command_line
-from autoscaler.cli.config_file import _read as read_sections
+from autoscaler.cli.config_file import read_sections
 from autoscaler.cli.config_file import read_config
 from autoscaler.cli.mock_groups import group_spec
 from autoscaler.cli.scenario_format import seconds

@@ -86,10 +86,11 @@ class Mover(Errand):
             raise GiveUp(reasons.PodArrived(stranger.key), failed=False)
         pods = [pod for pod in pods if pod.deleted is None and pod.key in clearance.destinations]
         landing = Landing(self.tools.snapshot, pods)
+        others = clearance.steered.difference(clearance.destinations.values())
         for waves in self._bands(pods, clearance):
             while waves:
                 wave = waves.pop(next(iter(waves)))
-                yield from self._shun(waves.keys() & clearance.steered)
+                yield from self._shun(waves.keys() & clearance.steered | others)
                 self._evict(wave)
                 yield from self._see_land(landing, wave, last=not waves)
 

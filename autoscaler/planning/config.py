@@ -20,7 +20,8 @@ Cause = Literal["Empty", "Underutilized"]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 _Ratio = Annotated[float, Meta(ge=0, le=1)]
 _Count = Annotated[int, Meta(ge=0, le=1_000_000)]
-_Duration = str | Literal[0]
+_Duration = str | int
+"""A number is let in so that 0 works, and any other gets the message about units."""
 
 
 class _Section(Struct, frozen=True, dict=True, rename="camel", forbid_unknown_fields=True):
@@ -174,7 +175,7 @@ class Overrides(_Section, frozen=True):
     @cached_property
     def values(self) -> dict[str, float | bool]:
         return {
-            field.name: _seconds(field.encode_name, value) if isinstance(value, str) else value
+            field.name: _seconds(field.encode_name, value) if field.name.endswith("_time") else value
             for field in structs.fields(self)
             if field.name != "groups" and (value := getattr(self, field.name)) is not None
         }

@@ -46,6 +46,11 @@ class Move:
     def pods(self) -> int:
         return len(self.destinations)
 
+    @property
+    def hosts(self) -> set[str]:
+        """The nodes that are there already, and take some of its pods."""
+        return {place for place in self.destinations.values() if isinstance(place, str)}
+
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
@@ -78,7 +83,7 @@ class Clearance:
     destinations: Mapping[str, str]
     """By pod key, a node that is ready."""
     steered: frozenset[str]
-    """The destinations that may carry the soft taint until their turn."""
+    """The nodes that carry the soft taint until their turn: its destinations, and those of later moves."""
 
 
 class Tenancy(NamedTuple):
@@ -98,6 +103,8 @@ class Progress:
     tenancies: Mapping[str, Tenancy] = field(default_factory=dict)
     nominated_at: Mapping[str, float] = field(default_factory=dict)
     """When each node was last chosen for a pending pod."""
+    stirred_at: Mapping[str, float] = field(default_factory=dict)
+    """By pool, since when the pods of many of its nodes have been changing."""
     proposal: Proposal | None = None
     underway: tuple[Underway, ...] = ()
     next_pass: float = 0

@@ -1,4 +1,4 @@
-"""A catalogue of groups, short names for nodes and pods, and one pass from its search to its last deletion."""
+"""A catalogue of groups, short names for nodes and pods, and one pass from beginning to end."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -92,7 +92,8 @@ def start_waiting(world):
     """Plans once, and checks that this touches nothing."""
     plan = world.plan()
     assert proposal(world)
-    assert not (plan.remove or plan.grow or any(world.taints(name) for name in world.nodes))
+    assert (plan.remove, plan.grow) == ([], [])
+    assert not any(map(world.taints, world.nodes))
     return proposal(world).move
 
 

@@ -23,6 +23,7 @@ from autoscaler.planning.unneeded import exemption
 from autoscaler.planning.utilisation import Meter
 
 _NOMINATION_TIME = 20
+_WIDE_CHANGE, _CALMING_TIME = 0.25, 60
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,11 +75,16 @@ class Census:
             plan.memory,
             consolidation=replace(progress, tenancies=self._tenancies, nominated_at=self._nominated),
         )
+        self.receiving = {
+            n for n, pods in self._expected.items() if any(p.node in fleet.leaving for p in pods)
+        }
+        """The nodes that pods of departing nodes are bound for."""
         self._brakes = {group: self._brake(fleet.groups[group]) for group in pools}
         self._blockers: dict[Resident, Reason | None] = {}
         self.residents = {name: self._resident(name) for name in names}
         self.barred = {name: r for name, each in self.residents.items() if (r := self._screen(each))}
         """Why each that is no candidate is none, as far as its pods have been read."""
+        self._let_pools_calm_down()
         self.candidates = sorted(
             (each for name, each in self.residents.items() if name not in self.barred),
             key=lambda each: (each.cost, each.name),
@@ -93,9 +99,10 @@ class Census:
                 self.barred[candidate.name] = found
         return self._blockers[candidate] is None
 
-    def price_per_pod(self, pool: Pool) -> float:
-        price, pods = self._totals
-        return price[pool.name] / max(pods[pool.name], 1)
+    def toll(self, each: Resident) -> float:
+        """What moving a node's pods is reckoned to cost: a share of what as many cost in its pool."""
+        (price, pods), pool = self._totals, each.pool
+        return pool.saving_threshold * each.pods * price[pool.name] / max(pods[pool.name], 1)
 
     @cached_property
     def pods_by_zone(self) -> Counter[tuple[str, str | None]]:
@@ -117,6 +124,32 @@ class Census:
     @cached_property
     def _meter(self) -> Meter:
         return Meter(self._situation)
+
+    def _let_pools_calm_down(self) -> None:
+        """Right after a wide change, the nodes that it spared would be emptied onto those that go next."""
+        now, progress, stirred = self._situation.now, self._plan.memory.consolidation, {}
+        sizes = Counter(each.pool.name for each in self.residents.values())
+        changed = Counter(
+            self.residents[name].pool.name
+            for name, reason in self.barred.items()
+            if isinstance(reason, why.RecentlyChanged)
+        )
+        for pool, nodes in changed.items():
+            if nodes >= _WIDE_CHANGE * sizes[pool]:
+                stirred[pool] = progress.stirred_at.get(pool, now)
+        for name, each in self.residents.items() if stirred else ():
+            since = stirred.get(each.pool.name, -math.inf)
+            if (
+                each.pods
+                and each.pool.saving_threshold
+                and now - since < max(self._wait(each), _CALMING_TIME)
+            ):
+                self.barred.setdefault(name, why.PoolInFlux(each.pool.name))
+        self._plan.memory = replace(self._plan.memory, consolidation=replace(progress, stirred_at=stirred))
+
+    @staticmethod
+    def _wait(each: Resident) -> float:
+        return each.group.options.scale_down_unneeded_time if each.pool.wait is None else each.pool.wait
 
     def _resident(self, name: str) -> Resident:
         fleet, snapshot = self._situation.fleet, self._situation.snapshot
@@ -150,12 +183,8 @@ class Census:
             return why.NotEmpty(pool.name)
         if name in self._nominated or name in self._expected:
             return why.ExpectsPods()
-        wait = each.group.options.scale_down_unneeded_time if pool.wait is None else pool.wait
-        return self._too_busy(each) or (
-            why.RecentlyChanged(left)
-            if (left := self._tenancies[name].since + wait - self._situation.now) > 0
-            else None
-        )
+        left = self._tenancies[name].since + self._wait(each) - self._situation.now
+        return self._too_busy(each) or (why.RecentlyChanged(left) if left > 0 else None)
 
     def _too_busy(self, each: Resident) -> Reason | None:
         """The flags' thresholds are for plain scale-down, but one that a group sets for itself holds."""

@@ -1,34 +1,46 @@
 """Replaces several nodes by several, with the solver that buys for pending pods."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from autoscaler.cluster import keys
+from autoscaler.cluster.classes import PodClass
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
+from autoscaler.planning.buying.market import Market
 from autoscaler.planning.buying.programme import Floats, Programme
 from autoscaler.planning.buying.solver import cheapest_fleet
 from autoscaler.planning.consolidation.candidates import Resident
 from autoscaler.planning.consolidation.catalogue import hourly, is_below, refusal, too_few, zones_of
 from autoscaler.planning.consolidation.rooms import Seats, unseated
+from autoscaler.planning.consolidation.selection import Choice, choose
+from autoscaler.planning.consolidation.tenancy import is_movable
 from autoscaler.planning.consolidation.trials import Trials
 from autoscaler.planning.estimate import Offer
 from autoscaler.planning.fleet import Group
 from autoscaler.planning.moves import Method, Move
 from autoscaler.planning.situation import Situation
-from autoscaler.scheduling.packing import Batch
+from autoscaler.scheduling.packing import Batch, batches
 
-SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24)
-_MOST_PODS = 400
+# How much of a cluster one choice looks at.
+_MOST_NODES, _MOST_HOSTS, _MOST_GROUPS = 48, 12, 20
+_MOST_PAIRS = 1400
+"""Of a batch and a place."""
+# The share of room that whole pods leave unused is unknown, so it is guessed several times.
+_WASTES = (0.01, 0.04, 0.08)
+# Keeps a node rather than buy its like.
+_TIE_BREAK = 1e-3
 
 
 class Repacker:
     def __init__(self, situation: Situation, trials: Trials) -> None:
         self._situation, self._trials, self._sim = situation, trials, situation.sim
 
-    def rankings(self, candidates: Sequence[Resident]) -> Iterator[list[Resident]]:
-        """Nodes that the same groups may replace; first those that waste most for each pod on them."""
+    def windows(self, candidates: Sequence[Resident]) -> list[list[Resident]]:
+        """Sets of nodes that the same groups may replace; first those that waste most for each pod."""
         kinds: dict[Hashable, list[Resident]] = defaultdict(list)
         for each in candidates:
             if self._trials.catalogue.is_priced([each]):
@@ -36,28 +48,90 @@ class Repacker:
                 zone = None if allow.worse_zone_balance else each.zone
                 arch = None if allow.other_architecture else each.node.labels.get(keys.ARCH)
                 kinds[each.pool.name, each.spot, zone, arch, each.node.gpu_resource].append(each)
-        snapshot = self._situation.snapshot
-        loads = snapshot.requested - snapshot.requested_by_daemons - snapshot.requested_by_mirrors
-        for nodes in kinds.values():
-            load = loads[[each.row for each in nodes]]
-            if groups := self._groups_for([min(nodes, key=lambda each: each.name)]):
-                waste = np.array([each.price for each in nodes]) - load @ self._rates(
-                    groups, load.sum(axis=0)
-                )
-                order = np.argsort(-waste / [each.pods for each in nodes], kind="stable")
-                yield [nodes[i] for i in order if waste[i] > 0]
+        return [self._by_waste(nodes) for nodes in kinds.values()]
+
+    def selections(self, ranked: Iterable[Resident], most: int) -> Iterator[list[Resident]]:
+        """Different guesses at which of the first of these nodes are best emptied."""
+        window, waiting = self._window(ranked)
+        if not window:
+            return
+        choice, seen = self._choice(window, waiting, most), list[list[int]]([[]])
+        for waste in _WASTES:
+            if (chosen := choose(choice, waste)) not in seen:
+                seen.append(chosen)
+                yield [window[index] for index in chosen]
+            elif not chosen:
+                return
+
+    def _by_waste(self, nodes: list[Resident]) -> list[Resident]:
+        if len(nodes) < 2 or not (groups := self._groups_for(nodes)):
+            return nodes
+        snapshot, rows = self._situation.snapshot, [each.row for each in nodes]
+        load = (
+            snapshot.requested[rows]
+            - snapshot.requested_by_daemons[rows]
+            - snapshot.requested_by_mirrors[rows]
+        )
+        waste = np.array([each.price for each in nodes]) - load @ self._rates(groups, load.sum(axis=0))
+        return [nodes[i] for i in np.argsort(-waste / [each.pods for each in nodes], kind="stable")]
+
+    def _window(self, ranked: Iterable[Resident]) -> tuple[list[Resident], list[Batch]]:
+        window, pods, classes = list[Resident](), list[Pod](), set[PodClass]()
+        for each in islice(ranked, _MOST_NODES):
+            own = [pod for pod in self._sim.pods_on(each.row) if is_movable(self._situation, pod)]
+            classes.update(map(self._situation.snapshot.classes.of, own))
+            if window and len(classes) * (len(window) + _MOST_HOSTS + _MOST_GROUPS) > _MOST_PAIRS:
+                break
+            window.append(each)
+            pods += own
+        return window, batches(self._sim, pods)
+
+    def _choice(self, window: Sequence[Resident], waiting: Sequence[Batch], most: int) -> Choice:
+        sim, own = self._sim, np.array([each.row for each in window])
+        others = np.setdiff1d(self._trials.gaps, own)
+        roomy = np.minimum(
+            sim.free[others, 0] / max(sim.free[own, 0].max(), 1),
+            sim.free[others, 1] / max(sim.free[own, 1].max(), 1),
+        )
+        rows = np.concatenate([own, others[np.argsort(-roomy, kind="stable")[:_MOST_HOSTS]]])
+        holds = np.zeros((len(rows), len(waiting)), np.int64)
+        for column, batch in enumerate(waiting):
+            usable = np.isin(rows, batch.demand.feasible(rows))
+            holds[usable, column] = batch.room(rows[usable])
+        market = Market(sim, self._offers(window, waiting), waiting)
+        offered = np.reshape([market.holds[batch] for batch in waiting], (len(waiting), -1)).T
+        kinds = _best_buys(market, offered)
+        counts = [Counter(pod.node for pod in batch.pods) for batch in waiting]
+        pods, prices = (
+            np.array([[count[e.name] for count in counts] for e in window]),
+            np.array([e.price for e in window]),
+        )
+        toll = window[0].pool.saving_threshold * prices.sum() * pods.sum(axis=1) / pods.sum()
+        return Choice(
+            gains=prices * (1 - _TIE_BREAK) - toll,
+            pods=pods,
+            sizes=np.array([batch.demand.amounts for batch in waiting]),
+            free=np.vstack([sim.free[rows], market.free[kinds]]),
+            holds=np.vstack([holds, offered[kinds]]),
+            prices=market.prices[kinds],
+            most=most,
+        )
+
+    def _offers(self, old: Sequence[Resident], waiting: Sequence[Batch]) -> list[list[Offer]]:
+        price, starting = sum(each.price for each in old), set(self._trials.rooms.coming.values())
+        groups = [group for group in self._groups_for(old) if is_below(hourly(group), price)]
+        if starting & {group.id for group in groups}:  # a run that was killed may have bought those
+            return []
+        return [[Offer(group, group.prototypes[0])] for group in groups if self._is_even(group, waiting)]
 
     def repack(self, old: Sequence[Resident], out_of_time: Callable[[], bool]) -> Move | None:
-        trials, rooms, price = self._trials, self._trials.rooms, sum(each.price for each in old)
-        groups = [group for group in self._groups_for(old) if is_below(hourly(group), price)]
-        starting = set(rooms.coming.values())  # those may be what a run that was killed had bought
-        if not groups or starting & {g.id for g in groups} or sum(each.pods for each in old) > _MOST_PODS:
-            return None
+        trials, rooms = self._trials, self._trials.rooms
         with self._sim.trial():
             waiting = trials.lift(old)
-            offers = [
-                [Offer(group, group.prototypes[0])] for group in groups if self._is_even(group, waiting)
-            ]
+            offers = self._offers(old, waiting)
+            if not offers:
+                seats = rooms.seat(waiting, trials.gaps)
+                return None if unseated(waiting) else self._checked(old, seats, {})
             gaps = rooms.open_to_all(waiting, trials.gaps)
             found = cheapest_fleet(
                 self._sim, waiting, offers, trials.catalogue.cart.copy(), gaps, out_of_time
@@ -132,3 +206,16 @@ class Repacker:
         programme.add(np.array([hourly(group) for group in groups], float), free / scale)
         optimum = programme.solve()
         return optimum.duals / scale if optimum else np.zeros(len(scale))
+
+
+def _best_buys(market: Market, holds: Ints) -> Ints:
+    """The offers that no cheaper one matches; if those are many, some from all along the range of prices."""
+    kept: list[int] = []
+    for kind in np.argsort(market.prices, kind="stable").tolist():
+        matched = (market.free[kept] >= market.free[kind]).all(axis=1) & (holds[kept] >= holds[kind]).all(
+            axis=1
+        )
+        if holds[kind].any() and not matched.any():
+            kept.append(kind)
+    picks = np.linspace(0, len(kept) - 1, min(len(kept), _MOST_GROUPS)).round().astype(np.int64)
+    return np.array(kept, np.int64)[picks]

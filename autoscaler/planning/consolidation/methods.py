@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 from autoscaler.planning.consolidation import reasons as why
 from autoscaler.planning.consolidation.candidates import Census, Resident
-from autoscaler.planning.consolidation.many import SIZES, Repacker
+from autoscaler.planning.consolidation.many import Repacker
 from autoscaler.planning.consolidation.quota import Quota
 from autoscaler.planning.consolidation.rooms import Rooms
 from autoscaler.planning.consolidation.trials import Trials
@@ -119,7 +119,7 @@ class Search:
                 least = size + 1
             else:
                 most = size - 1
-        return max(reversed(found), key=self._gain, default=None)
+        return max(reversed(found), key=self.gain, default=None)
 
     def _single(self) -> Move | None:
         """One that runs out of time goes on, in the next pass, with the nodes that it did not reach."""
@@ -142,32 +142,31 @@ class Search:
         return None
 
     def _many(self) -> Move | None:
-        """Tries ever longer runs of the most wasteful nodes, and goes on next time if it must."""
-        candidates = [
-            e for e in self._census.candidates if e.pods and not self._quota.refusal(e, Method.MANY.cause)
-        ]
+        """One that runs out of time goes on, in the next pass, with the next kind of node."""
+        cause = Method.MANY.cause
+        candidates = [e for e in self._census.candidates if e.pods and not self._quota.refusal(e, cause)]
         if not candidates:
             return None
         repacker, out_of_time, found = Repacker(self._situation, self._trials), self._clock(), list[Move]()
-        ranked = [self._admit(nodes, Method.MANY, SIZES[-1]) for nodes in repacker.rankings(candidates)]
-        runs = [
-            old[:size]
-            for size, below in zip(SIZES, (0, *SIZES), strict=False)
-            for old in ranked
-            if len(old) > below
-        ]
-        for number, old in list(enumerate(runs))[self.repacked :]:
-            if out_of_time():
-                self.unfinished.add(Method.MANY)
-                self.repacked = 0 if found else number
+        rankings = repacker.windows(candidates)
+        for number in range(self.repacked, len(rankings)):
+            most = len(self._admit(rankings[number], Method.MANY, _MOST_AT_ONCE))
+            for chosen in repacker.selections(filter(self._census.drainable, rankings[number]), most):
+                old = self._admit(chosen, Method.MANY)
+                if old and (move := repacker.repack(old, self._clock())):
+                    found.append(move)
+                if out_of_time():
+                    break
+            if found:
                 break
-            if move := repacker.repack(old, self._clock()):
-                found.append(move)
-        else:
-            self.repacked = 0
-        return max(found, key=self._gain, default=None)
+            if number + 1 < len(rankings) and out_of_time():
+                self.unfinished.add(Method.MANY)
+                self.repacked = number + 1
+                return None
+        self.repacked = 0
+        return max(found, key=self.gain, default=None)
 
-    def _gain(self, move: Move) -> float:
-        return round(
-            move.saving - self._trials.toll([self._census.residents[name] for name in move.nodes]), 9
-        )
+    def gain(self, move: Move) -> float:
+        """What it saves, less what moving its pods is reckoned to cost."""
+        old = (self._census.residents[name] for name in move.nodes)
+        return round(move.saving - sum(map(self._census.toll, old)), 9)

@@ -18,7 +18,7 @@ from autoscaler.planning.plan import Plan, Remove
 from autoscaler.planning.reasons import Reason, span
 from autoscaler.planning.situation import Situation
 
-_SETTLED_TIME = 300
+_SETTLED_TIME = dict.fromkeys(Method, 300) | {Method.MANY: 3600}
 _PAUSE_TIME = 1800
 
 
@@ -84,18 +84,34 @@ class _Pass:
         return reason
 
     def _look(self, methods: Sequence[Method]) -> None:
-        self._note(next_pass=self._now + self._situation.settings.loop.scan_interval / 2)
+        """A pass holds up the loop, so one that took long is followed by a longer rest."""
+        settings = self._situation.settings
+        took_long = self._situation.work_limit(settings.consolidation.consolidation_search_time)
+        self._try(methods)
+        if not self._plan.moves:
+            self._note(next_pass=self._now + settings.loop.scan_interval * (3 if took_long() else 0.5))
+
+    def _try(self, methods: Sequence[Method]) -> None:
         for method in methods if self._census.candidates else ():
             seen, at = self._progress.settled.get(method, (None, 0))
-            if seen == self._fingerprint and self._now - at < _SETTLED_TIME:
+            if seen == self._fingerprint and self._now - at < _SETTLED_TIME[method]:
                 continue
             if move := self._search.find(method):
-                self._propose(move)
+                self._propose(self._bettered(move) if Method.MANY in methods else move)
                 return
             settled = {other: mark for other, mark in self._progress.settled.items() if other is not method}
             if method not in self._search.unfinished:
                 settled[method] = self._fingerprint, self._now
             self._note(settled=settled)
+
+    def _bettered(self, move: Move) -> Move:
+        """Where moved pods have a price, one move that does it all may beat this one and its sequels."""
+        if (
+            move.method in (Method.EMPTY, Method.MANY)
+            or not self._census.residents[move.nodes[0]].pool.saving_threshold
+        ):
+            return move
+        return max(filter(None, [move, self._search.find(Method.MANY)]), key=self._search.gain)
 
     def _adopt(self, methods: Sequence[Method]) -> bool:
         """A new, empty node may be the replacement of a move cut short. If it went, we would buy again."""
@@ -107,11 +123,7 @@ class _Pass:
             and self._now - each.node.created < longest + each.group.options.scale_down_unneeded_time
         }
         for method in methods if new else ():
-            if (
-                method is not Method.MANY
-                and (move := self._search.find(method))
-                and new & set(move.destinations.values())
-            ):
+            if method is not Method.MANY and (move := self._search.find(method)) and new & move.hosts:
                 self._propose(move)
                 return True
         return False

@@ -60,6 +60,13 @@ class RecentlyChanged(Reason):
         return f"its pods must stay as they are for another {span(self.left)}"
 
 
+class PoolInFlux(Reason):
+    pool: str
+
+    def __str__(self) -> str:
+        return f"the pods of many nodes in pool {self.pool} have just changed, and may not be done yet"
+
+
 class ExpectsPods(Reason):
     def __str__(self) -> str:
         return "it has been chosen for pods that are not on it yet"

@@ -29,10 +29,12 @@ class Trials:
         self._idle = {
             each.row: each
             for each in census.residents.values()
+            if each.name not in census.receiving
             if not (each.pods or each.node.opted_out or each.pool.wait == math.inf)
             and spare[each.group.id] > 0
         }
         """Empty nodes that could go. To put a pod on one is to pay for it."""
+        self._reserved = [situation.snapshot.rows[name] for name in census.receiving]
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -40,9 +42,9 @@ class Trials:
 
     @property
     def gaps(self) -> Ints:
-        """The ready nodes whose room costs nothing."""
+        """The ready nodes whose room costs nothing, and that no other move counts on."""
         ready = self.rooms.ready
-        return ready[~np.isin(ready, list(self._idle))] if self._idle else ready
+        return ready[~np.isin(ready, [*self._idle, *self._reserved])]
 
     def lift(self, old: Sequence[Resident]) -> list[Batch]:
         waiting = self.rooms.lift([each.row for each in old])
@@ -81,7 +83,7 @@ class Trials:
         before = sum(each.price for each in old)
         woken = [self._idle[row].price for row in self._idle.keys() & seats.values()]
         after = sum(map(hourly, bought.values())) + sum(woken)
-        if (bought or woken) and not is_below(after + self.toll(old), before):
+        if (bought or woken) and not is_below(after + self._least_saving(old), before):
             return why.SavesTooLittle(before - after, len(seats))
         slots = {row: slot for slot, row in enumerate(bought)}
         return Move(
@@ -99,7 +101,6 @@ class Trials:
             or any(group.price and group.price.source is Source.ESTIMATE for group in bought.values()),
         )
 
-    def toll(self, old: Sequence[Resident]) -> float:
-        """What a move must save: a share of what its pods cost on average, or really, if that is less."""
-        average = sum(e.pool.saving_threshold * e.pods * self._census.price_per_pod(e.pool) for e in old)
-        return min(average, sum(each.pool.saving_threshold * each.price for each in old))
+    def _least_saving(self, old: Sequence[Resident]) -> float:
+        """A pool's dear pods must not set the bar for its cheap ones."""
+        return min(sum(map(self._census.toll, old)), sum(e.pool.saving_threshold * e.price for e in old))

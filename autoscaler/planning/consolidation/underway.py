@@ -1,6 +1,7 @@
 """Follows the moves that have begun: buys their nodes, and takes the second look before any eviction."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -161,12 +162,20 @@ class _Look:
                     supply = {**flight.supply, group_id: group.upcoming}
                     self.flight = replace(flight, before=flight.before.union(group.nodes), supply=supply)
 
+    def _reserved_by_others(self) -> Iterator[str]:
+        for other in self._plan.memory.consolidation.underway:
+            if other.move.nodes != self.flight.move.nodes:
+                yield from other.move.hosts
+                for group in filter(None, map(self._fleet.groups.get, other.supply)):
+                    yield from set(group.nodes) - other.before
+
     def _clear(self, seats: Seats) -> None:
         situation, plan, nodes = self._situation, self._plan, self.flight.move.nodes
         pods = [pod for name in nodes for pod in self._snapshot.pods_on(name)]
         destinations = {key: self._rooms.sim.node(row).name for key, row in seats.items()}
         steers = situation.settings.scale_down.max_bulk_soft_taint_count > 0
-        steered = frozenset(name for name in destinations.values() if steers and name in self._fleet.members)
+        reserved = (*destinations.values(), *self._reserved_by_others())
+        steered = frozenset(name for name in reserved if steers and name in self._fleet.members)
         situation.budgets.spend(filter(situation.must_move, pods))
         plan.clear[nodes[0]] = Clearance(frozenset(pod.uid for pod in pods), destinations, steered)
         plan.memory = replace(plan.memory, destinations={**plan.memory.destinations, **destinations})

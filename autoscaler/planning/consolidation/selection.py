@@ -1,0 +1,73 @@
+"""Chooses the nodes that are most worth emptying, all at once, in a model where pods can be split.
+
+One move at a time, a pod is often put on a node that the next move takes away. Weighing the nodes together
+avoids that. The answer is only a guess: the solver then has to find a place for each whole pod.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoscaler.cluster.snapshot import Ints
+from autoscaler.planning.buying.programme import Floats, Programme
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The places for pods are the nodes that may go, then other nodes, and last the kinds of new node."""
+
+    gains: Floats
+    """By node that may go: its price, less what moving its pods is reckoned to cost."""
+    pods: Ints
+    """By such node and batch."""
+    sizes: Ints
+    """By batch and resource."""
+    free: Ints
+    """By place and resource."""
+    holds: Ints
+    """By place and batch."""
+    prices: Floats
+    """By kind of new node."""
+    most: int
+    """How many nodes may go."""
+
+
+def choose(choice: Choice, waste: float) -> list[int]:
+    """The nodes to empty, if whole pods leave this share of each place's room unused."""
+    nodes, kinds, (places, batches) = len(choice.gains), len(choice.prices), choice.holds.shape
+    scale = np.maximum(choice.sizes.max(axis=0), 1)
+    sizes, free = choice.sizes / scale, np.maximum(choice.free, 0) / scale
+    tight = (choice.holds @ sizes > free).any(axis=0)  # the resources that can run out
+    sizes, free = sizes[:, tight], free[:, tight] * (1 - waste)
+    place, batch = np.nonzero(choice.holds)
+    new = np.flatnonzero(place >= places - kinds)
+    resources = np.arange(sizes.shape[1])
+
+    # Columns: whether each node goes, how many of each kind are bought, and the pods of a batch in a place.
+    goes, bought, seated = np.arange(nodes), nodes + np.arange(kinds), nodes + kinds + np.arange(len(place))
+    width = nodes + kinds + len(place)
+    served = np.zeros((batches, width))
+    served[:, goes], served[batch, seated] = choice.pods.T, -1
+    room = np.zeros((places, len(resources), width))
+    room[place, :, seated] = sizes[batch]
+    room[goes, :, goes] = free[:nodes]
+    room[places - kinds + np.arange(kinds), :, bought] = -free[places - kinds :]
+    held = np.zeros((len(new), width))
+    held[np.arange(len(new)), seated[new]] = 1
+    held[np.arange(len(new)), bought[place[new] - places + kinds]] = -choice.holds[place[new], batch[new]]
+    count = np.zeros((1, width))
+    count[0, goes] = 1
+
+    there = free * (np.arange(places) < places - kinds)[:, None]
+    limits = np.concatenate([np.zeros(batches), there.ravel(), np.zeros(len(new)), [choice.most]])
+    most = np.concatenate([np.ones(nodes), np.full(kinds, np.inf), choice.holds[place, batch]])
+    most[seated[new]] = np.inf
+    unit = np.abs(choice.gains).sum() or 1
+    programme = Programme(np.full(len(limits), -np.inf), limits)
+    programme.add(
+        np.concatenate([-choice.gains, choice.prices, np.zeros(len(place))]) / unit,
+        np.vstack([served, room.reshape(-1, width), held, count]).T,
+        most,
+    )
+    found = programme.solve_partly_whole(nodes + kinds, slack=0.002)
+    return np.flatnonzero(found.values[:nodes] > 0.5).tolist() if found else []
