@@ -1,5 +1,6 @@
 """What `plan` and `explain` share: their flags, reading the cluster, finding its groups, and printing."""
 
+import gc
 import json
 import os
 import re
@@ -86,6 +87,8 @@ class Question:
             raise BadConfiguration("Standard input can be read only once. Give the others as files.")
 
     def __enter__(self) -> "Question":
+        gc.disable()  # a dump makes many objects and no garbage; searching them took a quarter of the time
+        self._stack.callback(gc.enable)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -118,6 +121,7 @@ class Question:
         self._evidence.assumptions[:0] = said
         overrides = self._provider.flag_overrides() if isinstance(self._provider, SettingsSource) else ()
         self._settings = line.overridden(overrides) if overrides else line.settings
+        gc.enable()
 
     def look(self, *, with_additions: bool = True) -> Outlook:
         """Once it has been called with the additions, they stay."""

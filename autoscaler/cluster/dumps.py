@@ -7,7 +7,8 @@ which may hold a pod's environment.
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -27,7 +28,7 @@ _TOO_LARGE = "it is over 4 GiB. Dump fewer kinds, or each kind to a file of its 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _STARTS_AS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 # Outputs that were appended to one file. It cannot occur within one JSON value.
-_NEXT_JSON = re.compile(r"\n(?:(?<=\}\n)|(?<=\}\r\n))\s*(?=\{)")
+_NEXT_JSON = re.compile(r"\n(?:(?<=\}\n)|(?<=\}\r\n))(?=\s*\{)")
 
 
 class _Name(wire.Wire):
@@ -101,13 +102,11 @@ def read_manifests(sources: Iterable[str | Path]) -> list[Manifest]:
     for source in sources:
         try:
             if source == "-":
-                manifests += parse_manifests(_read(sys.stdin.buffer, "standard input"), "standard input")
-                continue
-            for path in _files(Path(source).expanduser()):
-                if path.stat().st_size > MAX_BYTES:
-                    raise BadConfiguration(f"{path}: {_TOO_LARGE}")
-                with path.open("rb") as stream:
-                    manifests += parse_manifests(_read(stream, str(path)), str(path))
+                name = "standard input"
+                manifests += parse_manifests(_text(_read_pipe(sys.stdin.buffer, name), name), name)
+            else:
+                for path in _files(Path(source).expanduser()):
+                    manifests += parse_manifests(_text(_read_file(path), str(path)), str(path))
         except OSError as error:
             raise BadConfiguration(
                 f"{error.filename or source}: it cannot be read ({error.strerror}). "
@@ -119,11 +118,15 @@ def read_manifests(sources: Iterable[str | Path]) -> list[Manifest]:
 def parse_manifests(text: str, file: str) -> list[Manifest]:
     """The objects in JSON or YAML text, with every List opened. `file` names it in messages."""
     try:
-        is_json = _STARTS_AS_JSON.match(text) and "\n---" not in text
-        documents = _json_documents(text) if is_json else yaml_documents(text)
+        documents: Callable[[str], list[Any]] = yaml_documents
+        if _STARTS_AS_JSON.match(text):
+            with suppress(msgspec.DecodeError):  # most often it is one value, and one pass will do
+                return list(_objects(msgspec.Raw(text.lstrip()), file, "document 1", _Head()))
+            if "\n---" not in text:
+                documents = _json_documents
         return [
             manifest
-            for number, document in enumerate(documents, 1)
+            for number, document in enumerate(documents(text), 1)
             if document is not None
             for manifest in _objects(document, file, f"document {number}", _Head())
         ]
@@ -170,12 +173,23 @@ def _files(path: Path) -> list[Path]:
     return found
 
 
-def _read(stream: IO[bytes], file: str) -> str:
+def _read_file(path: Path) -> bytes | bytearray:
+    if path.stat().st_size > MAX_BYTES:
+        raise BadConfiguration(f"{path}: {_TOO_LARGE}")
+    with path.open("rb") as stream:
+        return stream.read() if path.is_file() else _read_pipe(stream, str(path))
+
+
+def _read_pipe(stream: IO[bytes], file: str) -> bytearray:
     data = bytearray()
     while chunk := stream.read(2**24):
         data += chunk
         if len(data) > MAX_BYTES:
             raise BadConfiguration(f"{file}: {_TOO_LARGE}")
+    return data
+
+
+def _text(data: bytes | bytearray, file: str) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -185,12 +199,8 @@ def _read(stream: IO[bytes], file: str) -> str:
 
 
 def _json_documents(text: str) -> list[msgspec.Raw]:
-    try:
-        return [msgspec.json.decode(text, type=msgspec.Raw)]
-    except msgspec.DecodeError:
-        parts = _NEXT_JSON.split(text)
     documents, lines = [], 1
-    for part in parts:
+    for part in _NEXT_JSON.split(text):
         try:
             documents.append(msgspec.json.decode(part, type=msgspec.Raw))
         except msgspec.DecodeError as error:

@@ -16,7 +16,7 @@ from autoscaler.control.shadow import all_at_once
 from autoscaler.control.state import STATE_CONFIG_MAP, remembered_lessons
 from autoscaler.inquiry.future import Future
 from autoscaler.planning.fleet import Fleet
-from autoscaler.planning.moves import Move
+from autoscaler.planning.moves import Move, Progress
 from autoscaler.planning.plan import Memory, Plan, Remove
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason, count
@@ -74,7 +74,7 @@ def look_ahead(snapshot: Snapshot, provider: Provider, settings: Settings, now: 
     plan = make_plan(_situation(snapshot, fleet, settings, now, Memory()))
     outlook = Outlook(snapshot, fleet, settings, now, plan, warnings=warnings)
     outlook.take(plan)
-    if plan.moves:
+    if plan.moves or _still_searching(plan):
         _follow(outlook)
     return outlook
 
@@ -135,11 +135,23 @@ def _situation(snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float,
     )
 
 
+def _still_searching(plan: Plan) -> bool:
+    """Whether consolidation ran out of time, and means to go on in the next plan."""
+    return bool(plan.memory.consolidation.tried or plan.memory.consolidation.repacked)
+
+
+def _search_so_far(plan: Plan) -> Progress:
+    last = plan.memory.consolidation
+    return Progress(
+        tenancies=last.tenancies, verdicts=last.verdicts, tried=last.tried, repacked=last.repacked
+    )
+
+
 def _follow(outlook: Outlook) -> None:
     """Play each plan out on a copy of the cluster and plan again, until nothing more goes."""
     plan, out_of_time = outlook.plan, _within(_FOLLOW_TIME)
     future = Future(outlook.snapshot, outlook.fleet, {grow.group: grow.nodes for grow in plan.grow})
-    while plan.remove:
+    while plan.remove or _still_searching(plan):
         if out_of_time():
             outlook.warnings.append(
                 f"stopped looking after {count(len(outlook.moves), 'move')} of consolidation; more may follow"
@@ -148,6 +160,6 @@ def _follow(outlook: Outlook) -> None:
         for move, names in outlook.moves[len(outlook.moves) - len(plan.moves) :]:
             future.add(dict(zip(names, move.buys, strict=True)))
         future.remove([order.node for order in plan.remove], outlook.homes)
-        memory = Memory(seats=plan.memory.seats)
+        memory = Memory(seats=plan.memory.seats, consolidation=_search_so_far(plan))
         plan = make_plan(_situation(future.snapshot, future.fleet(), outlook.settings, outlook.now, memory))
         outlook.take(plan)

@@ -69,7 +69,9 @@ class Lines:
             self._growth(plan),
             self._removals(plan),
             self._give_ups(plan.give_up),
-            self._reasons("Leave pending", "pod", [(each.pod, each.reason) for each in plan.pending]),
+            self._reasons(
+                "Buy nothing for", "pending pod", [(each.pod, each.reason) for each in plan.pending]
+            ),
             self._reasons("Keep", "node", [(each.node, each.reason) for each in plan.kept]),
             _cost(plan),
             _their_flags(plan.cluster_autoscaler),
@@ -137,7 +139,7 @@ class Lines:
             for name, why in same_code:
                 by_text[why.message].append(name)
             texts = sorted(by_text, key=lambda text: -len(by_text[text]))
-            shown = self._first(texts, _NAMES if noun == "pod" or len(texts) <= _NAMES else 1)
+            shown = self._first(texts, _NAMES if noun != "node" or len(texts) <= _NAMES else 1)
             yield from (f"  {self._names(by_text[text])}: {text}" for text in shown)
             if rest := len(same_code) - sum(len(by_text[text]) for text in shown):
                 yield f"    and {rest:,} more for a like reason ({same_code[0][1].code})"

@@ -3,7 +3,7 @@
 import queue
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from autoscaler.cluster.snapshot import Snapshot
@@ -32,15 +32,15 @@ class LastPlan:
         """Port 0 serves nothing. So does one that is taken, as several autoscalers may share a host."""
         pages = {"/plan": partial(self._ask, False), "/explain": partial(self._ask, True)}
         try:
-            server = port and Server(("127.0.0.1", port), pages, flag="explain-port", local_only=True)
+            server = (
+                Server(("127.0.0.1", port), pages, flag="explain-port", local_only=True) if port else None
+            )
         except BadConfiguration as error:
             log.warning("start", f"going on without serving the last plan: {error}")
-            server = 0
-        if isinstance(server, int):
-            yield
-            return
-        with server:
-            log.info("start", f"serving the last plan on {server.address}, for autoscaler explain --from")
+            server = None
+        with server or nullcontext():
+            if server:
+                log.info("start", f"serving the last plan on {server.address}, for autoscaler explain --from")
             yield
 
     def attend(

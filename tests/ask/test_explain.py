@@ -12,10 +12,10 @@ from tests.ask.objects import CA, budget, busy_cluster, node, pod
 NEED_NO_REMEDY = {
     "they tell why something is done": """
         BelowMinSize CheapestFleet Consolidated Empty PodsNeedRoom Replaces Underused Unready
-        LaunchFailed NeverReady NeverRegistered""",
+        LaunchFailed NeverReady NeverRegistered SmallestFleet""",
     "they pass by themselves": """
         AwaitsLanding AwaitsNode AwaitsPass BeingRemoved BeingValidated ExpectsPods FitsExistingNode
-        NeededAgain NeedsStartingNode Nominated Starting WillPreempt WorkLimitReached""",
+        NeededAgain NeedsStartingNode Nominated PoolInFlux Starting WillPreempt WorkLimitReached""",
     "they tell why a removal was undone": """
         CallFailed EvictionFailed Interrupted NodeGone PodArrived ReplacementFailed ReplacementLate
         ShuttingDown Stranded""",

@@ -63,7 +63,7 @@ def test_an_inferred_group_reaches_every_zone_that_it_has_a_node_in(ask):
 def test_the_provider_and_its_listing_give_the_same_plan_and_nothing_is_resized(ask, cli, served, save):
     cloud, flags = served("clusterapi")
     cloud.add_group(GroupSpec(name="web", cpu=4, size=1))
-    cloud.add_group(GroupSpec(name="large", cpu=16))
+    cloud.add_group(GroupSpec(name="large", cpu=16, price=0.5, spot=True))
     listing = cli("groups", *flags, "-o", "json").out
     ids = {group["id"].rpartition("/")[2]: group for group in json.loads(listing)["groups"]}
     idle = node("idle", None) | {"spec": {"providerID": ids["web"]["instances"][0]["providerID"]}}
@@ -71,7 +71,9 @@ def test_the_provider_and_its_listing_give_the_same_plan_and_nothing_is_resized(
 
     plans = [ask(objects, "plan", *source) for source in (flags, [f"--groups={file}"], ["-f", file])]
 
+    assert ids["large"]["template"]["spot"]
     for plan in plans:
+        assert plan["grow"][0]["hourlyPrice"] == 0.5
         assert (grown(plan), named(plan["remove"], "node")) == ({ids["large"]["id"]: 1}, {"idle": "empty"})
     assert cli("groups", *flags, "-o", "json").out == listing
 

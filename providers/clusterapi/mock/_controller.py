@@ -78,7 +78,8 @@ class MachineController(FleetCloud):
         return f"mock:///{self.zone(group.spec)}/{member.id}"
 
     def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
-        return {GPU_LABEL: "generic"} if spec.gpus else {}
+        spot = {f"{self.api.group}/interruptible-instance": "true"} if spec.spot else {}
+        return spot | ({GPU_LABEL: "generic"} if spec.gpus else {})
 
     def add_group(self, spec: GroupSpec) -> str:
         with self.lock:
@@ -216,6 +217,8 @@ class MachineController(FleetCloud):
     def _resource(self, spec: GroupSpec, kind: str) -> Json:
         labels, own = dict(self.node(spec).labels), {GROUP_LABEL: spec.name}
         annotations = {self.api.min_key: str(spec.min_size), self.api.max_key: str(spec.max_size)}
+        if spec.price is not None:
+            annotations["nodegroups/hourly-price"] = str(spec.price)
         machine: Json = {}
         if self.api.is_machine_api:
             capacity = {"vCPU": spec.cpu, "memoryMb": spec.memory_gib * 1024, "GPU": spec.gpus}

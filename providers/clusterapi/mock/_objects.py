@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from nodegroups import Clock
 from nodegroups.kube import ApiError
+from nodegroups.testing._merge_patch import merged
 from providers.clusterapi._api import Api
 from providers.clusterapi._objects import Json, timestamp
 
@@ -100,30 +101,30 @@ class Objects:
             if subresource == "scale":
                 if (replicas := body.get("spec", {}).get("replicas", 0)) < 0:
                     raise ApiError(422, "Invalid", "spec.replicas must not be negative")
-                new = _merged(old, {"spec": {"replicas": replicas}})
+                new = merged(old, {"spec": {"replicas": replicas}})
             elif subresource == "status":
                 new = old | {"status": body.get("status", {})}
             else:
                 kept = {"status": old["status"]} if address.kind.status and "status" in old else {}
                 new = _without_status(address.kind, body) | kept
             generation = old["metadata"]["generation"] + (new.get("spec") != old.get("spec"))
-            new = _merged(new, {"metadata": {"generation": generation}})
+            new = merged(new, {"metadata": {"generation": generation}})
             return old if new == old else self.store(address, new)
 
     def patch(self, path: str, body: Json) -> Json:
         with self._lock:
-            return self.put(path, _merged(self.get(path), body))
+            return self.put(path, merged(self.get(path), body))
 
     def delete(self, path: str) -> None:
         with self._lock:
             address = self.locate(path)[0]
             if "deletionTimestamp" not in (old := self._find(address))["metadata"]:
                 now = timestamp(self._clock.now())
-                self.store(address, _merged(old, {"metadata": {"deletionTimestamp": now}}))
+                self.store(address, merged(old, {"metadata": {"deletionTimestamp": now}}))
 
     def store(self, address: Address, body: Json) -> Json:
         self.version += 1
-        body = _merged(body, {"metadata": {"resourceVersion": str(self.version)}})
+        body = merged(body, {"metadata": {"resourceVersion": str(self.version)}})
         stored = self.stored[address.kind]
         old = stored.pop(address, None)
         if "deletionTimestamp" not in body["metadata"] or body["metadata"].get("finalizers"):
@@ -143,13 +144,3 @@ def not_found(address: Address) -> ApiError:
 
 def _without_status(kind: Kind, body: Json) -> Json:
     return {key: value for key, value in body.items() if not (kind.status and key == "status")}
-
-
-def _merged(body: Json, patch: Json) -> Json:
-    merged = dict(body)
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merged(merged.get(key, {}), value) if isinstance(value, dict) else value
-    return merged
