@@ -40,7 +40,10 @@ def main(argv: Sequence[str]) -> int:
     scenario, contenders = read_scenario(Path(__file__).with_name("demo.yaml"))
     ours = contenders[-1]
     shapes = " and ".join(f"{spec.name} ({spec.cpu} cores)" for spec in scenario.groups.values())
-    print(f"A short day on a mock of {names[0]}, on a virtual clock. Two groups start at zero: {shapes}.", flush=True)
+    print(
+        f"A short day on a mock of {names[0]}, on a virtual clock. Two groups start at zero: {shapes}.",
+        flush=True,
+    )
     days: dict[str, Outcome] = {}
     for name, plugin in plugins.items():
         if days:
@@ -52,13 +55,16 @@ def main(argv: Sequence[str]) -> int:
     print_table(["", *days], ([line, *(each[line] for each in columns)] for line in columns[0]))
 
     comparison = Comparison(scenario, None, [(each, play(scenario, each.settings)) for each in contenders])
-    print(f"\nThe day's cost under the Cluster Autoscaler's default rules, and under ours ({' '.join(ours.flags)}):\n")
+    print("\nThe day's cost under the Cluster Autoscaler's default rules, and under ours")
+    print(f"({' '.join(ours.flags)}):\n")
     comparison.print_table()
     print(f"\n{_CAVEAT}")
     if flags["report"]:
         comparison.write_report(flags["report"], _CAVEAT)
     if failed := [name for name, day in days.items() if not _went_well(day)]:
-        raise NodeGroupsError(f"On {', '.join(failed)}, a pod was lost or left waiting, or a node was left behind.")
+        raise NodeGroupsError(
+            f"On {', '.join(failed)}, a pod was lost or left waiting, or a node was left behind."
+        )
     return 0
 
 
@@ -69,7 +75,9 @@ def _narrate(terminal: Console, decision: Decision) -> None:
     elif decision.act not in _UNTOLD:
         who = "".join(subjects[:1]) + (f" and {len(subjects) - 1} more" if len(subjects) > 1 else "")
         act = f"{decision.act:<9}", _STYLES.get(decision.act, "")
-        terminal.print(Text.assemble(f"{time}  ", act, plain(f"{who}  {decision.reason}".strip())), soft_wrap=True)
+        terminal.print(
+            Text.assemble(f"{time}  ", act, plain(f"{who}  {decision.reason}".strip())), soft_wrap=True
+        )
 
 
 def _lines(day: Outcome) -> dict[str, object]:

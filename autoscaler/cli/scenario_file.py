@@ -10,8 +10,7 @@ import msgspec
 
 from autoscaler.cli import scenario_format as file
 from autoscaler.cli.command_line import read_command_line
-from autoscaler.cli.config_file import read_sections
-from autoscaler.cli.config_file import read_config
+from autoscaler.cli.config_file import read_config, read_sections
 from autoscaler.cli.mock_groups import group_spec
 from autoscaler.cli.scenario_format import seconds
 from autoscaler.cli.scenario_workloads import Timeline
@@ -161,8 +160,10 @@ def _inferred(
                 f"start.groups: {name} has a minSize above its maxSize of {spec.max_size}. Raise maxSize."
             )
     notes.append(
-        f"From the dump's labels: {count(len(groups), 'group')}, and {count(inherited.unmanaged, 'node')} of no "
-        f"group. Unless start.groups says otherwise, each has 0 to twice its nodes, at least 10, and boots in {_BOOT_TIME}s."
+        f"The dump's labels give {count(len(groups), 'group')}, "
+        f"and leave {count(inherited.unmanaged, 'node')} "
+        "in none. Unless start.groups says otherwise, each may have 0 to twice its nodes, or to 10, "
+        f"and boots in {_BOOT_TIME}s."
     )
     if missing := sorted({"DaemonSet", "Pod", "PodDisruptionBudget"} - inherited.kinds):
         notes.append(f"The dump has no {' and no '.join(missing)}, so none is assumed.")

@@ -9,7 +9,8 @@ from autoscaler.cli import values
 from autoscaler.cli.mock_groups import GroupEntry
 from autoscaler.cluster.workloads import MAX_PODS
 from autoscaler.planning.config import Config
-from nodegroups import parse_quantity
+from autoscaler.sandbox.checks import Amount
+from nodegroups import parse_quantity, testing
 
 MAX_HOURS = 31 * 24
 MAX_SETTINGS = 8
@@ -18,17 +19,7 @@ Duration = str | Literal[0]
 _Pods = Annotated[int, Meta(ge=0, le=MAX_PODS)]
 _Nodes = Annotated[int, Meta(ge=0, le=10_000)]
 _Name = Annotated[str, Meta(min_length=1, max_length=200)]
-_FaultKind = Literal[
-    "out-of-capacity",
-    "over-quota",
-    "throttled-reads",
-    "throttled-writes",
-    "stale-reads",
-    "lost-reply",
-    "never-registers",
-    "preempt",
-    "restart",
-]
+_FAULTS = (*map(str, testing.Fault), "preempt", "restart")
 
 
 def seconds(value: object, key: str = "", *, least: int = 0) -> float:
@@ -106,7 +97,7 @@ class Workload(Pods, frozen=True, kw_only=True):
 
     replicas: _Pods | dict[Any, Any]
     ramp: Duration | None = None
-    max_unavailable: _Pods | Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2})%$")] | None = None
+    max_unavailable: Amount | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -140,13 +131,15 @@ class Job(Pods, frozen=True, kw_only=True):
 class Fault(_Section, frozen=True):
     """Something that goes wrong, in one group or in all."""
 
-    kind: _FaultKind
+    kind: Annotated[str, Meta(extra_json_schema={"enum": list(_FAULTS)})]
     at: Duration = 0
     lasts: Duration | None = field(default=None, name="for")
     group: _Name | None = None
     machines: Annotated[int, Meta(ge=1, le=10_000)] | None = None
 
     def __post_init__(self) -> None:
+        if self.kind not in _FAULTS:
+            raise ValueError(f"there is no kind {self.kind!r}. Use one of {', '.join(_FAULTS)}")
         self._check_durations(at=self.at)
         self._check_durations(1, **{"for": self.lasts})
         if self.lasts is not None and self.kind in ("preempt", "restart", "lost-reply"):

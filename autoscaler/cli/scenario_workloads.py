@@ -14,9 +14,9 @@ from autoscaler.cluster.workloads import MAX_PODS, WORKLOAD_KINDS, Workload, pri
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import key_of
+from autoscaler.sandbox.checks import check
 from autoscaler.sandbox.inheritance import NAMESPACE, Inheritance
 from autoscaler.sandbox.kubelets import RUN_TIME
-from autoscaler.sandbox.preferences import WithWishes
 
 MAX_CHANGES = 200_000
 MAX_PODS_EVER = 2_000_000
@@ -53,8 +53,7 @@ class Timeline:
     def _add_others(self, every: Sequence[dumps.Manifest]) -> None:
         passed_over = set()
         for each in every:
-            if each.kind in (*WORKLOAD_KINDS, "DaemonSet") and each.built_in:
-                each.decode(WithWishes)
+            check(each)
             if each.kind in (*WORKLOAD_KINDS, "PriorityClass") and each.built_in:
                 continue
             if each.kind not in KINDS or each.kind in CONTROLLER_KINDS or not each.built_in:

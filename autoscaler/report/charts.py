@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import pygal
@@ -41,8 +42,9 @@ class Chart:
 
 
 class Artist:
-    def __init__(self) -> None:
-        self._serial = itertools.count(1)
+    def __init__(self, name: str, width: int) -> None:
+        """`name` keeps the ids in its drawings apart from another's."""
+        self._ids, self._width = (f"{name}-{number}" for number in itertools.count(1)), width
 
     def draw(
         self,
@@ -57,7 +59,7 @@ class Artist:
         samples = next(iter(series.values()))[0]
         options = {
             "js": [],
-            "width": 560,
+            "width": self._width,
             "height": 200,
             "margin": 6,
             "margin_right": 22,
@@ -74,21 +76,30 @@ class Artist:
         if isinstance(samples[0].when, str):
             chart = (pygal.StackedBar if stacked else pygal.Bar)(**options, print_values=not stacked)
             chart.x_labels = [sample.when for sample in samples]
-            rows = [[read(sample) for sample in own] for own, read in series.values()]
+            for own, read in series.values():
+                chart.add("", [read(sample) for sample in own])
         else:
             start, end = float(samples[0].when), float(samples[-1].when)
             edges = np.linspace(start, max(end, start + 1), _POINTS + 1)
             chart = pygal.XY(**options, fill=stacked, show_x_guides=False, stroke_style={"width": 1.6})
-            chart.x_labels = _ticks(start, end)
+            chart.x_labels = _ticks(start, end, self._width // 60)
             rows = [_resampled(own, read, edges, peaks) for own, read in series.values()]
             if stacked:  # the tallest first, so that each later one covers its foot
                 rows = np.cumsum(rows, axis=0)[::-1].tolist()
                 chart.config.style = _style(colours[: len(rows)][::-1])
-            rows = [_stairs(edges.tolist(), row) for row in rows]
-        for row in rows:
-            chart.add("", row)
-        chart.uuid = str(next(self._serial))  # so that a run repeats to the byte
+            for row in rows:
+                chart.add("", _stairs(edges.tolist(), row))
+        chart.add_xml_filter(_without_script)
+        chart.uuid = next(self._ids)  # so that a run repeats to the byte
         return Chart(title, Markup(chart.render(is_unicode=True)), list(zip(series, colours, strict=False)))
+
+
+def _without_script(svg: Element) -> Element:
+    """Even with no libraries, pygal leaves them its settings."""
+    for definitions in svg.findall("defs"):
+        for script in definitions.findall("script"):
+            definitions.remove(script)
+    return svg
 
 
 def _style(colours: Sequence[str]) -> Style:
@@ -113,8 +124,8 @@ def _style(colours: Sequence[str]) -> Style:
     )
 
 
-def _ticks(start: float, end: float) -> list[dict[str, object]]:
-    step = next((step for step in _TICKS if (end - start) / step <= 8), _TICKS[-1])
+def _ticks(start: float, end: float, most: int) -> list[dict[str, object]]:
+    step = next((step for step in _TICKS if (end - start) / step <= most), _TICKS[-1])
     times = range(math.ceil(start / step) * step, int(end) + 1, step)
     if step >= 86400:
         return [{"value": time, "label": f"day {time // 86400 + 1}"} for time in times]

@@ -50,11 +50,11 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"clock": partial(clock, exact=True), "by_group": _by_group, "share": _share}
-    artist = Artist()
+    artist = Artist("detail", 370)
     return environment.get_template("report.html").render(
         report=report,
         colours=COLOURS,
-        overview=list(_overview(artist, report.runs)),
+        overview=list(_overview(Artist("overview", 560), report.runs)),
         sections=[_section(artist, run) for run in report.runs],
     )
 
@@ -81,9 +81,7 @@ def _section(artist: Artist, run: Run) -> _Section:
                 "offered by nodes": (run.samples, partial(_amount, "capacity", index)),
                 "requested by pods": (run.samples, partial(_amount, "demand", index)),
             },
-            colours=("#94a3b8", "#0f172a")
-            if not isinstance(run.samples[0].when, str)
-            else ("#cbd5e1", "#60a5fa"),
+            colours=("#94a3b8", "#2563eb"),
         )
         for index, name in enumerate(_RESOURCES)
         if index < 2 or any(sample.demand[index] or sample.capacity[index] for sample in run.samples)

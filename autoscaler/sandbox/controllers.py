@@ -46,7 +46,7 @@ class Controllers:
         if self._counted == self._api.revision:
             return
         for key, manifest in list(self._api.objects["PodDisruptionBudget"].items()):
-            spec, budget = manifest["spec"], truth.budgets[key]
+            spec, budget = manifest.get("spec", {}), truth.budgets[key]
             if not spec.keys() & {"minAvailable", "maxUnavailable"}:
                 continue
             pods = self._covered(budget)

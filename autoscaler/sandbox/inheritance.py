@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from autoscaler.cluster import dumps, keys
 from autoscaler.cluster.kinds import KINDS
@@ -11,7 +12,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import Owner, key_of, owner_of
-from autoscaler.sandbox.preferences import WithWishes
+from autoscaler.sandbox.checks import check
 from autoscaler.sandbox.sandbox import Sandbox
 from nodegroups import Clock, NodeTemplate, Taint
 from nodegroups.testing import GroupSpec, MemoryCloud
@@ -28,8 +29,10 @@ class Inheritance:
         }
         self.unmanaged = len(snapshot.nodes) - sum(len(pool.nodes) for pool in self.pools.values())
         self.pods = len(snapshot.pods)
-        things = [*snapshot.nodes.values(), *snapshot.pods.values()]
-        self.newest = max((each.created for each in things), default=0)
+        births = [node.created for node in snapshot.nodes.values()] + [
+            pod.created for pod in snapshot.pods.values()
+        ]
+        self.newest = max(births, default=0)
         self._objects: dict[Owner, Manifest] = {}
         for each in dump:
             if (
@@ -37,8 +40,7 @@ class Inheritance:
                 and each.built_in
                 and (each.kind != "ConfigMap" or each.namespace == NAMESPACE)
             ):
-                if each.kind == "Pod":
-                    each.decode(WithWishes)
+                check(each)
                 manifest = each.as_dict() | {"kind": each.kind}
                 if (
                     each.kind in snapshot.replicas
@@ -74,7 +76,7 @@ class Inheritance:
         sandbox.controllers.revived.update(self._revived)
 
     def _find_controllers(self, snapshot: Snapshot) -> None:
-        """A ReplicaSet makes copies of its newest pod. Another's pods come back by name, with their claims."""
+        """A ReplicaSet makes copies of its newest pod. Others' pods come back by name, with their claims."""
         replicas: dict[Owner, list[Pod]] = defaultdict(list)
         for pod in snapshot.pods.values():
             if pod.traits.owner_kind == "ReplicaSet" and pod.deleted is None:
@@ -120,4 +122,5 @@ def _template(pool: InferredGroup) -> NodeTemplate:
     """With the taints that all of its nodes have, but for those that Kubernetes puts on ailing ones."""
     shared = frozenset.intersection(*(node.taints for node in pool.nodes))
     taints = [Taint(t.key, t.value, t.effect) for t in shared if not t.key.startswith("node.kubernetes.io/")]
-    return NodeTemplate(**vars(pool.template()) | {"taints": sorted(taints, key=str)})
+    fields: dict[str, Any] = {**vars(pool.template()), "taints": sorted(taints, key=str)}
+    return NodeTemplate(**fields)

@@ -63,9 +63,6 @@ class Kubelets:
                 if busy != self._busy.get(name):
                     self._busy[name] = busy
                     self._cloud.mark_busy(machine.id, busy)
-        for name in [name for name, time in self._unready.items() if time <= api.clock.now()]:
-            del self._unready[name]
-            api.edit("Node", name, _turn_ready)
 
     def sync_pods(self, now: float) -> None:
         api, ending = self._api, {}
@@ -85,8 +82,11 @@ class Kubelets:
                     heapq.heappush(self._finishing, (now + float(run_time), pod.key, pod.uid))
         self._ending = ending
 
-    def finish_pods(self, now: float) -> None:
-        """One that was evicted meanwhile has lost its work."""
+    def pass_time(self, now: float) -> None:
+        """Nodes turn ready, and pods finish. One that was evicted meanwhile has lost its work."""
+        for name in [name for name, time in self._unready.items() if time <= now]:
+            del self._unready[name]
+            self._api.edit("Node", name, _turn_ready)
         while self._finishing and self._finishing[0][0] <= now:
             _, key, uid = heapq.heappop(self._finishing)
             if (pod := self._api.truth.pods.get(key)) and pod.uid == uid and pod.deleted is None:

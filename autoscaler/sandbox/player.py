@@ -82,7 +82,7 @@ class _Player:
         self._ids = self._make_groups()
         self._faults: list[tuple[object, str | None]] = []
         self._boots_at: dict[str, float] = {}
-        self._acted = False
+        self._acted, self._calls, self._machines_due = False, 0, self._start
         sandbox.settings = replace(settings, config=_with_ids(settings.config, self._ids))
         if scenario.inheritance:
             scenario.inheritance.hand_over(sandbox)
@@ -95,13 +95,9 @@ class _Player:
     def play(self, progress: Callable[[float], None], skip: bool) -> Outcome:
         sandbox, clock, end = self._sandbox, self._clock, self._start + self._scenario.duration
         while True:
-            now, before = clock.now(), sandbox.api.revision
-            while self._events and self._events[0][0] <= now:
-                self._apply(self._events.popleft()[1])
-                self._stirred_at = now
-            sandbox.settle_cluster()
+            now, before, self._acted = clock.now(), sandbox.api.revision, False
+            self._move_the_world(now)
             last_plan, settled = sandbox.loop.plan, sandbox.api.revision
-            self._acted = False
             due = sandbox.loop.step()
             self._ledger.record(sandbox.loop.fleet)
             progress(now - self._start)
@@ -111,14 +107,25 @@ class _Player:
                 self._stirred_at = now
             if self._acted or sandbox.api.revision != settled:
                 due = min(due, now + _REACTION_TIME)
-            outside = min(
-                end, self._events[0][0] if self._events else end, sandbox.kubelets.due, self._next_boot(now)
-            )
+            event = self._events[0][0] if self._events else end
+            outside = min(end, event, sandbox.kubelets.due, self._machines_due)
             beat = sandbox.settings.loop.scan_interval
             if skip and sandbox.loop.plan is not last_plan and now - self._stirred_at >= beat:
+                rest = min(rest_time(sandbox.loop, self._booting(now), now), outside - now)
                 # Whole beats, so that the loop wakes just when it would have anyway.
-                due = max(due, now + min(rest_time(sandbox.loop, now), outside - now) // beat * beat)
+                due = max(due, now + rest // beat * beat)
             clock.sleep(max(min(due, outside) - now, 0.001))
+
+    def _move_the_world(self, now: float) -> None:
+        """The cloud's machines are listed only if they may have changed."""
+        while self._events and self._events[0][0] <= now:
+            self._apply(self._events.popleft()[1])
+            self._stirred_at = self._machines_due = now
+        if now < self._machines_due and self._calls == self._cloud.calls:
+            self._sandbox.settle_pods()
+        else:
+            self._sandbox.settle_cluster()
+            self._calls, self._machines_due = self._cloud.calls, self._next_boot(now)
 
     def _make_groups(self) -> dict[str, str]:
         """Their ids, by name."""
@@ -142,6 +149,16 @@ class _Player:
             if machine.node is None
         }
         return min((time for time in self._boots_at.values() if time > now), default=math.inf)
+
+    def _booting(self, now: float) -> dict[str, list[float]]:
+        return {
+            group: [
+                self._scenario.groups[name].boot_time
+                for machine in self._sandbox.kubelets.existing[group]
+                if self._boots_at.get(machine.id, now) > now
+            ]
+            for name, group in self._ids.items()
+        }
 
     def _apply(self, event: Event) -> None:
         match event:

@@ -35,25 +35,11 @@ class _Affinity(wire.Wire):
     pod_anti_affinity: _PodWishes = msgspec.field(default_factory=_PodWishes)
 
 
-class _Wishes(wire.Wire):
+class Wishes(wire.Wire):
     """The fields of a pod's spec that hold them."""
 
     affinity: _Affinity = msgspec.field(default_factory=_Affinity)
     topology_spread_constraints: tuple[wire.Spread, ...] = ()
-
-
-class _Template(wire.Wire):
-    spec: _Wishes | None = None
-
-
-class _PodOrControllerSpec(_Wishes):
-    template: _Template | None = None
-
-
-class WithWishes(wire.Wire):
-    """A pod or a controller. Decoding it finds the mistakes that would otherwise stop a simulation."""
-
-    spec: _PodOrControllerSpec | None = None
 
 
 class Preferences(NamedTuple):
@@ -75,7 +61,7 @@ def preferences(pod: Pod, spec: Manifest) -> Preferences:
             return PodQuery(selector, frozenset(rule.namespaces) or here)
         return PodQuery(selector, frozenset(rule.namespaces), label_selector(rule.namespace_selector))
 
-    wishes = msgspec.convert(spec, _Wishes)
+    wishes = msgspec.convert(spec, Wishes)
     affinity, rules = wishes.affinity, wishes.topology_spread_constraints
     soft = [(query(r), r.topology_key, r.max_skew) for r in rules if r.when_unsatisfiable == "ScheduleAnyway"]
     return Preferences(

@@ -1,6 +1,6 @@
 """How long the loop may be left alone, because its plans would only repeat the last one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from autoscaler.control.loop import Loop
 from autoscaler.planning import reasons
@@ -10,7 +10,7 @@ from autoscaler.planning.plan import Plan
 
 # For the slow timers that no plan tells of: a budget's schedule, a system pod's age, a forgotten failure.
 _LONGEST = 300
-_LASTING_WAITS = (reasons.NoGroupFits, reasons.Expendable, reasons.NotSimulated)
+_LASTING_WAITS = (reasons.AwaitsNode, reasons.NoGroupFits, reasons.Expendable, reasons.NotSimulated)
 _PASSING = (
     reasons.NotLookedAt,
     reasons.WorkLimitReached,
@@ -20,11 +20,18 @@ _PASSING = (
 )
 
 
-def rest_time(loop: Loop, now: float) -> float:
-    """Ask just after a plan that changed nothing, in a cluster that has stood still since the one before."""
+def rest_time(loop: Loop, booting: Mapping[str, Sequence[float]], now: float) -> float:
+    """Ask just after a plan that changed nothing, in a cluster that has stood still since the one before.
+
+    `booting` has, by group, the whole boot time of each machine that is about to register.
+    """
     plan, fleet = loop.plan, loop.fleet
     if not (plan and fleet and loop.idle and loop.working) or _is_busy(plan, fleet):
         return 0
+    for group in fleet.groups.values():
+        timely = sum(time < group.options.max_node_provision_time for time in booting.get(group.id, ()))
+        if group.lost or group.unreadable or not group.target - len(group.nodes) == group.upcoming == timely:
+            return 0
     return min([_LONGEST, *(left for left in _timers(plan, fleet, now) if left > 0)])
 
 
@@ -35,9 +42,6 @@ def _is_busy(plan: Plan, fleet: Fleet) -> bool:
         or search.tried
         or search.repacked
         or NodeState.STARTING in fleet.states.values()
-        or any(
-            g.target != len(g.nodes) or g.upcoming or g.lost or g.unreadable for g in fleet.groups.values()
-        )
         or not all(isinstance(reason, _LASTING_WAITS) for reason in plan.pending.values())
         or any(isinstance(reason, _PASSING) for reason in plan.kept.values())
     )

@@ -72,9 +72,13 @@ class Sandbox:
 
     def settle_cluster(self) -> None:
         """Let the kubelets, controllers and scheduler do what is due."""
-        now = self.clock.now()
         self.kubelets.sync_nodes()
-        self.kubelets.finish_pods(now)
+        self.settle_pods()
+
+    def settle_pods(self) -> None:
+        """Likewise, while no machine has come or gone."""
+        now = self.clock.now()
+        self.kubelets.pass_time(now)
         self.controllers.reconcile()
         self.kubelets.sync_pods(now)
         self._scheduler.schedule(now)

@@ -1,0 +1,31 @@
+"""Checks, before a simulation begins, the fields that the sandbox reads and the loop does not."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from autoscaler.cluster import dumps, wire
+from autoscaler.cluster.workloads import WORKLOAD_KINDS
+from autoscaler.sandbox.preferences import Wishes
+
+Amount = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2})%$")]
+"""Of pods, in a disruption budget."""
+
+
+class _Template(wire.Wire):
+    spec: Wishes | None = None
+
+
+class _Spec(Wishes):
+    template: _Template | None = None
+    min_available: Amount = 0
+    max_unavailable: Amount = 0
+
+
+class _Object(wire.Wire):
+    spec: _Spec | None = None
+
+
+def check(manifest: dumps.Manifest) -> None:
+    if manifest.built_in and manifest.kind in (*WORKLOAD_KINDS, "DaemonSet", "PodDisruptionBudget"):
+        manifest.decode(_Object)

@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from contrib.schemas.generate import FORMATS, schema_text
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES, SCHEMAS = ROOT / "contrib/examples", ROOT / "contrib/schemas"
+SCENARIOS = [
+    *sorted(EXAMPLES.glob("*.yaml")),
+    ROOT / "autoscaler/cli/demo.yaml",
+    ROOT / "contrib/benchmarks/large-day.yaml",
+    ROOT / "tests/sandbox/version-1.yaml",
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "lower", "higher"),
+    [
+        pytest.param("web-day", "cost", "evictions", marks=pytest.mark.long),
+        pytest.param("batch-burst", "cost", "launches", marks=pytest.mark.long),
+        ("gpus-from-zero", "waitSeconds", "cost"),
+        ("spot-stock-out", "cost", "evictions"),
+    ],
+)
+def test_each_example_shows_its_trade_off(cli, name, lower, higher):
+    status, out, _ = cli("simulate", EXAMPLES / f"{name}.yaml", "-o", "json")
+
+    first, second, *_ = runs = json.loads(out)["runs"]
+    assert (status, json.loads(out)["notes"]) == (0, [])
+    assert second[lower] < first[lower]
+    assert second[higher] > first[higher]
+    assert not any(run["stillWaiting"] for run in runs)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_published_schema_is_current(name):
+    assert (SCHEMAS / name).read_text() == schema_text(FORMATS[name]), "run contrib/schemas/generate.py"
+
+
+def mistakes(schema, document):
+    validator = jsonschema.Draft202012Validator(json.loads((SCHEMAS / schema).read_text()))
+    return [error.message for error in validator.iter_errors(json.loads(json.dumps(document)))]
+
+
+@pytest.mark.parametrize("path", SCENARIOS, ids=lambda path: path.stem)
+def test_the_schemas_take_what_we_ship_and_refuse_a_slip(path):
+    document = yaml.safe_load(path.read_text())
+
+    assert not mistakes("scenario.json", document)
+    assert mistakes("scenario.json", document | {"groups": [{"name": "web", "cpus": 4}]})
+    for config in (each["config"] for each in document["settings"] if "config" in each):
+        assert not mistakes("config.json", config)
+        assert mistakes("config.json", config | {"pool": []})
