@@ -1,67 +1,111 @@
-"""The ConfigMap that carries learned templates across a restart."""
+"""The ConfigMap that carries learned templates and unconfirmed writes across a restart."""
 
+import threading
 from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 
 import msgspec
 
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.journal import Intent, Journal
 from autoscaler.control.ports import Cluster
 from autoscaler.planning.templates import Lesson
-from nodegroups import Denied
+from nodegroups import CloudError, Denied
 
 STATE_CONFIG_MAP = "nodegroups-state"
 _VERSION = 1
 _RETRY_TIME = 60
+# After this many failures in a row, writes to the cloud go on without being noted.
+_PATIENCE = 3
 
 
 class _Versioned(msgspec.Struct):
     version: int
 
 
-class _State(_Versioned):
-    groups: dict[str, Lesson]
+class _State(_Versioned, omit_defaults=True):
+    groups: Mapping[str, Lesson]
+    writes: Mapping[str, Intent] = {}
+
+
+def remembered_lessons(snapshot: Snapshot) -> Mapping[str, Lesson]:
+    """Raises `ValueError`, with what is wrong with the ConfigMap and the remedy."""
+    return _read(snapshot).groups
+
+
+def _read(snapshot: Snapshot) -> _State:
+    if (data := snapshot.config_map(STATE_CONFIG_MAP)) is None:
+        return _State(_VERSION, {})
+    text = data.get("state", "")
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) == _VERSION:
+            return msgspec.json.decode(text, type=_State)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"cannot be read ({error}); delete it and restart") from None
+    raise ValueError(f"has version {version}, from a later release; upgrade again, or delete it")
 
 
 class StateStore:
     def __init__(self, cluster: Cluster, executor: Executor) -> None:
         self._cluster, self._executor = cluster, executor
+        self.journal = Journal(self._save_before_write)
         self.warning: str | None = None
-        self._saved: Mapping[str, Lesson] | None = {}
+        self._lessons: Mapping[str, Lesson] = {}
+        self._saved: _State | None = None
         self._saving: Future[None] | None = None
-        self._not_before = 0.0
+        self._turn = threading.Lock()
+        self._usable = True
+        self._failures = 0
+        self._tried_at = 0.0
 
     def load(self, snapshot: Snapshot) -> Mapping[str, Lesson]:
-        if (data := snapshot.config_map(STATE_CONFIG_MAP)) is None:
-            return {}
-        text = data.get("state", "")
         try:
-            if (version := msgspec.json.decode(text, type=_Versioned).version) != _VERSION:
-                self._give_up(f"has version {version}, from a later release; upgrade again, or delete it")
-                return {}
-            self._saved = msgspec.json.decode(text, type=_State).groups
-        except msgspec.DecodeError as error:
-            self._give_up(f"cannot be read ({error}); delete it and restart")
-        return self._saved or {}
+            self._saved = _read(snapshot)
+        except ValueError as error:
+            self._give_up(str(error))
+        else:
+            self._lessons = self._saved.groups
+            self.journal.inherit(self._saved.writes)
+        return self._lessons
 
     def save(self, lessons: Mapping[str, Lesson], now: float) -> None:
-        if self._saving and self._saving.done():
-            error, self._saving = self._saving.exception(), None
-            self.warning = None
-            if isinstance(error, Denied):
+        self._lessons = lessons
+        resting = self._failures and now - self._tried_at < _RETRY_TIME
+        busy = self._saving and not self._saving.done()
+        if self._usable and not (resting or busy) and self._state() != self._saved:
+            self._tried_at, self._saving = now, self._executor.submit(self._flush)
+
+    def _state(self) -> _State:
+        return _State(_VERSION, self._lessons, self.journal.intents)
+
+    def _save_before_write(self) -> None:
+        if self._failures < _PATIENCE:
+            self._flush()
+            if self._usable and self._failures:
+                raise CloudError(f"it could not be noted in ConfigMap {STATE_CONFIG_MAP} first")
+
+    def _flush(self) -> None:
+        """Those that wait their turn meanwhile share the next write."""
+        with self._turn:
+            if not self._usable or (state := self._state()) == self._saved:
+                return
+            try:
+                self._cluster.write_config_map(
+                    STATE_CONFIG_MAP, {"state": msgspec.json.encode(state).decode()}
+                )
+            except Denied:
                 self._give_up("may not be written; allow create and update on it")
-            elif error:
+            except CloudError as error:
+                self._saved, self._failures = None, self._failures + 1
                 self.warning = (
                     f"ConfigMap {STATE_CONFIG_MAP} could not be written, and will be tried again: {error}"
                 )
-                self._saved, self._not_before = None, now + _RETRY_TIME
-        if self._saving is None and now >= self._not_before and lessons != self._saved:
-            self._saved = lessons
-            text = msgspec.json.encode(_State(_VERSION, dict(lessons))).decode()
-            self._saving = self._executor.submit(
-                self._cluster.write_config_map, STATE_CONFIG_MAP, {"state": text}
-            )
+            else:
+                self._saved, self._failures, self.warning = state, 0, None
 
     def _give_up(self, problem: str) -> None:
-        self._not_before = float("inf")
-        self.warning = f"learned templates will not outlast a restart: ConfigMap {STATE_CONFIG_MAP} {problem}"
+        self._usable = False
+        self.warning = (
+            "learned templates and unconfirmed writes will not outlast a restart: "
+            f"ConfigMap {STATE_CONFIG_MAP} {problem}"
+        )

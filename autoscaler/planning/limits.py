@@ -76,7 +76,7 @@ class Headroom:
 def is_leaving(situation: Situation, node: Node) -> bool:
     """Whether we are removing it, or someone tainted it for removal within five minutes."""
     fresh = node.hard_tainted is not None and situation.now - node.hard_tainted < 300
-    return fresh or node.name in situation.fleet.leaving
+    return fresh or node.removal is not None or node.name in situation.fleet.leaving
 
 
 def _ranges(limits: LimitSettings) -> dict[str, Range]:

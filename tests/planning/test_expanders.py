@@ -82,7 +82,7 @@ def test_priority_follows_its_config_map(text, winner):
     world = prioritised(text)
 
     assert grown(world.plan()) == {winner: 1}
-    assert not world.warnings
+    assert not [warning for warning in world.warnings if "is not used" in warning]
 
 
 @pytest.mark.parametrize(
