@@ -149,18 +149,6 @@ def machine(group: FleetGroup, member: Member, now: float, *, flexible: bool, ex
     }
 
 
-def merged(document: Any, patch: Any) -> Any:
-    """`document` under a JSON merge patch, in which None removes a key."""
-    if not isinstance(patch, Mapping):
-        return patch
-    result = dict(document) if isinstance(document, Mapping) else {}
-    for key, value in patch.items():
-        result[key] = merged(result.get(key), value)
-        if value is None:
-            del result[key]
-    return result
-
-
 def _priority(spec: GroupSpec) -> Json:
     return {"priority": "Spot", "evictionPolicy": "Delete"} if spec.spot else {}
 

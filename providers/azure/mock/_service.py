@@ -15,6 +15,7 @@ from nodegroups import LaunchFailure
 from nodegroups.testing import Fault
 from nodegroups.testing._fleet import FleetCloud, FleetGroup, Member
 from nodegroups.testing._http import DropConnection
+from nodegroups.testing._merge_patch import merged
 from providers.azure._bucket import Bucket
 from providers.azure.mock import _resources as resources
 from providers.azure.mock._resources import Json
@@ -228,7 +229,7 @@ class ComputeService:
         return self._patched(group.id, resources.scale_set(group, flexible=self._flexible))
 
     def _patched(self, resource_id: str, body: Json) -> Json:
-        return reduce(resources.merged, self.patches.get(resource_id, ()), body)
+        return reduce(merged, self.patches.get(resource_id, ()), body)
 
 
 def _throttled(policy: str, seconds: int) -> _Refusal:

@@ -80,17 +80,6 @@ def template_properties(spec: GroupSpec) -> Json:
     }
 
 
-def merged(base: Json, patch: Json) -> Json:
-    """A JSON merge patch, as Compute Engine applies one: null removes a field."""
-    result = dict(base)
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = merged(result.get(key, {}), value) if isinstance(value, dict) else value
-    return result
-
-
 def matches_filter(expression: str, name: str) -> bool:
     """Raises `ValueError` for any filter but `name eq REGEX`."""
     if expression and not expression.startswith("name eq "):

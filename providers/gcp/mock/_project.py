@@ -11,10 +11,11 @@ from nodegroups._values import Amounts
 from nodegroups.testing import GroupSpec, MockMachine
 from nodegroups.testing._fleet import FleetGroup, Member
 from nodegroups.testing._http import HttpCloud
+from nodegroups.testing._merge_patch import merged
 from providers.gcp._names import MAX_LABEL, MIN_LABEL, NAME, GroupRef, Scope
 from providers.gcp._reserved import GIB, boot_disk_capacity, memory_capacity
 from providers.gcp.mock import _catalog as catalog
-from providers.gcp.mock._catalog import PREFIX, PROJECT, PROJECT_URL, REGION, ZONES, Json, merged
+from providers.gcp.mock._catalog import PREFIX, PROJECT, PROJECT_URL, REGION, ZONES, Json
 
 _RETRY_TIME = 30
 _REPAIR_TIME = 30
