@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from nodegroups import Clock, Instance, InstanceState
+from nodegroups import Instance, InstanceState
 from providers.openstack._magnum import Summary
 from providers.openstack._nova import Nova, Server, launch_error, unix_time
 from providers.openstack._roster import SERVER_DELETED, Roster, provider_id
@@ -16,9 +16,6 @@ from providers.openstack._settings import UUID, Backend
 _BASE_LENGTH = 58
 _SUFFIX = re.compile(r"(?:[a-z0-9]{5,10}-){1,2}[a-z0-9]{5}")
 _SUFFIX_DASHES = {Backend.CLUSTER_API: 2, Backend.CAPI_HELM: 1}
-# A server this old that is not a node yet will hardly become one.
-_JOIN_TIME = 900
-_OPEN_REQUESTS = "magnum-cluster-api cannot remove a named machine while another has no server"
 USE_CLUSTER_API = "use --cloud-provider=clusterapi against the management cluster"
 
 
@@ -34,8 +31,8 @@ class Sorting:
 class ClusterApi:
     """Tells each server's group from its node's label, or from its name until a node has been seen."""
 
-    def __init__(self, nova: Nova, clock: Clock) -> None:
-        self._nova, self._clock = nova, clock
+    def __init__(self, nova: Nova) -> None:
+        self._nova = nova
         self._labels: dict[str, str] = {}
         self._lock = threading.Lock()
 
@@ -80,15 +77,12 @@ class ClusterApi:
         lost = self._lost(unlisted, group.node_count - len(live) - len(failed))
         members = [*(_instance(s) for s in servers if not s.never_started), *lost]
         requests = group.node_count - len(live) - len(lost)
-        cannot_delete, cannot_withdraw = _OPEN_REQUESTS if requests > 0 else None, self._cannot_withdraw(live)
-        neither = cannot_delete and cannot_withdraw and f"{cannot_withdraw}, and {cannot_delete}"
+        doubtful = sorting.doubtful.get(group.uuid, [])
         return Roster(
             members={member.id: member for member in members},
             launch_error=launch_error("ERROR", failed[0].fault.message) if failed and requests > 0 else None,
             looks_rolling=_mixed(group, live + failed),
-            cannot_shrink=_cannot_shrink(backend, live, sorting.doubtful.get(group.uuid, [])) or neither,
-            cannot_delete=cannot_delete,
-            cannot_withdraw=cannot_withdraw,
+            cannot_shrink=_cannot_shrink(backend, live, doubtful, requests),
         )
 
     def recall(
@@ -108,18 +102,6 @@ class ClusterApi:
             else i
             for i in had_started[: max(0, shortfall)]
         ]
-
-    def _cannot_withdraw(self, live: Sequence[Server]) -> str | None:
-        """Cluster API removes Machines without a healthy node first, but chooses freely among those."""
-        young = self._clock.now() - _JOIN_TIME
-        for server in live:
-            joining = server.id.lower() not in self._labels and (unix_time(server.created) or 0) > young
-            if joining or server.status != "ACTIVE":
-                state = "not a node yet" if joining else server.status
-                return (
-                    f"server {server.name} is {state}, so Cluster API might remove it in place of a request"
-                )
-        return None
 
 
 def _owners(name: str, by_prefix: Mapping[str, list[str]], usual_dashes: int) -> list[str]:
@@ -154,11 +136,15 @@ def _mixed(group: Summary, servers: Sequence[Server]) -> bool:
     return outdated or len({server.name[:-5] for server in servers}) > 1
 
 
-def _cannot_shrink(backend: Backend, live: Sequence[Server], doubtful: Sequence[Server]) -> str | None:
+def _cannot_shrink(
+    backend: Backend, live: Sequence[Server], doubtful: Sequence[Server], requests: int
+) -> str | None:
     if backend is Backend.CAPI_HELM:
         return f"magnum-capi-helm ignores which node is named, and may remove a busy one; {USE_CLUSTER_API}"
     if doubtful:
         return f"server {doubtful[0].name} is not a node yet, and its name also fits another group"
     if building := [server for server in live if server.status == "BUILD"]:
         return f"magnum-cluster-api cannot remove a named machine while {building[0].name} is being built"
+    if requests > 0:
+        return "magnum-cluster-api cannot remove a named machine while another has no server"
     return None

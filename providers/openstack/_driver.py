@@ -33,6 +33,7 @@ _DETAIL_AGE, _DETAILS_PER_REFRESH = 60, 2
 _STACK_AGE, _STACKS_PER_REFRESH = 600, 1
 _MOVING_STACK_AGE = 5
 _READERS = 4
+_STILL_FAILING = "its earlier requests are still failing, and cannot be withdrawn"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class MagnumDriver:
         self.warnings: list[str] = []
         self._settings, self._clock = settings, clock
         self._magnum, self._nova = Magnum(api, settings.cluster), Nova(api, clock)
-        self._heat, self.capi = Heat(api, self._nova), ClusterApi(self._nova, clock)
+        self._heat, self.capi = Heat(api, self._nova), ClusterApi(self._nova)
         self._templates = Templates(api, self._nova, clock, region)
         self._writer = Writer(self._magnum, clock)
         self._records: dict[str, Record] = {}
@@ -109,17 +110,13 @@ class MagnumDriver:
         self._writer.resize(group.native.group, group.target + delta)
 
     def withdraw(self, group: GroupState[Seen], delta: int) -> None:
-        seen = group.native
-        if seen.roster.cannot_withdraw:
-            raise Refused(f"{group.id} cannot withdraw its requests: {seen.roster.cannot_withdraw}")
-        if group.target - delta < len(seen.roster.staying):
-            raise Refused(f"{group.id} has {len(seen.roster.staying)} members, and Magnum would pick one")
-        self._writer.resize(seen.group, group.target - delta)
+        raise Refused(
+            f"{group.id} cannot withdraw {delta}: at a lower count Magnum's driver picks what to remove, "
+            "and a server that is not listed yet could cost a busy one."
+        )
 
     def delete(self, group: GroupState[Seen], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
         seen, doomed = group.native, {instance.id for instance in instances}
-        if seen.roster.cannot_delete:
-            raise Refused(f"{group.id} cannot shrink: {seen.roster.cannot_delete}")
         names = [name for name, member in seen.roster.members.items() if member.id in doomed]
         try:
             # Each resize replaces the list of the one before, which the driver may not have acted on yet.
@@ -203,6 +200,9 @@ class MagnumDriver:
         leaving = frozenset(ours if len(roster.staying) - len(ours) == group.node_count else ())
         record.name_for_removal(leaving, now)
         status = group_status(survey.cluster, survey.backend, survey.groups, group, record, leaving)
+        error = self._launch_error(survey.backend, group, roster)
+        # Cluster API's failing requests cannot be taken back, so each further one would be bought in the end.
+        failing = error is not None and survey.backend is not Backend.HEAT
         return GroupState(
             id=group.id,
             min_size=low,
@@ -215,7 +215,8 @@ class MagnumDriver:
             declared_price=declared.price,
             status=replace(
                 status,
-                launch_error=self._launch_error(survey.backend, group, roster),
+                cannot_grow=status.cannot_grow or (_STILL_FAILING if failing else None),
+                launch_error=error,
                 warnings=(*status.warnings, *declared.warnings),
             ),
         )

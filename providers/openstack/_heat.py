@@ -144,9 +144,4 @@ class Heat:
 
 def _roster(group: Summary, members: Mapping[str, Instance]) -> Roster:
     running = [i for i in members.values() if i.state is InstanceState.RUNNING]
-    return Roster(
-        members=members,
-        looks_rolling=len(running) == len(members) == group.node_count,
-        # A lower count drops the highest indexes. Only a stack that has stopped will not fill them first.
-        cannot_withdraw=None if group.failed else "Heat is about to start them; delete them by name then",
-    )
+    return Roster(members=members, looks_rolling=len(running) == len(members) == group.node_count)

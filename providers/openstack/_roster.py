@@ -18,8 +18,6 @@ class Roster:
     looks_rolling: bool = False
     """Whether, if Magnum is updating the group, that looks like an upgrade and not like a resize."""
     cannot_shrink: str | None = None
-    cannot_delete: str | None = None
-    cannot_withdraw: str | None = None
 
     @property
     def staying(self) -> set[str]:

@@ -95,15 +95,20 @@ class FaultChecks(Suite):
             withdraw()
         scene.settles(group.id, 2, keeping=kept)
 
+    @pytest.mark.parametrize("reads", ["current", "lagging"])
     @promise
-    def test_withdrawal_spares_a_request_filled_meanwhile(self, scene: Scene) -> None:
-        """A request that got its machine after the last refresh is not withdrawn.
+    def test_withdrawal_spares_a_request_filled_meanwhile(self, scene: Scene, reads: str) -> None:
+        """A request that got its machine after the last refresh is not withdrawn, even if reads lag.
 
         The cloud would make up the difference with a machine of its choice, perhaps a busy one.
         """
         group = scene.start(size=1)
         _open_requests(scene, group)
+        scene.show_nodes(group.id)
         size = scene.group(group.id).target_size()
+        if reads == "lagging":
+            scene.needs(Fault.STALE_READS)
+            scene.cloud.inject(Fault.STALE_READS, group.id)
         scene.cloud.clear(Fault.OUT_OF_CAPACITY, group.id)
         scene.rest(refresh=False)
         kept = scene.machines(group.id)

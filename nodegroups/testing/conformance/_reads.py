@@ -14,8 +14,7 @@ from nodegroups import (
     Provider,
     Taint,
 )
-from nodegroups.testing import MockMachine
-from nodegroups.testing.conformance._scene import Scene, require, require_equal
+from nodegroups.testing.conformance._scene import Scene, node_of, require, require_equal
 from nodegroups.testing.conformance._suite import Suite, promise
 
 _IDLE_GROUPS = 30
@@ -25,11 +24,6 @@ _SHAPES = {
     "arm": {"cpu": 8, "memory_gib": 32, "arch": "arm64", "zone": "b"},
     "gpu": {"gpus": 1, "labels": {"team": "ml"}, "taints": [Taint("dedicated", "ml")]},
 }
-
-
-def node_of(machine: MockMachine) -> NodeIdentity:
-    labels = machine.node.labels if machine.node else {}
-    return NodeIdentity(name=machine.node_name, provider_id=machine.provider_id, labels=labels)
 
 
 class ReadChecks(Suite):

@@ -13,11 +13,12 @@ from nodegroups import (
     Instance,
     InstanceState,
     NodeGroup,
+    NodeIdentity,
     OutcomeUnknown,
     Provider,
     Throttled,
 )
-from nodegroups.testing import Fault, GroupSpec, MockCloud, VirtualClock
+from nodegroups.testing import Fault, GroupSpec, MockCloud, MockMachine, VirtualClock
 
 R = TypeVar("R")
 
@@ -53,6 +54,11 @@ def attempt(call: Callable[[], R]) -> R | CloudError:
 def delete(group: NodeGroup, instance_id: str) -> Deletion | CloudError:
     """The outcome for one machine, whether it was returned or raised."""
     return attempt(lambda: group.delete_nodes([instance_id])[instance_id])
+
+
+def node_of(machine: MockMachine) -> NodeIdentity:
+    labels = machine.node.labels if machine.node else {}
+    return NodeIdentity(name=machine.node_name, provider_id=machine.provider_id, labels=labels)
 
 
 class Scene:
@@ -115,6 +121,12 @@ class Scene:
     def machines(self, group_id: str) -> list[str]:
         """The ids of the machines that really exist."""
         return [machine.id for machine in self.cloud.machines(group_id)]
+
+    def show_nodes(self, group_id: str) -> None:
+        """Ask about each node, as the autoscaler does on every tick. A provider may learn from that."""
+        for machine in self.cloud.machines(group_id):
+            if machine.node:
+                self.provider.instance_for_node(node_of(machine))
 
     def staying(self, group_id: str) -> dict[str, Instance]:
         """The instances that the provider lists as not leaving."""

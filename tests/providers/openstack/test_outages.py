@@ -56,21 +56,24 @@ def test_heat_clears_a_stock_out_by_naming_the_failed_members(cloud):
 
 
 @on(CLUSTER_API)
-def test_cluster_api_withdraws_a_stock_out_only_once_the_late_machines_are_nodes(cloud):
+def test_cluster_api_holds_a_group_until_its_failing_requests_are_filled(cloud):
     provider, web, spare = grow_into_a_stock_out(cloud)
-    real = machines(cloud, web.id)
-    show_nodes(cloud, provider, web.id)
-    with pytest.raises(Refused, match="is not a node yet"):
-        web.decrease_target_size(3, expected=8)
-
     later(cloud, provider, 60)
     show_nodes(cloud, provider, web.id)
-    assert web.status().launch_error.kind is LaunchFailure.OUT_OF_CAPACITY
-    web.decrease_target_size(3, expected=8)
+
+    with pytest.raises(Refused):
+        web.decrease_target_size(3, expected=8)
+    with pytest.raises(Refused, match="still failing"):
+        web.increase_size(1, expected=8)
     spare.increase_size(3, expected=0)
 
-    assert (cloud.target(web.id), machines(cloud, web.id), cloud.unnamed_victims) == (5, real, [])
-    assert len(machines(cloud, spare.id)) == 3
+    assert web.status().launch_error.kind is LaunchFailure.OUT_OF_CAPACITY
+    assert "another has no server" in web.status().cannot_shrink
+    assert (cloud.target(web.id), len(machines(cloud, web.id)), len(machines(cloud, spare.id))) == (8, 5, 3)
+
+    cloud.clear(Fault.OUT_OF_CAPACITY)
+    later(cloud, provider, 60)
+    assert (web.status().cannot_grow, web.status().cannot_shrink, cloud.unnamed_victims) == (None, None, [])
 
 
 @on(HEAT, CLUSTER_API)
