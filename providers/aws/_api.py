@@ -18,6 +18,7 @@ from nodegroups import (
     Refused,
     Throttled,
 )
+from nodegroups._paths import shown
 from providers.aws._session import ClientFactory
 
 Json = dict[str, Any]
@@ -115,7 +116,12 @@ class Api:
                 "no AWS credentials were found. Give the pod an IAM role, or set AWS_PROFILE, or "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             ) from None
-        except (exceptions.BotoCoreError, OSError) as error:  # as for an unreadable token file
+        except OSError as error:  # as for an unreadable token file
+            file = shown(error.filename or "a file")
+            raise CloudError(
+                f"{action} could not be sent: {file} cannot be read ({error.strerror})"
+            ) from None
+        except exceptions.BotoCoreError as error:
             raise CloudError(f"{action} could not be sent: {error}") from None
         except Exception as error:  # botocore lets others out of a garbled reply; they may quote headers
             raise unclear(f"{action} failed in the SDK ({type(error).__name__})") from None

@@ -1,5 +1,6 @@
 """Reads `[Global]` of the cloud config, and the clouds.yaml that it may point at."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from keystoneauth1.identity import v3
 
 from nodegroups import BadConfiguration
 from nodegroups._gcfg import Section
+from nodegroups._paths import shown
 
 # What clouds.yaml calls each key of [Global].
 _AUTH_KEYS = {
@@ -50,8 +52,9 @@ def read_credentials(section: Section, env: Mapping[str, str]) -> Credentials:
         section.boolean("tls-insecure") if section.get("tls-insecure") else bool(values["tls-insecure"])
     )
     for key in ("ca-file", "cert-file", "key-file"):
-        if values[key] and not Path(values[key]).is_file():
-            raise section.error(key, f"names {values[key]}, which is not a file. Mount it, or fix the path.")
+        if values[key] and not os.path.isfile(values[key]):  # noqa: PTH113 (never raises)
+            problem = f"names {shown(values[key])}, which is not a file. Mount it, or fix the path."
+            raise section.error(key, problem)
     if bool(values["cert-file"]) != bool(values["key-file"]):
         raise section.error("cert-file", "and key-file go together. Set both or neither.")
     interface = values["os-endpoint-type"].lower().removesuffix("url") or "public"
@@ -149,7 +152,9 @@ def _read_clouds(path: Path) -> dict[str, Any]:
     try:
         documents = list(yaml.load_all(path.read_bytes(), _TextLoader))
     except OSError as error:
-        raise BadConfiguration(f"{path} cannot be read ({error.strerror}). Check clouds-file.") from None
+        raise BadConfiguration(
+            f"{shown(path)} cannot be read ({error.strerror}). Check clouds-file."
+        ) from None
     except yaml.YAMLError as error:  # its text quotes the file, which holds secrets
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""

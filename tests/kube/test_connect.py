@@ -285,3 +285,12 @@ def test_loopback_goes_through_the_kubeconfigs_proxy_but_not_the_environments(se
         connect(save(kubeconfig(server.url, **{"proxy-url": proxy.url})), env={}).get("/proxied")
 
         assert [request.target for request in proxy.requests] == [f"{server.url}/proxied"]
+
+
+def test_a_kubeconfig_pasted_in_place_of_its_path_is_not_shown():
+    pasted = base64.b64encode(TYPED.encode() * 2).decode()
+
+    with pytest.raises(BadConfiguration, match="instead of its path") as raised:
+        connect(None, env={"KUBECONFIG": pasted})
+
+    assert pasted[:40] not in str(raised.value)

@@ -99,6 +99,15 @@ def test_a_service_account_token_is_exchanged_at_the_first_call(aws, endpoint, k
     assert "Credential=assumed/" in endpoint.signatures[1]
 
 
+def test_a_token_pasted_in_place_of_its_path_is_not_shown(aws, keyless):
+    role = {"AWS_WEB_IDENTITY_TOKEN_FILE": "hunter2" * 200, "AWS_ROLE_ARN": "arn:aws:iam::1:role/ca"}
+
+    with pytest.raises(CloudError, match="instead of its path") as raised:
+        aws.open(env=keyless | role)
+
+    assert "hunter2" not in str(raised.value)
+
+
 def test_a_named_profile_gives_the_keys_and_the_region(aws, endpoint, keyless, tmp_path):
     (tmp_path / "config").write_text("[profile ops]\nregion = eu-west-2\n")
     (tmp_path / "credentials").write_text("[ops]\naws_access_key_id = ops\naws_secret_access_key = dummy\n")

@@ -113,3 +113,12 @@ def test_an_unusable_key_file_is_named_and_not_quoted(project, on_a_vm, tmp_path
         project.create(env=env, config=without("token-url"))
 
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_key_pasted_in_place_of_its_path_is_not_shown(project, on_a_vm):
+    env = on_a_vm | {"GOOGLE_APPLICATION_CREDENTIALS": '{"private_key": "hunter2"}'}
+
+    with pytest.raises(BadConfiguration, match="instead of its path") as raised:
+        project.create(env=env, config=without("token-url"))
+
+    assert "hunter2" not in str(raised.value)

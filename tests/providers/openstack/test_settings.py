@@ -135,3 +135,10 @@ def test_a_bad_setting_is_explained_before_any_call(cloud, settings, message):
         create(cloud, **settings)
 
     assert cloud.calls == 0
+
+
+def test_a_key_pasted_in_place_of_its_path_is_not_shown(cloud):
+    with pytest.raises(BadConfiguration, match=r"key-file .*instead of its path") as raised:
+        create(cloud, more_config=f"key-file = {'hunter2' * 200}")
+
+    assert "hunter2" not in str(raised.value)
