@@ -123,8 +123,11 @@ class Prices:
     def _page(self, query: str) -> _Page:
         request = HttpRequest("GET", f"{self._endpoint}/api/retail/prices?{query}")
         host, remedy = urlsplit(self._endpoint).hostname, "Allow access to it, or pass --azure-prices=false."
+        secure = self._endpoint.lower().startswith("https:")  # plain HTTP is on loopback, beyond any proxy
         try:
-            with RequestsTransport(connection_timeout=_CONNECT_TIME, read_timeout=_READ_TIME) as transport:
+            with RequestsTransport(
+                connection_timeout=_CONNECT_TIME, read_timeout=_READ_TIME, use_env_settings=secure
+            ) as transport:
                 response = transport.send(request)
         except AzureError as error:
             raise CloudError(f"{host} does not answer ({type(error).__name__}). {remedy}") from None

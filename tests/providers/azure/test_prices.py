@@ -1,9 +1,12 @@
+from contextlib import closing
+
 import pytest
 from werkzeug import Response
 
 from nodegroups import BadConfiguration, Context, NodeIdentity
 from nodegroups.testing._http import DropConnection
 from providers.azure._config import read_config
+from tests.providers.azure.scene import Azure
 
 PRICES = "/api/retail/prices"
 D4, D8 = 0.192, 0.384
@@ -112,3 +115,12 @@ def test_only_the_public_cloud_defaults_to_the_public_price_service(tmp_path, se
 def test_a_price_endpoint_that_is_no_url_is_refused(azure):
     with pytest.raises(BadConfiguration, match="retailPricesEndpoint"):
         azure.connect(env={"AZURE_RETAIL_PRICES_ENDPOINT": "prices"})
+
+
+def test_the_mocks_prices_do_not_go_through_the_processs_proxy(azure, monkeypatch):
+    with closing(Azure()) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        azure.start()
+
+    assert (azure.provider.group_price("web"), proxy.calls) == (pytest.approx(D4), 0)
