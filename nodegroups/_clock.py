@@ -1,7 +1,11 @@
 """Time as a dependency, so that real adapters can run on a virtual clock."""
 
+import threading
 import time
+from collections.abc import Callable
 from typing import Protocol
+
+_SLEW = 0.05
 
 
 class Clock(Protocol):
@@ -14,9 +18,25 @@ class Clock(Protocol):
         """Return once `seconds` have passed on this clock."""
 
 
+def _uptime() -> float:
+    """Linux's monotonic clock stands still while the machine is suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
+
+
 class SystemClock:
+    """Follows a step in the time of day only gradually, since a step would end or stretch every wait."""
+
+    def __init__(self, wall: Callable[[], float] = time.time, uptime: Callable[[], float] = _uptime) -> None:
+        self._wall, self._uptime, self._lock = wall, uptime, threading.Lock()
+        self._read_at = uptime()
+        self._offset = wall() - self._read_at
+
     def now(self) -> float:
-        return time.time()
+        with self._lock:
+            uptime = self._uptime()
+            most, self._read_at = (uptime - self._read_at) * _SLEW, uptime
+            self._offset += max(-most, min(most, self._wall() - uptime - self._offset))
+            return uptime + self._offset
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
