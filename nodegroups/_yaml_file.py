@@ -1,6 +1,8 @@
 """Versioned YAML files that people write. A mistake raises ValueError, with its place and the remedy."""
 
 import difflib
+import io
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,13 +40,13 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
 def reading(path: Path, called: str) -> Iterator[str]:
     """The file's text. A ValueError in the block becomes a `BadConfiguration` that begins with `called`."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4))) as file:
             yield file.read(MAX_CHARACTERS + 1)
         return
     except OSError as error:
         problem = f"it cannot be read ({error.strerror}). Check the path and its permissions."
     except UnicodeDecodeError:
-        problem = "it is not UTF-8 text. Save it as UTF-8."
+        problem = "it is not UTF-8 or UTF-16 text. Save it as UTF-8."
     except ValueError as error:
         problem = str(error)
     raise BadConfiguration(f"{called}: {problem}")
