@@ -111,7 +111,7 @@ class Client:
     def throttle(self, qps: float, burst: int) -> None:
         """Hold calls to `qps` a second, after the first `burst`. A `qps` of zero or less lifts the limit.
 
-        A `Watch` is exempt, with its lists: the pages of a large one would starve everything else.
+        A watch is exempt, with its lists: the pages of a large one would starve everything else.
         """
         self._bucket = _TokenBucket(qps, max(burst, 1)) if qps > 0 else None
 

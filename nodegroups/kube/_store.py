@@ -48,9 +48,11 @@ class _Contents(Generic[T]):
 
 
 class Store(Generic[T]):
-    """The objects at `path`, by `key(item)`. Any thread may read it. See `Watch` for the rest.
+    """The objects at `path`, by `key(item)`. Any thread may read it.
 
-    A new list replaces the contents all at once, when it is complete.
+    From `start` to `stop`, a watch on a daemon thread keeps it current, and retries every failure. A new
+    list replaces the contents all at once, when it is complete. `params` may hold a `labelSelector`, a
+    `fieldSelector`, and the `limit` of a page.
     """
 
     def __init__(
@@ -70,10 +72,12 @@ class Store(Generic[T]):
 
     @property
     def fresh(self) -> bool:
+        """False whenever the contents may be behind the server."""
         return self._watch.fresh
 
     @property
     def error(self) -> CloudError | None:
+        """The last failure, until the watch has recovered from it."""
         return self._watch.error
 
     def start(self) -> None:
@@ -83,9 +87,11 @@ class Store(Generic[T]):
         self._watch.stop()
 
     def wait_listed(self, timeout: float | None) -> bool:
+        """Whether the first list is in, after waiting up to `timeout` seconds for it."""
         return self._watch.wait_listed(timeout)
 
     def wait_for(self, version: str, timeout: float) -> bool:
+        """Whether it reaches a resourceVersion, such as that of our own write, in time."""
         return self._watch.wait_for(version, timeout)
 
     def items(self) -> list[T]:

@@ -1,25 +1,14 @@
 """For testing providers, and programs that use them, with no cloud account."""
 
 from nodegroups._clock import VirtualClock
-from nodegroups.testing._cloud import (
-    ClusterMockablePlugin,
-    Fault,
-    GroupSpec,
-    MockablePlugin,
-    MockCloud,
-    MockMachine,
-    ServedCloud,
-)
-from nodegroups.testing._kubelets import Kubelets
+from nodegroups.testing._cloud import Fault, GroupSpec, MockablePlugin, MockCloud, MockMachine, ServedCloud
 from nodegroups.testing._machines import MachineCloud
 from nodegroups.testing._memory import MemoryCloud
 from nodegroups.testing._scratch import ScratchCloud
 
 __all__ = [
-    "ClusterMockablePlugin",
     "Fault",
     "GroupSpec",
-    "Kubelets",
     "MachineCloud",
     "MemoryCloud",
     "MockCloud",

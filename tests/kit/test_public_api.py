@@ -10,21 +10,18 @@ from tests.kit.distributions import ROOT
 PUBLIC = {
     "nodegroups": """
         BadConfiguration Clock CloudError Conflict Context Declared Deletion Denied Driver DriverProvider
-        DumpSource
-        Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState LaunchError
-        LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec OutOfCapacity
-        OutcomeUnknown OverQuota Plugin PriceSource Provider ProviderUnavailable Refused SettingsSource Taint
-        Throttled format_quantity installed_providers load_plugin open_provider parse_duration parse_quantity
+        DumpSource Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState
+        LaunchError LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec
+        OutOfCapacity OutcomeUnknown OverQuota Plugin PriceSource Provider ProviderUnavailable Refused
+        SettingsSource Taint Throttled
+        format_quantity installed_providers load_plugin open_provider parse_duration parse_quantity
     """,
     "nodegroups.grpc": "MutualTls Server",
-    "nodegroups.kube": """
-        ApiError Changed Client ListBegan ListEnded NotFound Removed Store Undecodable Watch WatchEvent
-        connect
-    """,
+    "nodegroups.kube": "ApiError Client NotFound Store connect",
     "nodegroups.machines": "Machine MachineApi MachineProvider MachineRequest",
     "nodegroups.testing": """
-        ClusterMockablePlugin Fault GroupSpec Kubelets MachineCloud MemoryCloud MockCloud MockMachine
-        MockablePlugin ScratchCloud ServedCloud VirtualClock
+        Fault GroupSpec MachineCloud MemoryCloud MockCloud MockMachine MockablePlugin ScratchCloud
+        ServedCloud VirtualClock
     """,
     "nodegroups.testing.conformance": "MachineConformance ProviderConformance",
     "nodegroups.testing.fixtures": """
@@ -40,6 +37,8 @@ MEMBERS = {
     "Provider": "gpu_label balancing_ignored_labels refresh node_groups instance_for_node warnings close",
     "Plugin": "description requires flags create",
     "PriceSource": "declared_price group_price node_price node_is_spot",
+    "SettingsSource": "flag_overrides",
+    "DumpSource": "read_dump",
     "Driver": "read_all read grow withdraw delete",
 }
 

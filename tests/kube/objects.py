@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from nodegroups.kube import Changed, ListBegan, ListEnded, Removed, Undecodable
+from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Undecodable
 
 
 class Meta(msgspec.Struct):

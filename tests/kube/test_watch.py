@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from nodegroups import Denied, Throttled
-from nodegroups.kube import ApiError, NotFound, Store, Watch, _watch
+from nodegroups.kube import ApiError, NotFound, Store, _watch
+from nodegroups.kube._watch import Watch
 from nodegroups.testing import VirtualClock
 from tests.cluster.workloads import until
 from tests.kube.objects import Thing, bookmark, line, name_of, page, status, story, thing
