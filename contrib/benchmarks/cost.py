@@ -131,7 +131,7 @@ def deploy(api, apps):
     until(lambda: len(app_pods(api)), sum(app.replicas for app in apps), 120)
 
 
-def settle(api, apps, quiet):
+def settle(api, loop, apps, quiet):
     """Watch until every pod runs and no node has come or gone for `quiet` seconds."""
     total, bound, began = sum(app.replicas for app in apps), lower_bound(apps), time.monotonic()
     before = {pod["metadata"]["uid"] for pod in app_pods(api)}
@@ -147,7 +147,11 @@ def settle(api, apps, quiet):
             first = {"all_running_s": round(now - began), "ratio_then": ratio}
         if fleet != state or not complete:
             state, changed = fleet, now
-        if (complete and now - changed >= quiet) or now - began > LIMIT_SECONDS:
+        if (
+            (complete and now - changed >= quiet)
+            or now - began > LIMIT_SECONDS
+            or loop.process.poll() is not None
+        ):
             break
         time.sleep(1)
     last = {"settled_s": round(changed - began), "ratio_settled": ratio} if quiet else {}
@@ -168,7 +172,7 @@ def run(name, apps, flags, *, until_running):
                     apps = [app._replace(replicas=app.replicas // 2) for app in apps]
                     for app in apps:
                         resize(api, app.name, app.replicas)
-                figures = settle(api, apps, 0 if until_running else QUIET_SECONDS)
+                figures = settle(api, loop, apps, 0 if until_running else QUIET_SECONDS)
                 if kubelets.casualties or loop.process.poll() is not None or "ratio_then" not in figures:
                     sys.exit(
                         f"{loop.log}\n{name} failed: {figures}; pods lost undrained: {kubelets.casualties}"
