@@ -7,7 +7,8 @@ which may hold a pod's environment.
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,6 +71,14 @@ class Manifest:
     def built_in(self) -> bool:
         """False for a custom resource, whose kind may be called like one of Kubernetes' own."""
         return "." not in self.api_group or self.api_group.endswith(".k8s.io")
+
+    def is_among(self, kinds: Collection[str]) -> bool:
+        """One of them that is spelled another way is a mistake, not a kind to pass over."""
+        if self.built_in and self.kind not in kinds:
+            letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKC", self.kind).lower())
+            if meant := next((kind for kind in kinds if kind.lower() == letters), None):
+                raise self.mistake(f"there is no such kind. Write {meant}.")
+        return self.built_in and self.kind in kinds
 
     def decode(self, kind: type[T]) -> T:
         """As a msgspec type. A key with no value counts as left out, as it does for the API server."""
@@ -143,9 +152,9 @@ def load_manifests(snapshot: Snapshot, manifests: Iterable[Manifest], namespace:
     """
     found = set()
     for manifest in manifests:
-        kind = KINDS.get(manifest.kind)
-        if not (kind and manifest.built_in) or (kind.name == "ConfigMap" and manifest.namespace != namespace):
+        if not manifest.is_among(KINDS) or (manifest.kind == "ConfigMap" and manifest.namespace != namespace):
             continue
+        kind = KINDS[manifest.kind]
         if not manifest.name:
             raise manifest.mistake("it has no metadata.name. Give it one.")
         item = manifest.decode(kind.wire)

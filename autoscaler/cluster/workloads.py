@@ -150,7 +150,7 @@ def read_workloads(
     workloads: dict[tuple[str, str, str], Workload] = {}
     pods = 0
     for manifest in manifests:
-        if manifest.kind in WORKLOAD_KINDS and manifest.built_in:
+        if manifest.is_among(WORKLOAD_KINDS):
             workload = _workload(manifest, classes)
             if (key := (workload.kind, workload.namespace, workload.name)) in workloads:
                 raise manifest.mistake("it is given twice. Remove one, or rename it.")

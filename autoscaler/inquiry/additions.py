@@ -63,7 +63,7 @@ class Additions:
     def _add(self, snapshot: Snapshot, workload: Workload) -> None:
         if owner := workload.owner():
             load(snapshot, owner)
-        there = 0
+        there, title = 0, f"{workload.kind} {workload.namespace}/{workload.name}"
         for number in range(workload.replicas):
             pod = workload.pod(number)
             if (key := f"{workload.namespace}/{pod['metadata']['name']}") in snapshot.pods:
@@ -73,11 +73,10 @@ class Additions:
                 _add_claim(snapshot, claim)
             load(snapshot, pod | {"status": _UNSCHEDULABLE})
             self.pods.add(key)
+            if number == 0 and not snapshot.pods[key].shape.requests:
+                self.assumptions.append(f"The pods of {title} request nothing. Check their `resources`.")
         if there:
-            self.assumptions.append(
-                f"{workload.kind} {workload.namespace}/{workload.name} has {count(there, 'pod')} already, "
-                "which --add leaves as they are."
-            )
+            self.assumptions.append(f"{title} has {count(there, 'pod')} already; --add makes only the rest.")
 
 
 def _add_claim(snapshot: Snapshot, claim: Json) -> None:

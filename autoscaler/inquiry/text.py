@@ -220,7 +220,7 @@ def _cost(plan: d.PlanDocument) -> Iterator[str]:
         change = price(cost.after - cost.before, signed=True)
         yield f"Price an hour: {price(cost.before)} now, {price(cost.after)} after, {change}{marked}"
     if added := plan.added:
-        unplaced = f"; {added.unplaced} of them would stay pending" if added.unplaced else ""
+        unplaced = f"; {added.unplaced} of them get no room from this plan" if added.unplaced else ""
         yield (
             f"The {count(added.pods, 'added pod')} would cost {price(added.hourly_price)} an hour, "
             f"{added.hourly_price * _HOURS_A_MONTH:,.0f} a month, "

@@ -45,6 +45,12 @@ def test_only_the_difference_is_charged_and_a_node_that_must_stay_counts(add):
     assert (grown(idle), idle["remove"], idle["added"]["nodes"]) == ({}, [], 1)
 
 
+def test_pods_that_request_nothing_are_pointed_out(add):
+    misspelled = workload("Deployment", "a", pods={"containers": [{"resource": {"requests": {"cpu": 3}}}]})
+
+    assert any("request nothing" in line for line in add(misspelled)["assumptions"])
+
+
 def test_pods_that_fit_nowhere_are_counted(add):
     assert add(workload("Deployment", "a", replicas=2, pods={"cpu": 64}))["added"]["unplaced"] == 2
 
@@ -89,6 +95,7 @@ def test_priority_classes_count_and_what_is_passed_over_is_told(add):
             [{"kind": "Deployment", "metadata": {"name": "a"}, "spec": {}}],
             "missing required field `template`",
         ),
+        ([workload("deployment", "a")], "there is no such kind. Write Deployment."),
         ([{"kind": "Service"}], "there is no Deployment, StatefulSet, Job or Pod"),
     ],
 )

@@ -103,6 +103,7 @@ PADDING = f"# {'x' * 300_000}\n"
         ),
         pytest.param(JSON[:-200], "ends too soon", id="a cut download"),
         pytest.param("NAME   STATUS\nfull   Ready\n", "kubectl get -o json", id="kubectl's table"),
+        pytest.param(YAML.replace("kind: Node", "kind: node", 1), "Write Node.", id="a kind in lower case"),
         pytest.param("", "there is no Node or Pod", id="an empty file"),
         pytest.param("metadata: {name: x}", "document 1 (x): it has no kind", id="no kind"),
         pytest.param(gzip.compress(JSON.encode()), "Save it as UTF-8, uncompressed", id="gzip"),
