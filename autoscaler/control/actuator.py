@@ -73,7 +73,8 @@ class Actuator:
             elif (since := node.removal.deleting_since) is None:
                 leftover = True
             else:
-                leftover = group in readable and self._tools.clock.now() - since > _DOUBT_TIME
+                # The clock of whoever wrote it may have been ahead of ours.
+                leftover = group in readable and abs(self._tools.clock.now() - since) > _DOUBT_TIME
             if leftover and fleet.states[name] is not NodeState.DELETING:
                 removal = Removal(self._tools, node, group, Stage.UNDOING)
                 self._removals[name] = removal, removal.clean_up()

@@ -15,6 +15,8 @@ from autoscaler.planning.schedule import Schedule
 from nodegroups import GroupOptions, parse_duration, parse_quantity
 
 NEVER = "Never"
+OTHER_GROUPS = "other-groups"
+"""The name of the pool that `--consolidation-enabled` makes."""
 Cause = Literal["Empty", "Underutilized"]
 
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
@@ -190,6 +192,8 @@ class Config(_Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         names = [pool.name for pool in self.pools]
+        if OTHER_GROUPS in names:
+            raise ValueError(f"the name {OTHER_GROUPS} is for the groups that no pool names; choose another")
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two pools are named {twice[0]!r}; rename one of them")
 

@@ -99,6 +99,7 @@ def in_pool(text):
         ("{version: 1, pools: {name: a}}", "pools: expected a list"),
         ("{version: 1, pools: [{name: a}]}", "pools[0]: Object missing required field `groups`"),
         ("{version: 1, pools: [{name: a, groups: []}, {name: a, groups: []}]}", "two pools are named 'a'"),
+        ("{version: 1, pools: [{name: other-groups, groups: []}]}", "choose another"),
         ("{version: 1, prices: {groups: {a: -1}}}", "prices: Expected `float` >= 0.0"),
         ("{version: 1, prices: {groups: {a: .nan}}}", "prices: Expected `float`"),
         ("{version: 1, overrides: [{groups: [a], scaleDownUnneededTime: soon}]}", "write it like 30s"),

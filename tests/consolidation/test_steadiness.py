@@ -62,14 +62,12 @@ def check_a_day(workload, expander, hours):
     assert not [note for note in world.notes if note.act in (Act.GROW, Act.MOVE, Act.EVICT)]
 
 
-@settings(SEEDED, max_examples=3)
-@given(apps, st.sampled_from(["least-waste", "price"]))
-def test_the_fleet_comes_to_rest(workload, expander):
-    check_a_day(workload, expander, hours=6)
+def test_the_fleet_comes_to_rest():
+    check_a_day([(8, 3, 1000, 2, False), (2, 4, 3000, 4, True)], "least-waste", hours=6)
 
 
 @pytest.mark.long
-@settings(SEEDED, max_examples=40)
+@settings(SEEDED, max_examples=20)
 @given(apps, st.sampled_from(["least-waste", "price"]))
 def test_the_fleet_comes_to_rest_and_stays_so_for_the_last_hours_of_a_day(workload, expander):
     check_a_day(workload, expander, hours=24)

@@ -1,9 +1,9 @@
 """Which groups are consolidated, and by whose rules."""
 
-from autoscaler.planning.config import Budget, Pool
+from autoscaler.planning.config import OTHER_GROUPS, Budget, Pool
 from autoscaler.planning.settings import Settings
 
-_OF_THE_REST = Pool(name="default", groups=("*",))
+_OF_THE_REST = Pool(name=OTHER_GROUPS, groups=("*",))
 _USUAL_BUDGET = Budget("10%")
 
 

@@ -35,6 +35,13 @@ class Quota:
                 sizes[pool.name] += 1
                 self._out[pool.name] += leaving or state is NodeState.UNREADY
                 going += leaving
+        # One that is being removed from a group which cannot be listed just now may be of any pool.
+        strays = sum(
+            bool(node.removal and node.ready and name not in fleet.members)
+            for name, node in situation.snapshot.nodes.items()
+        )
+        self._out.update(dict.fromkeys((pool.name for pool in pools.values()), strays))
+        going += strays
         self._allowed = plan.budgets
         for name, pool in {pool.name: pool for pool in pools.values()}.items():
             for cause in get_args(Cause):
