@@ -100,12 +100,13 @@ def test_a_partial_stock_out_is_given_up_without_a_real_machine_and_another_grou
     assert len(real) == 5
     world.run(20)
 
-    assert (world.cloud.target(web), world.cloud.target(spare)) == (5, 3)
+    unfilled = 3 if name == "magnum on cluster api" else 0  # it cannot withdraw them safely
+    assert (world.cloud.target(web), world.cloud.target(spare)) == (5 + unfilled, 3)
     assert world.machines(web) == real
     world.assert_all_is_well()
 
 
-@on("aws")  # most clouds remove requests by name; Magnum on Cluster API cannot tell
+@on("aws", "magnum on cluster api")  # the others remove failed launches by name
 def test_a_stale_read_that_shows_late_machines_as_missing_costs_none_of_them(world):
     web = world.group("web", size=3, boot_time=120)
     world.group("spare", memory_gib=32, boot_time=60)
