@@ -115,7 +115,7 @@ class Api:
         )
         # A connection remembers a failed look-up for ever, so it is kept only once that has worked.
         proxy = getattr(connection, _PROXIES[service])
-        proxy.get_endpoint()
+        proxy.endpoint_override = proxy.get_endpoint()  # or each call would search the catalog again
         with self._lock:
             self._connections[service] = connection
         return proxy

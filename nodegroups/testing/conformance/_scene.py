@@ -146,8 +146,8 @@ class Scene:
 
     def rest(self, *, refresh: bool = True) -> None:
         """Give whatever was set in motion the time to happen."""
-        for _ in self._polls(_QUIET_POLLS + 1):
-            if refresh:
+        for poll in self._polls(_QUIET_POLLS + 1):
+            if refresh and poll % 2:  # once early and once at the end
                 with suppress(CloudError):
                     self.provider.refresh()
 

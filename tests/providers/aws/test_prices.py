@@ -6,6 +6,8 @@ from nodegroups import Context, NodeIdentity
 from nodegroups.testing import GroupSpec
 from providers.aws._session import ClientFactory
 
+pytestmark = pytest.mark.long
+
 PRODUCTS, HISTORY, INSTANCES = "pricing:GetProducts", "ec2:DescribeSpotPriceHistory", "ec2:DescribeInstances"
 LARGE, XLARGE = 0.096, 0.192
 SPOT_SHARE = {"a": 0.3, "c": 0.4}
@@ -98,7 +100,6 @@ def test_a_missing_permission_is_one_warning_and_is_tried_again_hourly(aws):
     assert (provider.group_price("web"), provider.warnings()) == (LARGE, [])
 
 
-@pytest.mark.long
 def test_a_refresh_goes_on_while_the_price_list_hangs(aws):
     aws.asg()
     released = threading.Event()

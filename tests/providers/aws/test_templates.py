@@ -6,6 +6,8 @@ from nodegroups import GroupOptions, Taint
 from nodegroups.testing import GroupSpec
 from tests.providers.aws.builders import TAG, find, warnings
 
+pytestmark = pytest.mark.long
+
 GIB = 2**30
 TYPE = "node.kubernetes.io/instance-type"
 ARCH = "kubernetes.io/arch"
@@ -33,7 +35,6 @@ def test_the_template_is_the_node_that_boots_whatever_its_shape(aws):
     assert templates == [aws.cloud.machines(f"pool-{n}")[0].node for n in range(len(shapes))]
 
 
-@pytest.mark.long
 def test_odd_types_of_the_catalogue_are_read_rightly(aws):
     for name in ("g6f.large", "mac2.metal", "inf2.xlarge", "g4dn.12xlarge"):
         aws.asg(name, name)
@@ -113,7 +114,6 @@ def test_only_a_group_on_the_latest_version_follows_a_new_one(aws):
     assert found == [((2, 8), False), ((4, 16), True)]
 
 
-@pytest.mark.long
 def test_every_group_gets_its_turn_to_be_renewed(aws):
     templates = [aws.launch_template("m5.large") | {"Version": "$Latest"} for _ in range(5)]
     for template in templates:
@@ -150,7 +150,6 @@ def test_a_mixed_policy_without_overrides_uses_its_launch_template(aws):
     assert aws.group().template_node_info().labels[TYPE] == "m5.large"
 
 
-@pytest.mark.long
 def test_an_unknown_type_spoils_neither_its_batch_nor_other_groups(aws):
     aws.asg("mixed", MixedInstancesPolicy=aws.mixed("m5.xlarge", "m99.huge", "m5a.xlarge"))
     aws.asg("unknown", "m99.huge")
@@ -234,7 +233,6 @@ def test_eks_adds_its_labels_taints_and_resources_over_the_tags(aws):
     assert (template.capacity["pods"], template.spot) == (58, True)
 
 
-@pytest.mark.long
 def test_an_eks_group_that_cannot_be_described_is_still_driven(aws):
     (machine,) = aws.eks_group(size=1)
     aws.cloud.errors["eks:DescribeNodegroup"] = "AccessDeniedException"

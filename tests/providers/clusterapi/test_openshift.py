@@ -4,6 +4,8 @@ from nodegroups import Refused, SettingsSource
 from providers.clusterapi._api import CAPACITY, CLUSTER_API, Api
 from providers.clusterapi.mock._objects import Kind
 
+pytestmark = pytest.mark.long
+
 CAPI = Api(CLUSTER_API, "v1beta2")
 SETTINGS = "/apis/autoscaling.openshift.io/v1/clusterautoscalers"
 BOUNDS = "/apis/autoscaling.openshift.io/v1beta1/namespaces/openshift-machine-api/machineautoscalers"

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,9 +11,12 @@ class TestZonalGroups(ProviderConformance):
     groups_per_page = machines_per_page = 40
 
     @pytest.fixture
-    def cloud(self, clock):
+    def cloud(self, clock, request):
         cloud = plugin.mock(clock)
-        cloud.page_size = 40
+        cloud.page_size = self.groups_per_page
+        if "template" not in request.node.name:  # only that check needs a second zone, and its lists
+            local = replace(cloud.context(), flags={})
+            cloud.context = lambda: local
         return cloud
 
 

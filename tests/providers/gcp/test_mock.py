@@ -10,6 +10,8 @@ from nodegroups._clock import SystemClock
 from nodegroups.testing import Fault, GroupSpec
 from providers.gcp import plugin
 
+pytestmark = pytest.mark.long
+
 GROUPS = "/compute/v1/projects/mock-project/zones/us-central1-a/instanceGroupManagers"
 FIRST = "zones/us-central1-a/instances/k8s-web-0001"
 
@@ -82,7 +84,6 @@ def test_the_plugin_and_its_mock_import_no_sdk():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.long
 def test_another_process_reaches_the_mock_with_its_context_alone():
     cloud = plugin.mock(SystemClock())
     context, web = cloud.context(), cloud.add_group(GroupSpec("web"))

@@ -4,6 +4,8 @@ import pytest
 
 from nodegroups import GroupOptions, Taint
 
+pytestmark = pytest.mark.long
+
 MIB, GIB = 2**20, 2**30
 TYPE, ZONE, ARCH = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone", "kubernetes.io/arch"
 SSD = {"type": "SCRATCH", "initializeParams": {"diskType": "local-ssd"}}

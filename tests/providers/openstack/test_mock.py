@@ -6,6 +6,8 @@ import requests
 from nodegroups.testing import Fault
 from tests.providers.openstack.builders import CAPI_HELM, CLUSTER_API, HEAT, add, machines, on
 
+pytestmark = pytest.mark.long
+
 
 def resize(cloud, version="container-infra 1.10", token="ours", **body):
     cloud.keystone.tokens.add("ours")

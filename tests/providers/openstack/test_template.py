@@ -3,6 +3,8 @@ import pytest
 from nodegroups import GroupOptions, Taint
 from tests.providers.openstack.builders import CAPI_HELM, CLUSTER_API, HEAT, add, connect, on, start
 
+pytestmark = pytest.mark.long
+
 TAG = "k8s.io/cluster-autoscaler/node-template"
 
 
