@@ -9,6 +9,7 @@ from random import Random
 import msgspec
 
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.guard import Guard
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, read_pause
 from autoscaler.control.pricing import with_prices
@@ -82,13 +83,14 @@ def look_ahead(snapshot: Snapshot, provider: Provider, settings: Settings, now: 
 def _observe(
     snapshot: Snapshot, provider: Provider, settings: Settings, now: float
 ) -> tuple[Fleet, list[str]]:
-    observer, warnings = Observer(provider, snapshot, lambda _: None), list(provider.warnings())
+    guard = Guard(provider)
+    observer, warnings = Observer(guard, snapshot, lambda _: None), []
     try:
         for group_id, lesson in remembered_lessons(snapshot).items():
             observer.tracker(group_id, now).lesson = lesson
     except ValueError as error:
         warnings.append(f"planning without learned templates: ConfigMap {STATE_CONFIG_MAP} {error}")
-    fleet = with_prices(observer.observe(settings, {}, None, now), snapshot, provider, settings.config)
+    fleet = with_prices(observer.observe(settings, {}, None, now), snapshot, guard, settings.config)
     pause = read_pause(snapshot.config_map(PAUSE_CONFIG_MAP), fleet.groups)
     groups = {
         group.id: replace(
@@ -97,6 +99,7 @@ def _observe(
         for group in fleet.groups.values()
     }
     return pause.applied_to(replace(fleet, groups=groups)), [
+        *guard.warnings(),
         *warnings,
         *filter(None, [pause.warning]),
     ]
