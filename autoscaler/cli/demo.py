@@ -27,7 +27,7 @@ _UNTOLD = ("keep", "fault", "taint", "await", "save")
 _BEAT = LoopSettings(scan_interval=30)
 _LONGEST_WAIT = 600
 _CAVEAT = (
-    "Both are simulated, with made-up prices. The first is this planner with the Cluster Autoscaler's "
+    "Both are simulated, on a made-up day. The first is this planner with the Cluster Autoscaler's "
     "defaults, not that program."
 )
 

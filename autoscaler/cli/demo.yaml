@@ -12,8 +12,8 @@ daemonSets:
   - {name: agent, cpu: 100m, memory: 128Mi}
 
 workloads:
-  - {name: api, cpu: 1, memory: 2Gi, replicas: {0h: 3, 5h: 1, 8h: 0}}
-  - {name: web, cpu: 1, memory: 2Gi, replicas: {1h: 15, 5h: 2, 8h: 0}, maxUnavailable: 1}
+  - {name: api, cpu: 1, memory: 2Gi, replicas: {0h: 3, 8h: 0}}
+  - {name: web, cpu: 1, memory: 2Gi, replicas: {1h: 15, 5h: 3, 8h: 0}, maxUnavailable: 1}
 
 jobs:
   - {name: report, cpu: 3, memory: 12Gi, at: 3h, pods: 5, runTime: 25m}
@@ -26,7 +26,7 @@ chapters:
   - {at: 1h, story: the rush adds 15 web pods}
   - {at: 3h, story: 5 reports start; large machines run out}
   - {at: 3h25m, story: the reports end}
-  - {at: 5h, story: "the rush is over: 3 pods are enough"}
+  - {at: 5h, story: "the rush is over: 6 pods are enough"}
   - {at: 8h, story: everything stops}
 
 settings:

@@ -68,6 +68,7 @@ class Artist:
             "include_x_axis": True,
             "min_scale": 3,
             "max_scale": 6,
+            "order_min": 0 if stacked or peaks else None,  # these count things
             "truncate_label": -1,
             "disable_xml_declaration": True,
             "value_formatter": lambda value: f"{value:,.10g}" if value % 1 == 0 else f"{value:,.2f}",
@@ -81,7 +82,7 @@ class Artist:
         else:
             start, end = float(samples[0].when), float(samples[-1].when)
             edges = np.linspace(start, max(end, start + 1), _POINTS + 1)
-            chart = pygal.XY(**options, fill=stacked, show_x_guides=False, stroke_style={"width": 1.6})
+            chart = pygal.XY(**options, fill=stacked, show_x_guides=False)
             chart.x_labels = _ticks(start, end, self._width // 60)
             rows = [_resampled(own, read, edges, peaks) for own, read in series.values()]
             if stacked:  # the tallest first, so that each later one covers its foot
@@ -118,6 +119,7 @@ def _style(colours: Sequence[str]) -> Style:
         label_font_size=11,
         major_label_font_size=11,
         value_font_size=12,
+        value_colors=("white",) * len(colours),
         opacity="1",
         opacity_hover="1",
         stroke_opacity="1",

@@ -81,7 +81,7 @@ def _section(artist: Artist, run: Run) -> _Section:
                 "offered by nodes": (run.samples, partial(_amount, "capacity", index)),
                 "requested by pods": (run.samples, partial(_amount, "demand", index)),
             },
-            colours=("#94a3b8", "#2563eb"),
+            colours=("#7c8ba1", "#2563eb"),
         )
         for index, name in enumerate(_RESOURCES)
         if index < 2 or any(sample.demand[index] or sample.capacity[index] for sample in run.samples)
@@ -122,9 +122,9 @@ def _nodes(groups: Sequence[str], sample: Sample) -> float:
 
 
 def _by_group(nodes: Sequence[NodeFill]) -> list[tuple[str, list[NodeFill]]]:
-    """The fullest first."""
+    """Those that stay first, and among them the fullest."""
     groups = defaultdict(list)
-    for node in sorted(nodes, key=lambda node: (-node.share, node.name)):
+    for node in sorted(nodes, key=lambda node: (node.fate, -node.share, node.name)):
         groups[node.group].append(node)
     return sorted(groups.items())
 

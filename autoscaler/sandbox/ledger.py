@@ -119,16 +119,16 @@ class Ledger:
         nodes = dict.fromkeys(outcome.groups, 0) | Counter(self._machines.values())
         if not outcome.samples:
             outcome.fills["At the start"] = self._fills()
-        outcome.samples.append(
-            Sample(
-                when=now - self._midnight,
-                demand=measures.demand(truth),
-                capacity=measures.capacity(truth),
-                nodes=nodes,
-                hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
-                waiting=len(truth.unbound),
-            )
+        sample = Sample(
+            when=now - self._midnight,
+            demand=measures.demand(truth),
+            capacity=measures.capacity(truth),
+            nodes=nodes,
+            hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
+            waiting=len(truth.unbound),
         )
+        if not outcome.samples or replace(outcome.samples[-1], when=sample.when) != sample:
+            outcome.samples.append(sample)
         if (load := (int(truth.requested[:, 0].sum()), -len(truth.unbound))) > self._peak:
             self._peak, outcome.fills["When busiest"] = load, self._fills()
 

@@ -113,7 +113,7 @@ class _Player:
             if skip and sandbox.loop.plan is not last_plan and now - self._stirred_at >= beat:
                 rest = min(rest_time(sandbox.loop, self._booting(now), now), outside - now)
                 # Whole beats, so that the loop wakes just when it would have anyway.
-                due = max(due, now + rest // beat * beat)
+                due += max(now + rest - due, 0) // beat * beat
             clock.sleep(max(min(due, outside) - now, 0.001))
 
     def _move_the_world(self, now: float) -> None:

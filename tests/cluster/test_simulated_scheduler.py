@@ -2,6 +2,7 @@
 
 from random import Random
 
+import highspy
 import numpy as np
 import pytest
 
@@ -90,7 +91,8 @@ def test_the_real_scheduler_always_picks_a_node_that_scores_highest_here(api, wo
     assert np.mean(odds) < 0.5, "so many ties would make any scores pass"
 
 
-def simulated_price(apps, flags, seed):
+def simulated_price(apps, flags):
+    highspy.Highs.resetGlobalScheduler(True)  # the bound's threads would make the planner's solver fail
     agent = pod_template("agent", cpu=f"{cost.DAEMON_MILLI}m", memory=f"{cost.DAEMON_MIB}Mi")
     objects = [manifests.daemon_set("agent", agent)]
     for app in apps:
@@ -101,7 +103,7 @@ def simulated_price(apps, flags, seed):
         name="cost",
         duration=120,
         starts_at=0,
-        seed=seed,
+        seed=0,
         node_ready_time=cost.WARM_UP_SECONDS,
         pod_shutdown_time=0,
         groups=cost.CATALOGUE,
@@ -114,16 +116,17 @@ def simulated_price(apps, flags, seed):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("expander", ["least-waste", "price"])
+@pytest.mark.parametrize("expander", ["price", "least-waste"])
 @pytest.mark.parametrize("workload", cost.WORKLOADS)
-def test_a_simulated_fleet_costs_what_the_real_one_does_once_every_pod_runs(workload, expander):
+def test_a_simulated_fleet_costs_what_the_real_one_does_once_every_pod_runs(workload, expander, monkeypatch):
+    monkeypatch.setattr(cost, "WARM_UP_SECONDS", 10)  # as in a scenario, so that nominations come in time
     apps, flags = (
         cost.WORKLOADS[workload](Random(1)),
         [f"--expander={expander}", "--scale-down-enabled=false"],
     )
 
     (real,) = cost.run(workload, apps, flags, until_running=True)
-    simulated = simulated_price(apps, flags, seed=0) / real["bound"]
+    simulated = simulated_price(apps, flags) / real["bound"]
 
     print(f"{workload}, {expander}: real {real['ratio_then']}, simulated {simulated:.3f} times the bound")
     assert simulated == pytest.approx(real["ratio_then"], rel=0.1)
