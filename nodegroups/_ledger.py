@@ -49,7 +49,7 @@ class Ledger:
         self, state: GroupState[Any], after: int, named: Collection[str], now: float, *, accepted: bool
     ) -> None:
         running = {i.id for i in state.instances if i.state is InstanceState.RUNNING}
-        bystanders = frozenset(running - set(named) if after < state.target else ())
+        bystanders = frozenset(running - set(named))  # even a raise can lower a size that changed unseen
         earlier = frozenset({state.target, *self._sizes} - {after})
         until = now + self._settle_time
         self._writes.append(
@@ -98,6 +98,6 @@ class Ledger:
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(
-            f"machine {lost} left just after the size was lowered, though it was not named and not drained"
+            f"machine {lost} left just after the size was changed, though it was not named and not drained"
             for lost in sorted(self._losses)
         )

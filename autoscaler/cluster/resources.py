@@ -20,7 +20,8 @@ _Exact = dict[str, Fraction]
 
 
 def rounded(amounts: Mapping[str, Fraction]) -> dict[str, int]:
-    return {name: min(math.ceil(a * 1000 if name == CPU else a), _CEILING) for name, a in amounts.items()}
+    whole = ((name, math.ceil(a * 1000 if name == CPU else a)) for name, a in amounts.items())
+    return {name: max(0, min(amount, _CEILING)) for name, amount in whole}
 
 
 def exact(amounts: wire.Amounts) -> _Exact:

@@ -1,5 +1,6 @@
 """The cluster as last seen, kept up to date one event at a time."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
@@ -50,6 +51,9 @@ class Snapshot:
         self._requesters: Counter[str] = Counter()
         self.rows: dict[str, int] = {}
         self.pods_by_row: list[dict[str, Pod]] = []
+        self.revisions: dict[int, int] = {}
+        """By row, a number that is new whenever one of its pods comes, changes or goes."""
+        self._serial = itertools.count(1)
         self._spare_rows: list[int] = []
         self._amounts: Ints = np.zeros((4, 16, len(self.resources)), np.int64)
 
@@ -174,6 +178,7 @@ class Snapshot:
 
     def _charge(self, pod: Pod, amounts: Ints) -> None:
         row = self.rows[pod.node]
+        self.revisions[row] = next(self._serial)
         self._amounts[_REQUESTED, row] += amounts
         if pod.resident:
             self._amounts[_BY_DAEMONS if pod.traits.daemon else _BY_MIRRORS, row] += amounts

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from autoscaler.control.observer import UNLISTED
 from autoscaler.planning import reasons
 from autoscaler.planning.fleet import Fleet
 from nodegroups import Clock, CloudError, Deletion, NodeGroup, OutcomeUnknown, Provider
@@ -40,6 +41,14 @@ class Journal:
         with self._lock:
             return {group_id: intent for group_id, (intent, _) in sorted(self._entries.items())}
 
+    @property
+    def awaited(self) -> dict[str, int]:
+        """By group, how many machines the run before had just bought, until a read shows them."""
+        bought = {
+            group_id: each.size - min(each.earlier, default=0) for group_id, each in self._inherited.items()
+        }
+        return {group_id: machines for group_id, machines in bought.items() if machines > 0}
+
     def inherit(self, intents: Mapping[str, Intent]) -> None:
         self._inherited = dict(intents)
 
@@ -53,7 +62,7 @@ class Journal:
             self._inherited = {i: intent for i, intent in self._inherited.items() if i in self._entries}
         groups = dict(fleet.groups)
         for group_id, intent in list(self._inherited.items()):
-            if (group := groups.get(group_id)) is None:
+            if (group := groups.get(group_id)) is None or group.unreadable is UNLISTED:
                 continue
             if not group.unreadable and group.target == intent.size and intent.size not in intent.earlier:
                 del self._inherited[group_id]
@@ -122,7 +131,10 @@ class _Group:
 
     def delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
         ids = list(instance_ids)
-        send = partial(self.inner.delete_nodes, ids)
+
+        def send() -> dict[str, Deletion | CloudError]:
+            return dict(self.inner.delete_nodes(ids))  # an answer of another kind is an unknown outcome
+
         return cast(
             Mapping[str, Deletion | CloudError],
             self.write(self.id, self.inner.target_size(), -len(ids), send),

@@ -9,6 +9,7 @@ from random import Random
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
+from autoscaler.control.guard import Guard
 from autoscaler.control.nominations import Nominator
 from autoscaler.control.notes import Narrator, Tell
 from autoscaler.control.observer import Observer
@@ -70,16 +71,16 @@ class Loop:
         self.shadow = Shadow(tell) if dry_run else None
         self._stopping = self._strangers = False
         self._provider, self._settings, self._work_limit, self._random = (
-            provider,
+            Guard(provider),
             settings,
             work_limit,
             Random(seed),
         )
         self._state = StateStore(cluster, executor)
-        self._writer = Writer(self._state.journal.around(cloud or provider, clock), cloud_executor)
+        self._writer = Writer(self._state.journal.around(Guard(cloud or provider), clock), cloud_executor)
         self._tools = Tools(cluster, self.snapshot, self._writer, executor, clock, tell, settings())
         self._refresher = Refresher(cloud or provider, cloud_executor)
-        self._observer = Observer(provider, self.snapshot, tell)
+        self._observer = Observer(self._provider, self.snapshot, tell)
         self._actuator = Actuator(self._tools, self._back_off)
         self._nominator = Nominator(self._tools)
         self._narrator = Narrator(tell)
@@ -155,7 +156,8 @@ class Loop:
             self._refresher.begin()
             self._plan_soon(now + _REFRESH_WAIT)
         if self._refresher.collect(now):
-            self._tools.settings = self._settings()
+            self._provider.failures.clear()
+            self._tools.settings = self._provider.ask("flag_overrides", self._settings, self._tools.settings)
             self._plan_soon(now)
         return self._beat_at + self._beat_time
 
@@ -184,7 +186,12 @@ class Loop:
         outdated = self._refresher.outdated(now, max(120, 3 * settings.loop.scan_interval))
         with self._timed("updateClusterState"):
             fleet = self._observer.observe(
-                settings, self._writer.asked(now), outdated, now, fresh=tools.fresh
+                settings,
+                self._writer.asked(now),
+                outdated,
+                now,
+                fresh=tools.fresh,
+                awaited=self._state.journal.awaited,
             )
             fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
         self._apply_brakes()  # a refresh may have found new groups since the step began
@@ -207,10 +214,10 @@ class Loop:
         if self.shadow:
             actuator.memory = self.shadow.follow(self.plan, self.fleet, self.snapshot, now)
         elif not self._stopping:
+            self._state.save(self._observer.lessons, now)
             actuator.start(self.plan)
             self._nominator.carry_out(self.plan)
             actuator.advance()
-            self._state.save(self._observer.lessons, now)
         self._narrator.explain(self.plan)
         self._planned_at = tools.clock.now()
 

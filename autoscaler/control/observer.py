@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.guard import Guard
 from autoscaler.control.health import Deliveries, GroupHealth
 from autoscaler.control.notes import Tell
 from autoscaler.control.readiness import Readiness
@@ -17,6 +18,7 @@ from nodegroups import CloudError, GroupOptions, InstanceState, Membership, Node
 
 # A group that is skipped for a while, as during a typo in its tags, keeps what we know of it.
 _FORGET_TIME = 24 * 3600
+UNLISTED = reasons.GroupUnreadable("it has not been listed since the restart")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class GroupTracker:
     def __init__(self, group_id: str, tell: Tell, now: float) -> None:
         self.health = GroupHealth(group_id, tell)
         self.lesson: Lesson | None = None
-        self.listed_at = now
+        self.listed_at = self._read_at = now
         self._last = Group(id=group_id, min_size=0, max_size=0, target=0, options=GroupOptions())
 
     def observe(self, handle: NodeGroup, members: Mapping[str, str], asked: int, look: _Look) -> Group:
@@ -58,7 +60,26 @@ class GroupTracker:
             look.states.update({name: look.states.get(name, NodeState.READY) for name in members})
             unreadable = reasons.GroupUnreadable(f"{type(error).__name__}: {error}")
             self._last = replace(self._last, nodes=list(members), unreadable=unreadable)
+        if not self._last.unreadable:
+            self._read_at = look.now
+        elif look.now - self._read_at >= self._last.options.max_node_provision_time:
+            self._last = replace(self._last, upcoming=0)  # its pods have waited long enough for news
         return self._last
+
+    def unlisted(self, upcoming: int, look: _Look) -> Group:
+        """Its nodes are in no group for now, so it stands only for the machines on their way."""
+        profile = self.lesson and templates.expected(self.lesson, look.now)
+        prototypes = (
+            templates.prototypes(self._last.id, profile, look.readiness.is_passing) if profile else ()
+        )
+        return replace(
+            self._last,
+            nodes=(),
+            target=upcoming,
+            upcoming=upcoming,
+            prototypes=prototypes,
+            unreadable=UNLISTED,
+        )
 
     def _describe(self, handle: NodeGroup, members: Mapping[str, str], asked: int, look: _Look) -> Group:
         # Read before the size: if a deletion lands in between, the group then seems to have less to spare.
@@ -88,8 +109,8 @@ class GroupTracker:
         unready = sum(look.states[node.name] is NodeState.UNREADY for node in nodes)
         return Group(
             id=handle.id,
-            min_size=handle.min_size,
-            max_size=handle.max_size,
+            min_size=int(handle.min_size),
+            max_size=int(handle.max_size),
             target=target,
             options=options,
             status=status,
@@ -146,7 +167,8 @@ class GroupTracker:
 
 class Observer:
     def __init__(self, provider: Provider, snapshot: Snapshot, tell: Tell) -> None:
-        self._provider, self._snapshot, self._tell = provider, snapshot, tell
+        self._provider = provider if isinstance(provider, Guard) else Guard(provider)
+        self._snapshot, self._tell = snapshot, tell
         self._trackers: dict[str, GroupTracker] = {}
         self._states: dict[str, NodeState] = {}
         self._strangers: set[str] = set()
@@ -170,14 +192,19 @@ class Observer:
         now: float,
         *,
         fresh: bool = True,
+        awaited: Mapping[str, int] | None = None,
     ) -> Fleet:
-        """`asked` has the targets of our unconfirmed writes; `outdated` says why no size can be trusted."""
+        """`asked` has the targets of our unconfirmed writes; `outdated` says why no size can be trusted.
+
+        `awaited` has, by group, the machines that the run before bought.
+        """
         provider, nodes = self._provider, self._snapshot.nodes
         readiness = Readiness(self._snapshot, settings.health, provider.gpu_label, now)
+        handles = {handle.id: handle for handle in provider.node_groups()}
+        outdated = outdated or provider.failures.get("node_groups")
         look = _Look(
             self._snapshot, settings, readiness, now, outdated, fresh, self._states, self._strangers, {}
         )
-        handles = {handle.id: handle for handle in provider.node_groups()}
         members: dict[str, Membership] = {}
         by_group: dict[str, dict[str, str]] = defaultdict(dict)
         for name, node in nodes.items():
@@ -199,6 +226,10 @@ class Observer:
             )
             for group_id, handle in handles.items()
         }
+        for group_id, machines in (awaited or {}).items():
+            groups.setdefault(group_id, self.tracker(group_id, now).unlisted(machines, look))
+        if "instance_for_node" in provider.failures:  # any machine may be the node that could not be matched
+            groups = {group_id: replace(group, lost=()) for group_id, group in groups.items()}
         if fresh:
             self._states = {nodes[name].uid: state for name, state in look.states.items()}
             self._strangers = {nodes[name].uid for name in nodes.keys() - members.keys()}

@@ -90,7 +90,7 @@ class Watches:
                 key = key_of(item)
                 try:
                     value = kind.decode(item)
-                except ValueError as error:
+                except (ValueError, ArithmeticError) as error:
                     value, problem = (
                         kind.stand_in(msgspec.convert(item, Stub, from_attributes=True)),
                         str(error),

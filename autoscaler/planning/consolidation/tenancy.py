@@ -21,7 +21,7 @@ def tenancies(situation: Situation, names: Iterable[str]) -> dict[str, Tenancy]:
     snapshot, known, found = situation.snapshot, situation.memory.consolidation.tenancies, {}
     for name in names:
         pods, last = snapshot.pods_by_row[snapshot.rows[name]], known.get(name)
-        stamp = hash((*pods, *map(id, pods.values())))  # a pod that changes is a new object
+        stamp = snapshot.revisions.get(snapshot.rows[name], 0)
         if last is None or last.stamp != stamp:
             tenants = hash(frozenset(pod.uid for pod in pods.values() if not pod.resident))
             last = Tenancy(
