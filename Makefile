@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler || true
 
-.PHONY: demo test test-cluster test-long lint pins
+.PHONY: demo test test-cluster test-long lint pins bench-cost bench-planner
 
 demo: .venv/product
 	@$(BIN)/autoscaler demo --cloud-provider=all
@@ -17,6 +17,12 @@ test-cluster: .venv/tools
 
 test-long: .venv/tools
 	$(BIN)/pytest -q -m long
+
+bench-cost: .venv/tools
+	$(BIN)/python -m contrib.benchmarks.cost services:1 services:2 services:3 batch:1 batch:2 batch:3
+
+bench-planner: .venv/product
+	$(BIN)/python contrib/benchmarks/planner.py
 
 lint: .venv/tools
 	$(BIN)/ruff check .

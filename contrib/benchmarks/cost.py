@@ -30,7 +30,8 @@ QUIET_SECONDS, LIMIT_SECONDS = 45, 480
 BOOT_SECONDS, WARM_UP_SECONDS = 3, 1
 DAEMON_MILLI, DAEMON_MIB, MAX_PODS = 200, 256, 110
 TYPE = "node.kubernetes.io/instance-type"
-FLAGS = """--cloud-provider=clusterapi --leader-elect=false --address=127.0.0.1:0 --scan-interval=1s
+FLAGS = """--cloud-provider=clusterapi --leader-elect=false --address=127.0.0.1:0 --explain-port=0
+    --scan-interval=1s
     --scale-down-unneeded-time=3s --scale-down-delay-after-add=2s --scale-down-delay-after-delete=1s
     --scale-down-delay-after-failure=2s --node-delete-delay-after-taint=1s
     --unremovable-node-recheck-timeout=2s --kube-client-qps=200 --kube-client-burst=400 --expander=price
@@ -163,10 +164,7 @@ def run(name, apps, flags, *, until_running):
     with ControlPlane() as plane, machines(plane, CATALOGUE.values(), WARM_UP_SECONDS) as (kubelets, _):
         api = plane.client
         deploy(api, apps)
-        prices = {"instanceTypes": {name: spec.price for name, spec in CATALOGUE.items()}}
-        (config := plane.folder / "config.yaml").write_text(json.dumps({"version": 1, "prices": prices}))
-        files = [f"--kubeconfig={plane.kubeconfig}", f"--config={config}"]
-        with Autoscaler("run", *files, *FLAGS.split(), *flags) as loop:
+        with Autoscaler("run", f"--kubeconfig={plane.kubeconfig}", *FLAGS.split(), *flags) as loop:
             for phase in ("grow",) if until_running else ("grow", "halve"):
                 if phase == "halve":
                     apps = [app._replace(replicas=app.replicas // 2) for app in apps]

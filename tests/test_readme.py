@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from nodegroups import load_plugin
+from nodegroups.testing import GroupSpec, VirtualClock
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_library_script_grows_a_group_and_deletes_one_machine(monkeypatch, capsys):
+    (script,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    cloud = load_plugin("aws").mock(VirtualClock())
+    try:
+        group = cloud.add_group(GroupSpec("web"))
+        monkeypatch.setattr("os.environ", dict(cloud.context().env))
+
+        exec(script, {})
+
+        assert (cloud.target(group), len(cloud.machines(group)), cloud.unnamed_victims) == (1, 1, [])
+        assert "accepted" in capsys.readouterr().out
+    finally:
+        cloud.close()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
+
+    assert [link for link in links if not (page.parent / link).exists()] == []
