@@ -90,5 +90,5 @@ def group_spec(group: GroupEntry) -> GroupSpec:
         boot_time = values.duration(str(group.boot_time))
     except ValueError as error:
         raise ValueError(f"bootTime: {error}.") from None
-    read = {"size": size, "taints": tuple(declared.taints), "boot_time": boot_time}
+    read: dict[str, Any] = {"size": size, "taints": tuple(declared.taints), "boot_time": boot_time}
     return GroupSpec(**msgspec.structs.asdict(group) | read)

@@ -4,6 +4,7 @@ import difflib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from autoscaler.cli import scenario_format as file
 from autoscaler.cli.scenario_format import seconds
@@ -60,7 +61,7 @@ class Timeline:
                 passed_over.add(each.kind or "documents with no kind")
                 continue
             dumps.load_manifests(Snapshot(), [each], each.namespace)
-            manifest = each.as_dict() | {"kind": each.kind}
+            manifest: dict[str, Any] = each.as_dict() | {"kind": each.kind}
             if each.kind in _NAMESPACED:
                 manifest["metadata"]["namespace"] = each.namespace or "default"
             if each.kind != "ConfigMap" or each.namespace == NAMESPACE:

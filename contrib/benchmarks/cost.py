@@ -92,6 +92,7 @@ def lower_bound(apps):
     """The linear programme in which pods and nodes can be split. It shares no code with the autoscaler."""
     lp = highspy.Highs()
     lp.silent()
+    lp.setOptionValue("threads", 1)  # one process has one pool of threads, and the autoscaler asks for this
     shares = {app: [] for app in apps}
     for spec in CATALOGUE.values():
         nodes = lp.addVariable(obj=spec.price)

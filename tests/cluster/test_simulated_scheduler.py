@@ -2,7 +2,6 @@
 
 from random import Random
 
-import highspy
 import numpy as np
 import pytest
 
@@ -92,7 +91,6 @@ def test_the_real_scheduler_always_picks_a_node_that_scores_highest_here(api, wo
 
 
 def simulated_price(apps, flags):
-    highspy.Highs.resetGlobalScheduler(True)  # the bound's threads would make the planner's solver fail
     agent = pod_template("agent", cpu=f"{cost.DAEMON_MILLI}m", memory=f"{cost.DAEMON_MIB}Mi")
     objects = [manifests.daemon_set("agent", agent)]
     for app in apps:
