@@ -201,7 +201,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
     cost = 0
     if text := notes.get("controller.kubernetes.io/pod-deletion-cost"):
         with suppress(ValueError):
-            cost = int(text)
+            cost = max(-(2**31), min(int(text), 2**31))
     evict_daemon = notes.get(CA + "enable-ds-eviction")
     return _traits(
         owner.kind,

@@ -10,6 +10,7 @@ from autoscaler.cluster import wire
 # Stands for a node's name among its labels. No real label key holds a space.
 NAME_FIELD = "field metadata.name"
 
+_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 T = TypeVar("T")
@@ -60,6 +61,9 @@ def equal_to(labels: Mapping[str, str], operator: str = "In") -> Selector:
 def label_selector(selector: wire.LabelSelector | None) -> Selector:
     if selector is None:
         return NOTHING
+    for expression in selector.match_expressions:
+        if expression.operator not in _LABEL_OPERATORS:  # to match nothing would waive a budget
+            raise ValueError(f"its selector has the unknown operator {expression.operator!r}")
     return equal_to(selector.match_labels) | _requirements(selector.match_expressions)
 
 

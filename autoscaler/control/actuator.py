@@ -63,6 +63,7 @@ class Actuator:
         """Roll back the removals that nobody is carrying out and the cloud has not accepted."""
         readable = {group.id for group in fleet.groups.values() if not group.unreadable}
         starting, self._swept = readable - self._swept, (self._swept | readable) & fleet.groups.keys()
+        self._forget_all_but(fleet.groups)
         unwanted = {}
         for name, node in self._tools.snapshot.nodes.items():
             if (node.hard_tainted is None and not node.soft_tainted) or name in self._removals:
@@ -127,6 +128,23 @@ class Actuator:
 
     def warnings(self) -> list[str]:
         return list(self._problems.values())
+
+    def _forget_all_but(self, groups: Collection[str]) -> None:
+        """Of the groups that are gone only the latest time is kept, as a delay may be the whole cluster's."""
+
+        def kept(times: Mapping[str, float]) -> dict[str, float]:
+            latest = max(times, key=times.__getitem__, default=None)
+            return {group: time for group, time in times.items() if group in groups or group == latest}
+
+        self._problems = {
+            group: text for group, text in self._problems.items() if group in groups or not group
+        }
+        self.memory = replace(
+            self.memory,
+            grown_at=kept(self.memory.grown_at),
+            shrunk_at=kept(self.memory.shrunk_at),
+            removal_failed_at=kept(self.memory.removal_failed_at),
+        )
 
     def _start_moves(self, plan: Plan, now: float) -> None:
         for move in plan.moves:

@@ -1,0 +1,157 @@
+"""Plays a scenario's mishaps. Each kind that is not a mock cloud's own `Fault` is a method."""
+
+from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+from werkzeug import Response
+
+from autoscaler.cluster import keys
+from nodegroups.testing import Fault
+from nodegroups.testing._http import HttpCloud
+from tests.faults.process import Killed
+
+_LEASE_TIME = 15
+_BETWEEN_STEPS = ("freeze", "lost_lease", "surge")
+
+
+class Mishaps:
+    def __init__(self, trial):
+        self._trial, self._cloud, self._now = trial, trial.cloud, trial.clock.now
+        self.active = Counter()
+        """By kind and group id."""
+        self.blind_until = self.unaware_until = self.api_down_until = self.clock_error = 0
+        self.over_at = 0
+        self._kill_in = self._lose_in = 0
+        self._ambushes = []
+
+    def start(self, mishap):
+        if mishap.ambush:
+            self._ambushes.append(mishap)
+        else:
+            self._play(mishap)
+
+    def spring(self, write, group_id=None):
+        """Called just before a write."""
+        for mishap in [each for each in self._ambushes if each.ambush == write]:
+            self._ambushes.remove(mishap)
+            if mishap.kind in _BETWEEN_STEPS:
+                self._trial.after(0, partial(self._play, mishap, group_id))
+            else:
+                self._play(mishap, group_id)
+
+    def _play(self, mishap, group_id=None):
+        group_id = group_id or list(self._trial.specs)[mishap.group]
+        self.over_at = max(self.over_at, self._now() + mishap.seconds + _LEASE_TIME + 2)
+        self._trial.log(f"MISHAP {mishap.kind} {group_id} {mishap.seconds:.0f} s #{mishap.number}")
+        if hasattr(self, mishap.kind):
+            getattr(self, mishap.kind)(mishap, group_id)
+        else:
+            self.begin(mishap.kind, group_id)
+            self._trial.after(mishap.seconds, partial(self.end, mishap.kind, group_id))
+
+    def begin(self, kind, group_id):
+        if kind == "hang" or kind in self._cloud.faults:
+            self.active[kind, group_id] = 1
+            if kind != "hang":
+                self._cloud.inject(Fault(kind), group_id)
+
+    def end(self, kind, group_id):
+        if self.active.pop((kind, group_id), 0):
+            self._trial.log(f"MISHAP over: {kind} {group_id}")
+            if kind != "hang":
+                self._cloud.clear(Fault(kind), group_id)
+
+    def disarm(self):
+        self._kill_in = self._lose_in = 0
+        self._ambushes.clear()
+
+    def surge(self, mishap, _):
+        apps = self._trial.scenario.apps
+        self._trial.resize(apps[mishap.number % len(apps)].name, mishap.number % 7)
+
+    def preempt(self, mishap, group_id):
+        if machines := self._cloud.machines(group_id):
+            self._cloud.preempt((victim := machines[mishap.number % len(machines)]).id)
+            self._trial.promises.excuse([victim.id])
+
+    def hand(self, mishap, group_id):
+        spec = self._trial.specs[group_id]
+        with self._trial.promises.hand_on(group_id):
+            self._cloud.set_target(
+                group_id, spec.min_size + mishap.number % (spec.max_size - spec.min_size + 1)
+            )
+
+    def opt_out(self, mishap, _):
+        """Someone who sees a node being drained wants it to stay."""
+        nodes = sorted(self._trial.api.truth.nodes.values(), key=lambda n: (n.hard_tainted is None, n.name))
+        for node in nodes[: 1 + mishap.number % 2]:
+            self._trial.api.edit("Node", node.name, _opt_out)
+            if not (node.removal and node.removal.deleting_since):  # else the cloud may have been asked
+                self._trial.promises.opted_out.add(node.uid)
+
+    def watch_gap(self, mishap, _):
+        if self._now() >= self.blind_until:
+            self.unaware_until = self._now() + (0, 10, 30)[mishap.number % 3]
+        self.blind_until = max(self.blind_until, self._now() + mishap.seconds)
+
+    def api_outage(self, mishap, _):
+        self.watch_gap(mishap, _)
+        self.api_down_until = self.blind_until
+
+    def api_lost_reply(self, mishap, _):
+        self._lose_in = 1 + mishap.number % 4
+
+    def clock_step(self, mishap, _):
+        self.clock_error += (-3600, -90, 90, 3600)[mishap.number % 4]
+
+    def freeze(self, mishap, _):
+        """To the loop, all time jumps."""
+        if process := self._trial.process:
+            process.frozen_until = max(process.frozen_until, self._now() + mishap.seconds)
+
+    def lost_lease(self, mishap, _):
+        """The leader freezes, a standby takes over, and the first goes on for a moment when it thaws."""
+        if process := self._trial.process:
+            process.frozen_until = self._now() + _LEASE_TIME + mishap.seconds
+            process.leads = False
+            self._trial.replace_process(_LEASE_TIME)
+            self._trial.after(_LEASE_TIME + mishap.seconds, process.step)
+            self._trial.after(_LEASE_TIME + mishap.seconds + 1, partial(self._trial.bury, process))
+
+    def crash(self, mishap, _):
+        self._kill_in = 1 + mishap.number % (4 if mishap.ambush else 16)
+
+    def may_kill(self):
+        """Called before and after each write."""
+        self._kill_in -= 1
+        if self._kill_in == 0:
+            raise Killed
+
+    def loses_api_reply(self):
+        self._lose_in -= 1
+        return self._lose_in == 0
+
+    @contextmanager
+    def between_requests(self):
+        """An adapter's write may be several requests. From the moment of the crash, none has an effect."""
+        if self._kill_in <= 0 or not isinstance(self._cloud, HttpCloud):
+            yield
+            return
+        handle = self._cloud.handle
+
+        def while_alive(request):
+            self._kill_in -= 1
+            return handle(request) if self._kill_in > 0 else Response(status=400)
+
+        try:
+            with patch.object(self._cloud, "handle", while_alive):
+                yield
+        finally:
+            if self._kill_in <= 0:
+                raise Killed
+
+
+def _opt_out(node):
+    node["metadata"].setdefault("annotations", {})[keys.SCALE_DOWN_DISABLED] = "true"

@@ -1,0 +1,193 @@
+"""One life of the autoscaler: the real loop, with calls that take time, fail, and can be its last."""
+
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import NamedTuple
+from unittest.mock import patch
+
+from autoscaler.control.loop import Loop
+from autoscaler.control.ports import News
+from autoscaler.live.fence import Fenced, fenced_provider
+from autoscaler.planning.fleet import Fleet
+from autoscaler.planning.plan import Plan
+from autoscaler.planning.situation import steps
+from nodegroups import CloudError, OutcomeUnknown
+
+
+class Killed(BaseException):
+    """Nothing in the loop catches it."""
+
+
+class Origin(NamedTuple):
+    """What the loop knew when it began a call."""
+
+    fresh: bool
+    plan: Plan | None
+    fleet: Fleet | None
+    era: int
+
+
+class Hung(BaseException):
+    """The call gets no further for now."""
+
+
+class Process(Executor):
+    """It is its loop's executor too. A call takes effect at one instant, and ends at a later one."""
+
+    def __init__(self, trial):
+        self._trial = trial
+        self.alive = self.leads = True
+        self.frozen_until = self.due = 0
+        self.origin = None
+        self.fresh, self.era = False, -1
+        self.clock = trial.machine_clock()
+        with patch.object(trial.cloud, "clock", self.clock):
+            self.provider = trial.cloud.open()
+        trial.api.reconnect()
+        self.loop = Loop(
+            cluster=_Link(trial, self),
+            provider=self.provider,
+            cloud=fenced_provider(
+                _Cloud(trial, self), may_read=self._leads, may_write=self._leads, report=lambda _: None
+            ),
+            settings=lambda: trial.settings,
+            clock=self.clock,
+            executor=self,
+            cloud_executor=self,
+            work_limit=steps(),
+            tell=trial.tell,
+            seed=trial.random.randrange(2**32),
+        )
+
+    def step(self):
+        due = self.loop.step()
+        self.due = self._trial.clock.now() + max(due - self.clock.now(), 0.25)
+
+    def submit(self, function, /, *args, **kwargs):
+        future, origin = Future(), Origin(self.fresh, self.loop.plan, self.loop.fleet, self.era)
+        future.set_running_or_notify_cancel()
+        self._soon(partial(self._call, future, origin, partial(function, *args, **kwargs)))
+        return future
+
+    def _call(self, future, origin, function):
+        self.origin = origin
+        try:
+            end = partial(future.set_result, function())
+        except Hung:
+            self._later(30, partial(self._call, future, origin, function))
+            return
+        except Exception as error:
+            end = partial(future.set_exception, error)
+        self._soon(end)
+
+    def _soon(self, action):
+        random = self._trial.random
+        if random.random() < self._trial.slowness:
+            self._later(random.choice((0.5, 0.5, 1, 1, 2, 3, 12)), action)
+        else:
+            action()
+
+    def _later(self, seconds, action):
+        def go_on():
+            if self.alive and (wait := self.frozen_until - self._trial.clock.now()) > 0:
+                self._later(wait, action)
+            elif self.alive:
+                self.due = 0
+                action()
+
+        self._trial.after(seconds, go_on)
+
+    def _leads(self):
+        return self.leads
+
+
+class _Link:
+    """The way to the API server."""
+
+    def __init__(self, trial, process):
+        self._trial, self._process, self._api = trial, process, trial.api
+
+    def sync(self, snapshot):
+        trial, process, now = self._trial, self._process, self._trial.clock.now()
+        if not process.leads:  # just thawed, and none the wiser
+            return News(process.fresh, False)
+        if now < trial.mishaps.blind_until:
+            process.fresh &= now < trial.mishaps.unaware_until
+            return News(process.fresh, False)
+        process.fresh, process.era = True, trial.promises.era
+        return self._api.sync(snapshot)
+
+    def pods_on(self, node):
+        self._reach()
+        return self._api.pods_on(node)
+
+    def update_node(self, name, edit):
+        self._trial.mishaps.spring("node")
+        return self._write(partial(self._trial.promises.update_node, self._process, name, edit))
+
+    def evict(self, pod, grace):
+        if not self._process.loop.may_evict(pod):
+            raise Fenced
+        self._write(partial(self._trial.promises.evict, self._process, pod, grace))
+
+    def nominate(self, pod, node):
+        self._write(partial(self._api.nominate, pod, node))
+
+    def write_config_map(self, name, data):
+        self._write(partial(self._api.write_config_map, name, data))
+
+    def _reach(self):
+        if self._trial.clock.now() < self._trial.mishaps.api_down_until:
+            raise CloudError("the API server cannot be reached")
+
+    def _write(self, write):
+        mishaps = self._trial.mishaps
+        if not self._process.leads:
+            raise Fenced
+        self._reach()
+        mishaps.may_kill()
+        result = write()
+        mishaps.may_kill()
+        if mishaps.loses_api_reply():
+            raise OutcomeUnknown("the API server's reply was lost")
+        return result
+
+
+class _Cloud:
+    def __init__(self, trial, process):
+        self._trial, self._process, self.refresh = trial, process, process.provider.refresh
+
+    def node_groups(self):
+        return [_Group(self._trial, self._process, group) for group in self._process.provider.node_groups()]
+
+
+class _Group:
+    def __init__(self, trial, process, group):
+        self._trial, self._process, self._group = trial, process, group
+
+    def __getattr__(self, name):
+        return getattr(self._group, name)
+
+    def increase_size(self, delta, *, expected=None):
+        self._write(partial(self._group.increase_size, delta, expected=expected), expected, delta)
+
+    def decrease_target_size(self, delta, *, expected=None):
+        self._write(partial(self._group.decrease_target_size, delta, expected=expected), expected, -delta)
+
+    def delete_nodes(self, instance_ids):
+        return self._write(partial(self._group.delete_nodes, instance_ids), None, 0, instance_ids)
+
+    def _write(self, write, expected, change, named=()):
+        mishaps = self._trial.mishaps
+        mishaps.spring("cloud", self.id)
+        if mishaps.active["hang", self.id]:
+            raise Hung
+        mishaps.may_kill()
+        try:
+            with (
+                self._trial.promises.cloud_write(self._process, self.id, expected, change, named),
+                mishaps.between_requests(),
+            ):
+                return write()
+        finally:
+            mishaps.may_kill()

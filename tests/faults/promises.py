@@ -1,0 +1,214 @@
+"""The promises, checked against what is true in the cloud and the cluster, at each write and each step."""
+
+from collections import Counter
+from contextlib import contextmanager
+
+from autoscaler.cluster import keys
+from autoscaler.planning import reasons
+from nodegroups.testing import Fault
+
+_LAUNCH_FAULTS = (Fault.OUT_OF_CAPACITY, Fault.OVER_QUOTA, Fault.NEVER_REGISTERS)
+
+
+class Broken(BaseException):
+    """Not an `Exception`, which the loop would take for a failed call."""
+
+    def __init__(self, promise, how):
+        super().__init__(f"promise {promise}: {how}")
+        self.promise = promise
+
+
+def require(condition, promise, how):
+    if not condition:
+        raise Broken(promise, how)
+
+
+class Promises:
+    def __init__(self, trial):
+        self._trial, self._cloud, self._truth = trial, trial.cloud, trial.api.truth
+        self.era = 0
+        """Rises with whatever may call for another purchase."""
+        self.opted_out = set()
+        self.written_at = 0
+        self.windows = 0
+        """How many writes met a hand that no read could have shown."""
+        self.steady_since = None
+        """Set once nothing but the loop changes anything."""
+        self._shrunk_in_peace = set()
+        self._bought_in = {}
+        self._machines, self._accounted, self._seen = set(), set(), None
+        self._handled, self._hidden_hands, self._to_report = set(), set(), {}
+        self._failed_launches, self._plan = set(), None
+
+    def excuse(self, machine_ids):
+        self._accounted.update(machine_ids)
+        self.era += 1
+
+    @contextmanager
+    def hand_on(self, group_id):
+        before = self._machines_of(group_id)
+        yield
+        self.excuse(before.keys() - self._machines_of(group_id).keys())
+        self._accounted.update(self._cloud.unnamed_victims)
+        self._handled.add(group_id)
+        if self._has(Fault.STALE_READS, group_id):
+            self._hidden_hands.add(group_id)
+
+    def look(self):
+        """After the cluster has moved."""
+        machines = {m.id for group_id in self._trial.specs for m in self._machines_of(group_id).values()}
+        lost = sorted({*self._machines - machines, *self._cloud.unnamed_victims} - self._accounted)
+        require(not lost, 1, f"{lost} went without being named")
+        self._machines = machines
+        self._hidden_hands = {group for group in self._hidden_hands if self._has(Fault.STALE_READS, group)}
+        nodes = {(n.uid, n.ready, n.hard_tainted) for n in self._truth.nodes.values()}
+        seen = nodes, {pod.uid for pod in self._truth.pods.values()}
+        self.era += seen != self._seen
+        self._seen = seen
+        self._failed_launches = {
+            group_id
+            for group_id in self._trial.specs
+            if any(self._has(fault, group_id) for fault in _LAUNCH_FAULTS)
+            or (group_id in self._failed_launches and self._coming(group_id))
+        }
+        self.era += bool(self._failed_launches)
+
+    def stepped(self, process):
+        loop = process.loop
+        self._check_reports(process)
+        if (plan := loop.plan) is None or plan is self._plan:
+            return
+        self._plan, seen = plan, loop.snapshot
+        waiting = {key for key, pod in seen.unbound.items() if pod.unschedulable and pod.deleted is None}
+        silent = waiting - {key for grow in plan.grow for key in grow.pods} - plan.pending.keys()
+        silent |= seen.nodes.keys() - {order.node for order in plan.remove} - plan.kept.keys()
+        require(not silent, 9, f"no reason is given for {sorted(silent)}")
+        for name, node in seen.nodes.items():
+            begun = node.removal and not node.removal.deleting_since
+            if begun and node == self._truth.nodes.get(name) and not loop.fleet.stale:
+                require(name in loop.fleet.leaving, 4, f"nobody carries out or undoes the removal of {name}")
+
+    def update_node(self, process, name, edit):
+        before = self._truth.nodes.get(name)
+        changed = self._trial.api.update_node(name, edit)
+        if changed:
+            self.written_at = self._trial.clock.now()
+        if changed and before.hard_tainted is None and self._truth.nodes[name].hard_tainted is not None:
+            require(process.origin.fresh, 5, f"{name} was tainted on a stale view")
+            require(not before.opted_out, 6, f"{name} was tainted though it had opted out")
+            rules = self._trial.settings.consolidation
+            if rules.consolidation_enabled and rules.disruption_budget:
+                out = sorted(n.name for n in self._truth.nodes.values() if n.hard_tainted is not None)
+                require(len(out) <= rules.disruption_budget.nodes, 6, f"{out} are out of service at once")
+        return changed
+
+    def evict(self, process, pod, grace):
+        require(process.fresh, 5, f"{pod.key} was evicted on a stale view")
+        rule = self._trial.rule_of(pod)
+        require(rule not in ("not safe", "do not disrupt"), 6, f"{pod.key} was evicted against its wish")
+        require(rule != "claims", 7, f"{pod.key} was evicted on a guess")
+        self._trial.api.evict(pod, grace)
+
+    @contextmanager
+    def cloud_write(self, process, group_id, expected, change, named):
+        before, machines = self._cloud.target(group_id), self._machines_of(group_id)
+        try:
+            yield
+        finally:
+            after, left = self._cloud.target(group_id), self._machines_of(group_id)
+            gone = {i: machine for i, machine in machines.items() if i not in left}
+            self._accounted.update(named)
+            if after != before or gone:
+                self._trial.log(f"CLOUD {group_id} {before} -> {after} {' '.join(gone)}")
+                self.written_at = self._trial.clock.now()
+                require(process.leads, 5, f"{group_id} was written to without the lease")
+                require(not self._has(Fault.THROTTLED_READS, group_id), 2, "a write followed a failed read")
+                if group_id in self._hidden_hands:
+                    self._expect_report(process, group_id, gone.keys() - set(named))
+                else:
+                    self._check_size(group_id, before, after, expected, change, named)
+                    require(gone.keys() <= set(named), 1, f"the cloud picked {sorted(gone)}")
+                    if change > 0:
+                        self._check_purchase(process.origin, group_id, expected)
+                if named:
+                    self._check_deletion(process, group_id, [gone[i] for i in named if i in gone])
+                self.era += change <= 0
+
+    def _check_size(self, group_id, before, after, expected, change, named):
+        spec = self._trial.specs[group_id]
+        if named:
+            require(0 <= before - after <= len(named), 2, f"{named} took {group_id} from {before} to {after}")
+        else:
+            meant = f"from {expected} by {change:+}"
+            require((before, after) == (expected, expected + change), 2, f"{before} -> {after}, not {meant}")
+        require(spec.min_size <= after <= spec.max_size, 6, f"{group_id} left its bounds, at {after}")
+
+    def _check_deletion(self, process, group_id, machines):
+        require(process.origin.fresh, 5, "a deletion was sent on a stale view")
+        now, on_time = self._trial.clock.now(), abs(process.clock.now() - self._trial.clock.now()) < 1
+        for machine in machines:
+            if node := self._truth.nodes.get(machine.node_name):
+                require(node.uid not in self.opted_out, 6, f"{node.name} was deleted though it had opted out")
+                for pod in self._truth.pods_on(node.name):
+                    evicted = pod.deleted is not None and (pod.deleted <= now or not on_time)
+                    require(pod.traits.daemon or evicted, 1, f"{node.name} was deleted under {pod.key}")
+                if self.steady_since is not None:
+                    self._shrunk_in_peace.add(group_id)
+
+    def _check_purchase(self, origin, group_id, size):
+        self._check_limits(origin)
+        for grow in origin.plan.grow:
+            if (grow.group, grow.size) == (group_id, size) and isinstance(grow.reason, reasons.PodsNeedRoom):
+                if self._shrunk_in_peace:  # a removal may also let older pods in under the cluster's limits
+                    pods = filter(None, map(self._truth.pods.get, grow.pods))
+                    evicted = any(pod.created >= self.steady_since for pod in pods)
+                    churn = evicted or group_id in self._shrunk_in_peace
+                    require(not churn, 8, f"{group_id} grew to replace a node just removed")
+                again = [key for key in grow.pods if self._bought_in.get(key) == self.era]
+                require(not again, 4, f"{group_id} grew for {again}, whose machines are on their way")
+                self._bought_in |= dict.fromkeys(grow.pods, origin.era)
+
+    def _check_limits(self, origin):
+        """What another hand added is not counted until the loop has been able to read it."""
+        sizes = Counter({group_id: self._cloud.target(group_id) for group_id in self._trial.specs})
+        for group_id in self._handled - {grow.group for grow in origin.plan.grow}:
+            known = origin.fleet.groups.get(group_id)
+            sizes[group_id] = min(sizes[group_id], known.target if known else 0)
+        for grow in origin.plan.grow:
+            if grow.group in self._handled:
+                sizes[grow.group] = min(sizes[grow.group], grow.size + grow.nodes)
+        require(self._trial.within_limits(sizes), 6, f"the cluster's limits are passed, at {dict(sizes)}")
+
+    def _expect_report(self, process, group_id, victims):
+        """The one window: a size is set outright, on a read that does not show another hand's change yet."""
+        self.windows += 1
+        self.excuse([*victims, *self._cloud.unnamed_victims])
+        (group,) = (group for group in process.provider.node_groups() if group.id == group_id)
+        known = {instance.id for instance in group.instances() if instance.state == "running"}
+        self._to_report |= dict.fromkeys(sorted(victims & known), (process, self._trial.clock.now()))
+
+    def _check_reports(self, process):
+        for victim, (witness, since) in list(self._to_report.items()):
+            if witness is not process or any(f"machine {victim} left" in line for line in self._trial.trace):
+                del self._to_report[victim]
+            elif self.steady_since is not None:
+                require(self._trial.clock.now() - since < 120, 1, f"the loss of {victim} was never reported")
+
+    def check_no_mark_is_left(self, process):
+        for name, node in self._trial.api.objects["Node"].items():
+            taints = {taint["key"] for taint in node["spec"].get("taints", ())}
+            marks = taints & {keys.HARD_TAINT} | node["metadata"].get("annotations", {}).keys() & {
+                keys.REMOVAL
+            }
+            if name not in process.loop.plan.memory.unneeded_since:
+                marks |= taints & {keys.SOFT_TAINT}
+            require(not (marks or node["spec"].get("unschedulable")), 4, f"{name} is left with {marks}")
+
+    def _has(self, fault, group_id):
+        return self._trial.mishaps.active[fault, group_id]
+
+    def _coming(self, group_id):
+        return self._cloud.target(group_id) - sum(bool(m.node) for m in self._cloud.machines(group_id))
+
+    def _machines_of(self, group_id):
+        return {machine.id: machine for machine in self._cloud.machines(group_id)}

@@ -1,0 +1,99 @@
+"""The simulation notices when a safeguard is taken out. Each bug names the promises that it may break."""
+
+from dataclasses import replace
+
+import pytest
+
+from autoscaler.control import actuator, journal, loop, removal, state, writer
+from autoscaler.control.health import GroupHealth
+from autoscaler.control.notes import Narrator
+from autoscaler.live import fence
+from autoscaler.planning import drainability, limits, relocation
+from autoscaler.planning.reasons import NotSimulated
+from nodegroups._ledger import Ledger
+from nodegroups.testing._memory import MemoryDriver
+from tests.faults.trial import run
+
+
+def nothing(*_, **__):
+    return None
+
+
+def no_steps(*_, **__):
+    return iter(())
+
+
+def shrink_unnamed(driver, group, instances):
+    driver._cloud.resize(group.id, group.target - len(instances))
+    return {}
+
+
+def call_unfenced(_provider, _name, _group, _permit, function, _instances=()):
+    return function()
+
+
+def believe_every_view(step=loop.Loop.step):
+    def credulous(self):
+        sync = self._tools.cluster.sync
+        self._tools.cluster.sync = lambda snapshot: sync(snapshot)._replace(
+            fresh=bool(self.plan) or sync(snapshot).fresh
+        )
+        try:
+            return step(self)
+        finally:
+            self._tools.cluster.sync = sync
+
+    return credulous
+
+
+def forget_what_is_coming(review=GroupHealth.review):
+    def forgetful(*arguments):
+        deliveries, failure = review(*arguments)
+        return replace(deliveries, upcoming=0), failure
+
+    return forgetful
+
+
+def guess_at_claims(situation, pods):
+    return (each for each in drainability.blockers(situation, pods) if not isinstance(each, NotSimulated))
+
+
+def lose_the_reasons(_narrator, plan):
+    plan.pending.clear()
+
+
+BUGS = {
+    "a machine goes undrained": ({1}, [(removal, "drain", no_steps), (removal, "holds_node", nothing)]),
+    "the cloud picks the victim": ({1}, [(MemoryDriver, "delete", shrink_unnamed)]),
+    "a lagging read is believed": ({1, 2, 4, 6}, [(Ledger, "lags", nothing)]),
+    "a restart forgets its writes": ({1, 2, 4, 6}, [(journal.Journal, "inherit", nothing)]),
+    "a failed group is never given up": ({3}, [(GroupHealth, "fail", nothing)]),
+    "nothing is rolled back": ({4}, [(actuator.Actuator, "sweep", nothing)]),
+    "booting machines are forgotten": ({4}, [(GroupHealth, "review", forget_what_is_coming())]),
+    "a stale view is believed": ({5}, [(loop.Loop, "step", believe_every_view())]),
+    "the lease is not checked": (
+        {5},
+        [(fence._Provider, "call", call_unfenced), (state.StateStore, "_save_before_write", nothing)],
+    ),
+    "limits are ignored": ({6}, [(limits.Headroom, "exceeded", lambda *_: [])]),
+    "writes in flight are not counted": ({4, 6}, [(writer.Writer, "asked", lambda *_: {})]),
+    "claims are drained on a guess": (
+        {7},
+        [(relocation, "blockers", guess_at_claims), (relocation.Hosts, "open_to", lambda _, __, rows: rows)],
+    ),
+    "pods are drained with nowhere to go": ({6, 7, 8}, [(relocation.Relocation, "empty", nothing)]),
+    "a pod waits with no reason": ({9}, [(Narrator, "explain", lose_the_reasons)]),
+}
+QUICK = ("the cloud picks the victim", "a pod waits with no reason")
+
+
+@pytest.mark.parametrize("bug", [pytest.param(b, marks=[] if b in QUICK else pytest.mark.long) for b in BUGS])
+def test_a_planted_bug_is_caught(monkeypatch, bug):
+    promises, patches = BUGS[bug]
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+
+    seed, failure = next(((s, failure) for s in range(1000) if (failure := run(s).failure)), (None, None))
+
+    print(f"seed {seed}: {failure}")
+    assert getattr(failure, "promise", None) in promises

@@ -1,0 +1,97 @@
+"""The fault simulation: fixed seeds, on the cloud in memory and through each real adapter."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from nodegroups.testing import Fault, GroupSpec
+from tests.builders import pod_template, settings
+from tests.faults.scenario import POOL, App, Mishap, draw
+from tests.faults.trial import CLOUDS, run
+
+QUICK_CLOUDS = ("aws", "gce", "azure", "magnum-heat", "clusterapi")
+
+
+def assert_kept(seeds, cloud):
+    failures = {seed: failure for seed in seeds if (failure := run(seed, cloud).failure)}
+    assert not failures, f"replay with: python -m tests.faults {min(failures)} --cloud={cloud}"
+
+
+def test_the_promises_hold_in_memory():
+    assert_kept(range(15), "memory")
+
+
+@pytest.mark.parametrize("cloud", QUICK_CLOUDS)
+def test_the_promises_hold_through_each_adapter(cloud):
+    assert_kept([QUICK_CLOUDS.index(cloud)], cloud)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_the_promises_hold_on_many_seeds(cloud):
+    assert_kept(range(1000 if cloud == "memory" else 20), cloud)
+
+
+def test_a_seed_replays_exactly():
+    assert run(4).trace == run(4).trace != run(5).trace
+
+
+@pytest.mark.long
+def test_seeds_replay_exactly_whatever_the_hash_seed():
+    def digest(hash_seed):
+        command = [sys.executable, "-m", "tests.faults", "0:100", "--jobs=1"]
+        env, root = os.environ | {"PYTHONHASHSEED": hash_seed}, Path(__file__).parents[2]
+        output = subprocess.run(command, env=env, cwd=root, capture_output=True, text=True, check=True).stdout
+        return output.split("digest ")[1].split(";")[0]
+
+    assert digest("1") == digest("2")
+
+
+def staged(*mishaps, size=1, pods=2, later=None, boot_time=20, spare=False):
+    """Each pod needs a node of its own. `later` is how many there are after a second."""
+    spec = GroupSpec("g0", size=size, boot_time=boot_time, labels={POOL: "g0"}, price=0.1)
+    return replace(
+        draw(0),
+        groups=[spec, *[replace(spec, name="g1", labels={POOL: "g1"}, size=0, price=1)] * spare],
+        apps=[App("web", 3, "plain", pod_template("web", cpu=3), pods)],
+        extras=[],
+        settings=settings(
+            scan_interval=30, expander=("price",), scale_down_unneeded_time=60, scale_down_delay_after_add=60
+        ),
+        resizes=[] if later is None else [(1, "web", later)],
+        mishaps=list(mishaps),
+        lingering=None,
+        slowness=0,
+        ready_time=0,
+    )
+
+
+LAG = Mishap(0, Fault.STALE_READS, 0, 45, 0, "cloud")
+KILL_AFTER_THE_WRITE = Mishap(0, "crash", 0, 0, 1, "cloud")
+
+
+def test_a_restart_on_a_lagging_read_does_not_lower_the_size():
+    trial = run(0, scenario=staged(LAG, KILL_AFTER_THE_WRITE, pods=5, later=2, boot_time=70))
+
+    assert trial.failure is None
+    assert any("may not show a write from before the restart" in line for line in trial.trace)
+
+
+def test_a_restart_that_cannot_read_a_group_does_not_buy_its_machines_elsewhere():
+    throttled = Mishap(0.5, Fault.THROTTLED_READS, 0, 60, 0)
+    trial = run(0, scenario=staged(KILL_AFTER_THE_WRITE, throttled, boot_time=70, spare=True))
+
+    assert trial.failure is None
+    assert any("skipping group g0" in line for line in trial.trace)
+    assert not any("CLOUD g1" in line for line in trial.trace)
+
+
+def test_a_machine_lost_to_a_hand_that_no_read_showed_is_reported():
+    trial = run(0, scenario=staged(LAG, Mishap(0, "hand", 0, 0, 3, "cloud")))
+
+    assert (trial.failure, trial.promises.windows) == (None, 1)
+    assert any("machine g0-1 left just after the size was changed" in line for line in trial.trace)

@@ -1,0 +1,212 @@
+"""One seed's run: a storm of faults, the recovery, and the calm after it."""
+
+import heapq
+import itertools
+from collections import Counter
+from contextlib import closing
+from functools import partial
+from pkgutil import resolve_name
+from random import Random
+
+from autoscaler.sandbox import manifests
+from autoscaler.sandbox.sandbox import Sandbox
+from nodegroups._clock import SystemClock
+from nodegroups.testing import Fault, MemoryCloud, VirtualClock
+from tests.builders import MINUTE, settings
+from tests.faults.mishaps import Mishaps
+from tests.faults.process import Killed, Process
+from tests.faults.promises import Broken, Promises, require
+from tests.faults.scenario import POOL, STORM_TIME, draw
+
+CLOUDS = {
+    "memory": ("nodegroups.testing:MemoryCloud", {}),
+    "aws": ("providers.aws.mock:AwsCloud", {}),
+    "gce": ("providers.gcp.mock:GceCloud", {}),
+    "azure": ("providers.azure.mock:AzureCloud", {}),
+    "azure-flexible": ("providers.azure.mock:AzureCloud", {"flexible": True}),
+    "magnum-heat": ("providers.openstack.mock:OpenStackCloud", {}),
+    "magnum-capi": ("providers.openstack.mock:OpenStackCloud", {"driver": "magnum-cluster-api"}),
+    "clusterapi": ("providers.clusterapi.mock:LoopbackCloud", {"kind": "MachineDeployment"}),
+    "openshift": ("providers.clusterapi.mock:LoopbackCloud", {"openshift": True}),
+}
+_RECOVERY_TIME = 30 * MINUTE
+# Longer than any delay in a scenario's settings.
+_QUIET_TIME = 4 * MINUTE
+
+
+def run(seed, cloud="memory", scenario=None):
+    """Returns the trial, whose `failure` is None if every promise held."""
+    name, arguments = CLOUDS[cloud]
+    with closing(resolve_name(name)(VirtualClock(), **arguments)) as mock:
+        trial = Trial(mock, scenario or draw(seed), seed)
+        try:
+            trial.play()
+        except (Broken, Exception) as failure:
+            trial.failure = failure
+            trial.log(f"FAILED {failure!r}")
+        return trial
+
+
+class Trial(Sandbox):
+    def __init__(self, cloud, scenario, seed):
+        super().__init__(cloud, cloud.clock, scenario.settings, self.tell, seed)
+        self.scenario, self.random, self.slowness = scenario, Random(seed), scenario.slowness
+        self.trace, self.failure, self.process = [], None, None
+        self.specs = {self.add_group(spec): spec for spec in scenario.groups}
+        self.kubelets.shutdown_time, self.kubelets.ready_time = scenario.shutdown_time, scenario.ready_time
+        self.mishaps, self.promises = Mishaps(self), Promises(self)
+        self._began, self._agenda, self._serial = self.clock.now(), [], itertools.count()
+        self._apps = {app.name: app for app in scenario.apps}
+
+    def play(self):
+        scenario, lingering = self.scenario, self.scenario.lingering
+        if lingering and lingering.kind == Fault.THROTTLED_READS and not isinstance(self.cloud, MemoryCloud):
+            lingering = None  # a real cloud lists its groups in one call, so none can be read then
+        for app in scenario.apps:
+            self.api.put(manifests.replica_set(app.name, app.replicas, app.template))
+        for manifest in scenario.extras:
+            self.api.put(manifest)
+        for mishap in scenario.mishaps:
+            self.after(mishap.at, partial(self.mishaps.start, mishap))
+        for at, app, replicas in scenario.resizes:
+            self.after(at, partial(self.resize, app, replicas))
+        self.replace_process(0)
+        self._pass(STORM_TIME / 4)
+        if lingering:
+            self.mishaps.begin(lingering.kind, sick := list(self.specs)[lingering.group])
+            self.log(f"MISHAP for good: {lingering.kind} {sick}")
+        self._pass(self._began + STORM_TIME - self.clock.now())
+        self.mishaps.disarm()
+        self._pass(1)
+        self._pass(max(self.mishaps.over_at - self.clock.now(), 30))
+
+        self.log("The storm is over.")
+        self.settings, self.slowness = settings(self.settings, scan_interval=MINUTE), 0
+        if lingering:
+            self.mishaps.begin(lingering.kind, sick)
+            for app in scenario.apps:
+                self.resize(app.name, 6)
+            self._pass(MINUTE)
+            self._recover(3, but=sick)
+            self.mishaps.end(lingering.kind, sick)
+        self._recover(4)
+        self._come_to_rest()
+
+    def after(self, seconds, action):
+        heapq.heappush(self._agenda, (self.clock.now() + seconds, next(self._serial), action))
+
+    def log(self, line):
+        self.trace.append(f"{self.clock.now() - self._began:7.2f}  {line}")
+
+    def tell(self, note):
+        self.log(f"{note.act:<9}{note}")
+
+    def machine_clock(self):
+        """The real clock, on a machine whose time of day can be stepped."""
+        clock = SystemClock(lambda: self.clock.now() + self.mishaps.clock_error, self.clock.now)
+        clock.sleep = self.clock.sleep
+        return clock
+
+    def replace_process(self, seconds):
+        def start():
+            self.log("START")
+            self.process = Process(self)
+
+        self.process = None
+        self.after(seconds, start)
+
+    def bury(self, process):
+        process.alive = False
+        process.provider.close()
+
+    def rule_of(self, pod):
+        return app.rule if (app := self._apps.get(pod.traits.owner_name)) else None
+
+    def within_limits(self, sizes):
+        limits = self.settings.limits
+        cores = sum(self.specs[group_id].cpu * size for group_id, size in sizes.items())
+        return cores <= limits.cores_total.most and sizes.total() <= (limits.max_nodes_total or sizes.total())
+
+    def resize(self, app, replicas):
+        self.log(f"SCALE {app} to {replicas}")
+        self.api.edit("ReplicaSet", f"default/{app}", lambda m: m["spec"].update(replicas=replicas))
+
+    def _pass(self, seconds):
+        end = self.clock.now() + seconds
+        while (now := self.clock.now()) < end:
+            try:
+                self._turn(now)
+            except Killed:
+                self.log("KILLED")
+                self.bury(self.process)
+                self.replace_process(self.random.choice((1, 1, 20)))
+            dues = [end, self.kubelets.due, *(at for at, _, _ in self._agenda[:1])]
+            if process := self.process:
+                dues.append(max(process.due, process.frozen_until))
+            self.clock.sleep(max(min(dues) - self.clock.now(), 0.25))
+
+    def _turn(self, now):
+        while self._agenda and self._agenda[0][0] <= now:
+            heapq.heappop(self._agenda)[2]()
+        self.settle_cluster()
+        self.promises.look()
+        if (process := self.process) and now >= process.frozen_until:
+            process.step()
+            self.promises.stepped(process)
+
+    def _recover(self, promise, but=None):
+        deadline = self.clock.now() + _RECOVERY_TIME
+        while starved := self._starved(but):
+            require(self.clock.now() < deadline, promise, f"{starved} could run, and still wait")
+            self._pass(MINUTE)
+
+    def _come_to_rest(self):
+        deadline, promises = self.clock.now() + _RECOVERY_TIME, self.promises
+        promises.written_at = self.clock.now()
+        while True:
+            self._pass(MINUTE)
+            nodes = self.api.truth.nodes.values()
+            ready = Counter(node.labels[POOL] for node in nodes if node.ready)
+            # A machine that failed is not given up if that would take its group below the minimum.
+            coming = any(self.cloud.target(i) > max(ready[s.name], s.min_size) for i, s in self.specs.items())
+            busy = coming or self._starved(None) or any(node.hard_tainted is not None for node in nodes)
+            if not busy and promises.steady_since is None:
+                self.log("All is calm.")
+                promises.steady_since = self.clock.now()
+            if not busy and self.clock.now() - promises.written_at >= _QUIET_TIME:
+                break
+            if self.clock.now() > deadline:
+                promises.check_no_mark_is_left(self.process)
+                raise Broken(8, "the fleet never comes to rest")
+        promises.check_no_mark_is_left(self.process)
+
+    def _starved(self, but):
+        """The pending pods that one more node would let run. Worked out here, and not by the planner."""
+        sizes = Counter({group_id: self.cloud.target(group_id) for group_id in self.specs})
+        if self.process and (fleet := self.process.loop.fleet) and (group := fleet.groups.get(but)):
+            sizes[but] = max(sizes[but], group.target)  # limits come first, and a write may yet land
+        growable = [
+            spec
+            for group_id, spec in self.specs.items()
+            if group_id != but and sizes[group_id] < spec.max_size
+            if self.within_limits(sizes + Counter([group_id]))
+        ]
+        pods = self.api.truth.unbound.values()
+        return [pod.key for pod in pods if any(self._suits(spec, pod) for spec in growable)]
+
+    def _suits(self, spec, pod):
+        if (app := self._apps.get(pod.traits.owner_name)) is None or app.rule == "claims":
+            return False
+        if app.rule == "spread":
+            truth, zones = self.api.truth, {each.name: each.zone for each in self.specs.values()}
+            counts = dict.fromkeys([spec.zone, *(zones[n.labels[POOL]] for n in truth.nodes.values())], 0)
+            for other in truth.pods.values():
+                if (
+                    other.node in truth.nodes
+                    and other.traits.owner_name == app.name
+                    and other.deleted is None
+                ):
+                    counts[zones[truth.nodes[other.node].labels[POOL]]] += 1
+            if counts[spec.zone] > min(counts.values()):
+                return False
+        return app.cpu < spec.cpu and app.template["spec"].get("nodeSelector", spec.labels) == spec.labels
