@@ -179,6 +179,8 @@ class DriverGroup(Generic[T]):
     def _send_deletions(
         self, state: GroupState[T], doomed: list[Instance]
     ) -> dict[str, Deletion | CloudError]:
+        with self._lock:
+            self._ledger.expect_to_leave([i.id for i in doomed])
         try:
             errors = dict(self._driver.delete(state, doomed))
         except Conflict as error:

@@ -58,6 +58,11 @@ class Ledger:
         if accepted:
             self._leaving |= dict.fromkeys(named, now + DELETION_TIME)
 
+    def expect_to_leave(self, named: Collection[str]) -> None:
+        """A read may show these gone before the write that names them has ended."""
+        for write in self._writes:
+            write.bystanders = write.bystanders.difference(named)
+
     def lags(self, state: GroupState[Any]) -> bool:
         """Whether `state` shows a size that our own writes have replaced."""
         accepted = [write for write in self._writes if write.accepted]

@@ -63,7 +63,8 @@ class Guard:
         return self.ask("instance_for_node", partial(self._provider.instance_for_node, node), None)
 
     def warnings(self) -> Sequence[str]:
-        return [*self.ask("warnings", lambda: list(self._provider.warnings()), []), *self.failures.values()]
+        own: list[str] = self.ask("warnings", lambda: list(self._provider.warnings()), [])
+        return [*own, *self.failures.values()]
 
     def declared_price(self, group_id: str) -> float | None:
         return self._price("declared_price", lambda prices: _sane(prices.declared_price(group_id)))

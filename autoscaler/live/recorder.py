@@ -69,7 +69,8 @@ class Recorder:
                 return True
             if len(queue) >= _QUEUE_LENGTH:
                 return False
-            series = self._series[event] = self._series.pop(event, None) or _Series(now)
+            series = self._series.pop(event, None) or _Series(now)
+            self._series[event] = series
             series.last = now
             self._forget(now)
             queue.append((event, series))
