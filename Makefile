@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# pip compiles on one core, which would double the wait for the demo.
+# pip compiles everything on one core, which would double the wait for the demo. That skips the cloud SDKs.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
-COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler || true
+COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler
 
 .PHONY: demo test test-cluster test-long lint pins bench-cost bench-planner
 
@@ -42,11 +42,11 @@ pins:
 	@echo "Installing nodegroups and the cloud SDKs into .venv; this takes about a minute, once."
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@$(INSTALL) -e '.[all]'
-	@$(COMPILE)
+	@$(COMPILE) -x 'site-packages/(moto|google|azure|openstack|pip|setuptools|kubernetes/aio)/|/tests/' || true
 	@touch $@
 
 .venv/tools: .venv/product requirements-dev.txt
 	@echo "Installing the development tools into .venv."
 	@$(INSTALL) -r requirements-dev.txt
-	@$(COMPILE)
+	@$(COMPILE) || true
 	@touch $@
