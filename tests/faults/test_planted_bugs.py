@@ -12,6 +12,7 @@ from autoscaler.planning import drainability, limits, relocation
 from autoscaler.planning.reasons import NotSimulated
 from nodegroups._ledger import Ledger
 from nodegroups.testing._memory import MemoryDriver
+from tests.faults.staged import RESTART_ON_A_LAGGING_READ
 from tests.faults.trial import run
 
 
@@ -66,7 +67,6 @@ BUGS = {
     "a machine goes undrained": ({1}, [(removal, "drain", no_steps), (removal, "holds_node", nothing)]),
     "the cloud picks the victim": ({1}, [(MemoryDriver, "delete", shrink_unnamed)]),
     "a lagging read is believed": ({1, 2, 4, 6}, [(Ledger, "lags", nothing)]),
-    "a restart forgets its writes": ({1, 2, 4, 6}, [(journal.Journal, "inherit", nothing)]),
     "a failed group is never given up": ({3}, [(GroupHealth, "fail", nothing)]),
     "nothing is rolled back": ({4}, [(actuator.Actuator, "sweep", nothing)]),
     "booting machines are forgotten": ({4}, [(GroupHealth, "review", forget_what_is_coming())]),
@@ -97,3 +97,9 @@ def test_a_planted_bug_is_caught(monkeypatch, bug):
 
     print(f"seed {seed}: {failure}")
     assert getattr(failure, "promise", None) in promises
+
+
+def test_a_restart_that_forgets_its_writes_is_caught(monkeypatch):
+    monkeypatch.setattr(journal.Journal, "inherit", nothing)
+
+    assert run(0, scenario=RESTART_ON_A_LAGGING_READ).failure.promise == 2

@@ -3,14 +3,13 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from nodegroups.testing import Fault, GroupSpec
-from tests.builders import pod_template, settings
-from tests.faults.scenario import POOL, App, Mishap, draw
+from nodegroups.testing import Fault
+from tests.faults.scenario import Mishap
+from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, staged
 from tests.faults.trial import CLOUDS, run
 
 QUICK_CLOUDS = ("aws", "gce", "azure", "magnum-heat", "clusterapi")
@@ -51,31 +50,8 @@ def test_seeds_replay_exactly_whatever_the_hash_seed():
     assert digest("1") == digest("2")
 
 
-def staged(*mishaps, size=1, pods=2, later=None, boot_time=20, spare=False):
-    """Each pod needs a node of its own. `later` is how many there are after a second."""
-    spec = GroupSpec("g0", size=size, boot_time=boot_time, labels={POOL: "g0"}, price=0.1)
-    return replace(
-        draw(0),
-        groups=[spec, *[replace(spec, name="g1", labels={POOL: "g1"}, size=0, price=1)] * spare],
-        apps=[App("web", 3, "plain", pod_template("web", cpu=3), pods)],
-        extras=[],
-        settings=settings(
-            scan_interval=30, expander=("price",), scale_down_unneeded_time=60, scale_down_delay_after_add=60
-        ),
-        resizes=[] if later is None else [(1, "web", later)],
-        mishaps=list(mishaps),
-        lingering=None,
-        slowness=0,
-        ready_time=0,
-    )
-
-
-LAG = Mishap(0, Fault.STALE_READS, 0, 45, 0, "cloud")
-KILL_AFTER_THE_WRITE = Mishap(0, "crash", 0, 0, 1, "cloud")
-
-
 def test_a_restart_on_a_lagging_read_does_not_lower_the_size():
-    trial = run(0, scenario=staged(LAG, KILL_AFTER_THE_WRITE, pods=5, later=2, boot_time=70))
+    trial = run(0, scenario=RESTART_ON_A_LAGGING_READ)
 
     assert trial.failure is None
     assert any("may not show a write from before the restart" in line for line in trial.trace)
