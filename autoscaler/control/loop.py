@@ -38,6 +38,14 @@ _PLAN_GAP = 0.25
 _BUSY_BEAT = 1.0
 
 
+def _blocked(fleet: Fleet, stuck: list[str]) -> Fleet:
+    """A group takes one write at a time, so while one hangs, its pods must go elsewhere."""
+    groups, why = dict(fleet.groups), "its last write has not ended"
+    for group in filter(None, map(groups.get, stuck)):
+        groups[group.id] = replace(group, status=replace(group.status, cannot_grow=why, cannot_shrink=why))
+    return replace(fleet, groups=groups)
+
+
 class ShuttingDown(Reason):
     def __str__(self) -> str:
         return "the autoscaler is shutting down"
@@ -194,6 +202,7 @@ class Loop:
                 awaited=self._state.journal.awaited,
             )
             fleet = with_prices(fleet, self.snapshot, self._provider, settings.config)
+        fleet = _blocked(fleet, self._writer.stuck(now))
         self._apply_brakes()  # a refresh may have found new groups since the step began
         fleet = self.pause.applied_to(self._state.journal.applied_to(fleet, now))
         if tools.fresh and not self.shadow:

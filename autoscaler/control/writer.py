@@ -22,6 +22,7 @@ from nodegroups import (
 # How long an increase whose outcome is unknown counts as machines on their way.
 _UNKNOWN_TIME = 60
 _LONGEST_PAUSE = 30
+_STUCK_TIME = 120
 _LASTING = (OutOfCapacity, OverQuota, Denied, Refused)
 
 
@@ -48,6 +49,7 @@ class _Lane:
     queued: dict[str, Future[None]] = field(default_factory=dict)
     failures: int = 0
     paused_until: float = 0
+    running_since: float = 0
 
 
 class Writer:
@@ -69,6 +71,11 @@ class Writer:
         return {group: size for group, (size, _) in self._unknown.items()} | {
             grow.group: grow.size + grow.nodes for grow in growing
         }
+
+    def stuck(self, now: float) -> list[str]:
+        """The groups whose write has run for so long that no other should wait for it."""
+        lanes = self._lanes.items()
+        return [group for group, lane in lanes if lane.running and now - lane.running_since >= _STUCK_TIME]
 
     def due(self, now: float) -> float:
         """When the next pause or wait ends."""
@@ -105,6 +112,7 @@ class Writer:
                 }
                 lane.queued = {}
                 if lane.sent:
+                    lane.running_since = now
                     self._start(group, methodcaller("delete_nodes", list(lane.sent)))
                     sent = True
         return sent
@@ -131,6 +139,7 @@ class Writer:
     def _send_if_due(self, lane: _Lane, now: float) -> None:
         if (action := lane.action) is None or lane.running or now < lane.send_at:
             return
+        lane.running_since = now
         if isinstance(action, Grow):
             self._start(action.group, methodcaller("increase_size", action.nodes, expected=action.size))
         else:

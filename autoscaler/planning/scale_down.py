@@ -6,7 +6,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.planning import reasons
 from autoscaler.planning.consolidation.pools import has_own_budget, pool_of
 from autoscaler.planning.consolidation.reasons import Replaces
-from autoscaler.planning.fleet import Group, NodeState
+from autoscaler.planning.fleet import Group, NodeState, Stage
 from autoscaler.planning.limits import Headroom, is_leaving
 from autoscaler.planning.plan import Plan, Remove
 from autoscaler.planning.reasons import Reason
@@ -34,7 +34,10 @@ class Margins:
         self._slots = self._settings.scale_down.max_scale_down_parallelism
         self._drain_slots = self._settings.scale_down.max_drain_parallelism
         for name, leaving in fleet.leaving.items():
-            self._occupy(name, leaving.group, leaving.drains)
+            group = fleet.groups.get(leaving.group)
+            # A deletion that hangs in the cloud must not use up the other groups' turns.
+            if not (leaving.stage is Stage.DELETING and group and group.status.cannot_shrink):
+                self._occupy(name, leaving.group, leaving.drains)
         for order in plan.remove:
             self.take(situation.snapshot.nodes[order.node], fleet.groups[order.group], drains=order.drains)
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,14 @@ def test_a_restart_that_cannot_read_a_group_does_not_buy_its_machines_elsewhere(
     assert trial.failure is None
     assert any("skipping group g0" in line for line in trial.trace)
     assert not any("CLOUD g1" in line for line in trial.trace)
+
+
+def test_a_deletion_that_hangs_does_not_keep_pods_from_another_group():
+    scenario = staged(size=2, pods=1, spare=True)
+    trial = run(0, scenario=replace(scenario, lingering=Mishap(0, "hang", 0, 0, 0), resizes=[(80, "web", 0)]))
+
+    assert trial.failure is None
+    assert any("CLOUD g1 0 ->" in line for line in trial.trace)
 
 
 def test_a_machine_lost_to_a_hand_that_no_read_showed_is_reported():
