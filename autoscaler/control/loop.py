@@ -31,7 +31,7 @@ from nodegroups import Clock, Provider
 
 _NEVER = float("inf")
 # Pods come in bursts: plan once none has come for a moment, but do not keep the first waiting for long.
-_QUIET_TIME, _BATCH_TIME = 0.25, 2.0
+_QUIET_TIME, _BATCH_TIME, _BURST_TIME = 0.25, 2.0, 30
 # How long a plan waits for the refresh that its beat began.
 _REFRESH_WAIT = 1.0
 _PLAN_GAP = 0.25
@@ -137,6 +137,8 @@ class Loop:
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
         self._heed(recovered or switched or (news.node_opened and self._awaits_nodes()), now)
+        if self._plan_at <= now < self._batch_ends < _NEVER and self._scheduler_is_busy(now):
+            self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
         if now >= self._plan_at:
             self._plan_at = self._batch_ends = _NEVER
             if self._refresher.tried and (news.fresh or self.plan):
@@ -173,6 +175,13 @@ class Loop:
     def _beat_time(self) -> float:
         interval = self._tools.settings.loop.scan_interval
         return min(interval, _BUSY_BEAT) if self._strangers else interval
+
+    def _scheduler_is_busy(self, now: float) -> bool:
+        """Whether new pods are still to be tried. One purchase for a whole burst packs better than two."""
+        return any(
+            not (pod.unschedulable or pod.shape.gated) and now - pod.created < _BURST_TIME
+            for pod in self.snapshot.unbound.values()
+        )
 
     def _awaits_nodes(self) -> bool:
         return bool(self.snapshot.unbound or self._actuator.leaving)
@@ -225,7 +234,8 @@ class Loop:
         elif not self._stopping:
             self._state.save(self._observer.lessons, now)
             actuator.start(self.plan)
-            self._nominator.carry_out(self.plan)
+            if tools.fresh:  # a stale plan has none, and the last ones still hold
+                self._nominator.carry_out(self.plan)
             actuator.advance()
         self._narrator.explain(self.plan)
         self._planned_at = tools.clock.now()

@@ -60,7 +60,8 @@ class Nominator:
         """Write what is missing, or was cleared. While removals keep the loop `busy`, one at a time."""
         tools, self._most_writers = self._tools, 1 if busy else _WRITERS
         self._queue.clear()
-        if not tools.fresh or tools.clock.now() < self._denied_until:
+        # A stale view is no bar: watches drop just when many nodes open, and each write reads its pod first.
+        if tools.clock.now() < self._denied_until:
             return
         for key, (uid, node) in self._wanted.items():
             pod = tools.snapshot.unbound.get(key)

@@ -96,6 +96,20 @@ def test_a_nomination_that_the_scheduler_clears_is_written_again_but_not_for_eve
     assert not rewritten[-1]
 
 
+def test_a_dropped_watch_does_not_stop_the_nominations_that_were_planned():
+    world, key = registered(), "default/size5-p1"
+    world.plan()
+    planned = world.api.truth.pods[key].nominated
+
+    world.api.fresh = False
+    world.plan()
+    set_status(world, key, nominatedNodeName="")
+    world.plan()
+
+    assert planned
+    assert world.api.truth.pods[key].nominated == planned
+
+
 def test_switched_off_it_writes_to_no_pod_and_still_keeps_its_plan():
     world = registered(nominate_pods=False)
 
