@@ -25,6 +25,7 @@ class Origin(NamedTuple):
     plan: Plan | None
     fleet: Fleet | None
     era: int
+    at: float
 
 
 class Hung(BaseException):
@@ -64,7 +65,10 @@ class Process(Executor):
         self.due = self._trial.clock.now() + max(due - self.clock.now(), 0.25)
 
     def submit(self, function, /, *args, **kwargs):
-        future, origin = Future(), Origin(self.fresh, self.loop.plan, self.loop.fleet, self.era)
+        future, origin = (
+            Future(),
+            Origin(self.fresh, self.loop.plan, self.loop.fleet, self.era, self._trial.clock.now()),
+        )
         future.set_running_or_notify_cancel()
         self._soon(partial(self._call, future, origin, partial(function, *args, **kwargs)))
         return future

@@ -35,7 +35,7 @@ class Promises:
         self.steady_since = None
         """Set once nothing but the loop changes anything."""
         self._shrunk_in_peace = set()
-        self._bought_in = {}
+        self._bought_in, self._landed = {}, []
         self._machines, self._accounted, self._seen = set(), set(), None
         self._handled, self._hidden_hands, self._to_report = set(), set(), {}
         self._failed_launches, self._plan = set(), None
@@ -164,9 +164,20 @@ class Promises:
                     evicted = any(pod.created >= self.steady_since for pod in pods)
                     churn = evicted or group_id in self._shrunk_in_peace
                     require(not churn, 8, f"{group_id} grew to replace a node just removed")
-                again = [key for key in grow.pods if self._bought_in.get(key) == self.era]
+                again = [key for key in grow.pods if self._is_provided_for(key, origin)]
                 require(not again, 4, f"{group_id} grew for {again}, whose machines are on their way")
-                self._bought_in |= dict.fromkeys(grow.pods, origin.era)
+                self._bought_in |= dict.fromkeys(grow.pods, origin)
+                self._landed.append(grow)
+
+    def _is_provided_for(self, key, origin):
+        """A write that hung may land after a later purchase, and the pods of a refused one need room too."""
+        earlier = self._bought_in.get(key)
+        return (
+            earlier is not None
+            and earlier.era == self.era
+            and earlier.at <= origin.at
+            and all(grow in self._landed for grow in earlier.plan.grow if grow.pods)
+        )
 
     def _check_limits(self, origin):
         """What another hand added is not counted until the loop has been able to read it."""
