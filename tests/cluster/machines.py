@@ -13,13 +13,22 @@ from tests.cluster.workloads import NODES
 
 
 class WarmingClient:
-    """Holds back the patch by which `Kubelets` lifts a new node's not-ready taint."""
+    """Gives a new node the not-ready taint, and holds back the patch by which `Kubelets` lifts it."""
 
     def __init__(self, client, seconds):
         self._client, self._held, self.seconds = client, {}, seconds
 
     def __getattr__(self, name):
         return getattr(self._client, name)
+
+    def post(self, path, body, *into):
+        if path == NODES:  # as the admission plugin would, which this control plane runs without
+            taints = [
+                *body["spec"]["taints"],
+                {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"},
+            ]
+            body = body | {"spec": body["spec"] | {"taints": taints}}
+        return self._client.post(path, body, *into)
 
     def patch(self, path, body):
         if path.startswith(NODES) and "spec" in body:
