@@ -50,6 +50,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     """`namespace/name`."""
     namespace: str
     uid: str = ""
+    version: str = ""
+    """Its resourceVersion, kept only while it has no node."""
     labels: Mapping[str, str] = {}
     shape: Shape = Shape()
     traits: Traits = Traits()
@@ -105,6 +107,7 @@ def decode_pod(pod: wire.Pod) -> Pod:
         key=f"{meta.namespace}/{meta.name}",
         namespace=sys.intern(meta.namespace),
         uid=meta.uid,
+        version="" if spec.node_name else meta.resource_version,
         labels=_shared(meta.labels),
         shape=shape_of(pod, daemon=traits.daemon),
         traits=traits,

@@ -33,6 +33,16 @@ def set_nomination(manifest: Manifest, uid: str, node: str) -> bool:
     return True
 
 
+def nomination_patch(pod: Pod, node: str) -> Manifest | None:
+    """The same change as a merge patch, which the server takes only if the pod is still as we saw it."""
+    if not pod.version or pod.nominated not in ("", pod.steered_to):
+        return None
+    return {
+        "metadata": {"resourceVersion": pod.version, "annotations": {NOMINATION: node or None}},
+        "status": {"nominatedNodeName": node or None},
+    }
+
+
 class Nominator:
     """A nomination is only a hint, so one that cannot be written is done without."""
 
@@ -60,7 +70,7 @@ class Nominator:
         """Write what is missing, or was cleared. While removals keep the loop `busy`, one at a time."""
         tools, self._most_writers = self._tools, 1 if busy else _WRITERS
         self._queue.clear()
-        # A stale view is no bar: watches drop just when many nodes open, and each write reads its pod first.
+        # A stale view is no bar: watches drop just when many nodes open, and no write lands on a changed pod.
         if tools.clock.now() < self._denied_until:
             return
         for key, (uid, node) in self._wanted.items():

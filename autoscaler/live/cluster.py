@@ -6,11 +6,11 @@ from contextlib import suppress
 from autoscaler.cluster import wire
 from autoscaler.cluster.pods import Pod, decode_pod
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.control.nominations import set_nomination
+from autoscaler.control.nominations import nomination_patch, set_nomination
 from autoscaler.control.ports import Manifest, News
 from autoscaler.live.fence import Channel
 from autoscaler.live.watches import Watches
-from nodegroups import Conflict
+from nodegroups import Conflict, Denied
 from nodegroups.kube import NotFound
 
 _ATTEMPTS = 5
@@ -26,7 +26,7 @@ class LiveCluster:
     ) -> None:
         # A write to the cloud waits for the state to be stored, and must not queue behind a drain.
         self._client, self._for_nominations, self._for_state = channel(), channel(), channel()
-        self._may_evict = may_evict
+        self._may_evict, self._may_patch_pods = may_evict, True
         self._watches, self._namespace = watches, namespace
 
     def sync(self, snapshot: Snapshot) -> News:
@@ -69,15 +69,21 @@ class LiveCluster:
                     raise
 
     def nominate(self, pod: Pod, node: str) -> None:
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
-        for _ in range(_ATTEMPTS):
-            with suppress(Conflict):
+        client, path = self._for_nominations, f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        with suppress(NotFound):
+            if self._may_patch_pods and (patch := nomination_patch(pod, node)):
                 try:
-                    if set_nomination(manifest := self._for_nominations.get(path), pod.uid, node):
-                        self._for_nominations.put(f"{path}/status", manifest)
-                except NotFound:
+                    client.patch(f"{path}/status", patch, wire.Wire)
+                    return
+                except Denied:  # the Cluster Autoscaler's role may only update, which takes a read first
+                    self._may_patch_pods = False
+                except Conflict:
                     pass
-                return
+            for _ in range(_ATTEMPTS):
+                with suppress(Conflict):
+                    if set_nomination(manifest := client.get(path), pod.uid, node):
+                        client.put(f"{path}/status", manifest, wire.Wire)
+                    return
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         path = f"/api/v1/namespaces/{self._namespace}/configmaps"

@@ -13,7 +13,7 @@
   verbs: [create]
 - apiGroups: [""]
   resources: [pods/status]  # for nominations
-  verbs: [update]
+  verbs: [update, patch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
