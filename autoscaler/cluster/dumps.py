@@ -129,8 +129,9 @@ def parse_manifests(text: str, file: str) -> list[Manifest]:
     try:
         documents: Callable[[str], list[Any]] = yaml_documents
         if _STARTS_AS_JSON.match(text):
-            with suppress(msgspec.DecodeError):  # most often it is one value, and one pass will do
-                return list(_objects(msgspec.Raw(text.lstrip()), file, "document 1", _Head()))
+            with suppress(msgspec.DecodeError):  # most often it is one value
+                compact = msgspec.json.format(text, indent=-1)  # two thirds of kubectl's output is indents
+                return list(_objects(msgspec.Raw(compact), file, "document 1", _Head()))
             if "\n---" not in text:
                 documents = _json_documents
         return [

@@ -1,6 +1,7 @@
 """A node as we keep it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
 
@@ -79,8 +80,8 @@ def decode_node(node: wire.Node) -> Node:
         labels=meta.labels,
         annotations=meta.annotations,
         created=wire.seconds(meta.creation_timestamp) or 0,
-        capacity=rounded(exact(status.capacity)),
-        allocatable=rounded(exact(status.allocatable)),
+        capacity=_amounts(tuple(status.capacity.items())),
+        allocatable=_amounts(tuple(status.allocatable.items())),
         features=status.declared_features,
         ready="Ready" in true
         and not true & {"DiskPressure", "NetworkUnavailable"}
@@ -92,6 +93,12 @@ def decode_node(node: wire.Node) -> Node:
         hard_tainted=None if hard is None else float(hard.value) if hard.value.isdecimal() else 0.0,
         removal=removal,
     )
+
+
+@lru_cache(maxsize=1024)
+def _amounts(quantities: tuple[tuple[str, str | int | float], ...]) -> Amounts:
+    """Nodes of one kind share the result."""
+    return rounded(exact(dict(quantities)))
 
 
 def _removal(annotations: Mapping[str, str], hard: wire.Taint | None) -> RemovalRecord | None:
