@@ -169,7 +169,9 @@ class Loop:
             self._provider.failures.clear()
             self._tools.settings = self._provider.ask("flag_overrides", self._settings, self._tools.settings)
             self._plan_soon(now)
-        return self._beat_at + self._beat_time
+        if self._refresher.read_around(self.fleet, self.settings.loop.scan_interval, now):
+            self._plan_soon(now)
+        return min(self._beat_at + self._beat_time, self._refresher.due)
 
     @property
     def _beat_time(self) -> float:

@@ -64,7 +64,7 @@ class GroupTracker:
             self._read_at = look.now
         elif look.now - self._read_at >= self._last.options.max_node_provision_time:
             self._last = replace(self._last, upcoming=0)  # its pods have waited long enough for news
-        return self._last
+        return replace(self._last, read_at=self._read_at)
 
     def unlisted(self, upcoming: int, look: _Look) -> Group:
         """Its nodes are in no group for now, so it stands only for the machines on their way."""

@@ -82,6 +82,10 @@ class _Provider:
     def refresh(self) -> None:
         self.call("refresh", "", self.may_read, self.inner.refresh)
 
+    def refresh_group(self, group_id: str) -> None:
+        if read := getattr(self.inner, "refresh_group", None):
+            self.call("refresh_group", group_id, self.may_read, partial(read, group_id))
+
     def node_groups(self) -> Sequence["_Group"]:
         return [_Group(group, self) for group in self.inner.node_groups()]
 

@@ -81,6 +81,8 @@ class Group:
     unfilled: tuple[int, Reason] | None = None
     """How many requests will never be machines."""
     unreadable: reasons.GroupUnreadable | None = None
+    read_at: float = float("inf")
+    """When it could last be read. Its later nodes are in no group."""
     unhealthy: reasons.GroupUnhealthy | None = None
     backed_off: reasons.BackedOff | None = None
     failed_at: float | None = None
