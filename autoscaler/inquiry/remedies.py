@@ -41,6 +41,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.NoRoomElsewhere: "Lower its requests, loosen its constraints, or set --consolidation-enabled.",
     reasons.NotSafeToEvict: f"Remove the annotation {SAFE_TO_EVICT} from {{pod}}.",
     reasons.DoNotDisrupt: "Remove that annotation from {pod}.",
+    reasons.ComesBack: "Make the tolerations of {pod} name their taints, or move it by hand.",
     reasons.NoController: f"Run it under a Deployment or the like, or annotate it {SAFE_TO_EVICT}=true.",
     reasons.TooFewReplicas: "Run at least {least} replicas, or lower --min-replica-count.",
     reasons.SystemPod: "Cover {pod} with a disruption budget, or set --skip-nodes-with-system-pods=false.",

@@ -60,6 +60,8 @@ class Memory:
     """By pod UID, when we first expected it to preempt."""
     seats: Mapping[str, Seats] = field(default_factory=dict)
     """By group, what its new nodes were bought for."""
+    came_back: frozenset[tuple[str, str]] = frozenset()
+    """The pods that landed on a node in spite of its taint while it was drained, each with that node."""
     grown_at: Mapping[str, float] = field(default_factory=dict)
     shrunk_at: Mapping[str, float] = field(default_factory=dict)
     removal_failed_at: Mapping[str, float] = field(default_factory=dict)

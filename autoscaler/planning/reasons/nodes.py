@@ -97,6 +97,13 @@ class DoNotDisrupt(Reason):
         return f"pod {self.pod} is annotated {keys.DO_NOT_DISRUPT}"
 
 
+class ComesBack(Reason):
+    pod: str
+
+    def __str__(self) -> str:
+        return f"pod {self.pod} tolerates the taint of a removal, and landed here during the last drain"
+
+
 class NoController(Reason):
     pod: str
 
