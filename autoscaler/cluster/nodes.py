@@ -7,6 +7,7 @@ import msgspec
 
 from autoscaler.cluster import keys, wire
 from autoscaler.cluster.resources import Amounts, exact, rounded
+from nodegroups import NodeIdentity
 
 _UNREADY_TAINTS = {
     f"node.kubernetes.io/{name}" for name in ("not-ready", "disk-pressure", "network-unavailable")
@@ -53,6 +54,13 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     def opted_out(self) -> str | None:
         """The annotation by which it asks to stay."""
         return next((key for key in _OPT_OUTS if self.annotations.get(key) == "true"), None)
+
+    @property
+    def identity(self) -> NodeIdentity:
+        """What a provider is told of it."""
+        return NodeIdentity(
+            name=self.name, provider_id=self.provider_id, labels=self.labels, annotations=self.annotations
+        )
 
     @property
     def gpu_resource(self) -> str | None:

@@ -14,7 +14,7 @@ from autoscaler.planning import reasons, templates
 from autoscaler.planning.fleet import Fleet, Group, NodeState
 from autoscaler.planning.settings import Settings
 from autoscaler.planning.templates import Lesson
-from nodegroups import CloudError, GroupOptions, InstanceState, Membership, NodeGroup, NodeIdentity, Provider
+from nodegroups import CloudError, GroupOptions, InstanceState, Membership, NodeGroup, Provider
 
 # A group that is skipped for a while, as during a typo in its tags, keeps what we know of it.
 _FORGET_TIME = 24 * 3600
@@ -208,10 +208,7 @@ class Observer:
         members: dict[str, Membership] = {}
         by_group: dict[str, dict[str, str]] = defaultdict(dict)
         for name, node in nodes.items():
-            identity = NodeIdentity(
-                name=name, provider_id=node.provider_id, labels=node.labels, annotations=node.annotations
-            )
-            if (member := provider.instance_for_node(identity)) and member.group_id in handles:
+            if (member := provider.instance_for_node(node.identity)) and member.group_id in handles:
                 members[name] = member
                 by_group[member.group_id][name] = member.instance_id
             elif self._has_outlived_its_machine(node, handles):

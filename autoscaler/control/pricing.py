@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from autoscaler.cluster.nodes import Node
-from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.planning.config import Config
+from autoscaler.planning.config import Config, Rates
 from autoscaler.planning.fleet import Fleet, Price, Source
-from nodegroups import NodeIdentity, PriceSource, Provider
+from nodegroups import PriceSource, Provider
 
 # Dollars an hour, near the large clouds' list prices. An estimate only has to rank groups sensibly.
-_PER_CORE, _PER_GIB, _PER_GPU = 0.033, 0.0045, 0.7
+_USUAL_RATES = Rates(core=0.033, gib=0.0045, gpu=0.7)
 
 
 def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Config) -> Fleet:
@@ -30,9 +29,7 @@ def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Co
         groups[group.id] = replace(group, price=price, spot=spot)
         for name in group.nodes:
             node = snapshot.nodes[name]
-            identity = NodeIdentity(
-                name=name, provider_id=node.provider_id, labels=node.labels, annotations=node.annotations
-            )
+            identity = node.identity
             prices[name] = _first(
                 node, declared, config.price(group.id, node), cloud.node_price(identity) if cloud else None
             )
@@ -49,6 +46,4 @@ def _first(node: Node, declared: float | None, configured: float | None, quoted:
     for hourly, source in ((declared, Source.DECLARED), (configured, Source.CONFIG), (quoted, Source.CLOUD)):
         if hourly is not None:
             return Price(hourly, source)
-    gpus = node.allocatable.get(node.gpu_resource or "", 0)
-    cores, gib = node.capacity.get(CPU, 0) / 1000, node.capacity.get(MEMORY, 0) / GIB
-    return Price(cores * _PER_CORE + gib * _PER_GIB + gpus * _PER_GPU, Source.ESTIMATE)
+    return Price(_USUAL_RATES.price(node) or 0, Source.ESTIMATE)

@@ -19,7 +19,6 @@ from nodegroups import (
     GroupStatus,
     Instance,
     InstanceState,
-    NodeIdentity,
     NodeTemplate,
     Plugin,
     Provider,
@@ -116,10 +115,7 @@ def dumped_groups(
 ) -> Provider | None:
     """Of several plugins that can read the dump, the one that finds the most groups that may grow."""
     objects = [manifest.as_dict() for manifest in manifests if not manifest.built_in]
-    nodes = [
-        NodeIdentity(name=n.name, provider_id=n.provider_id, labels=n.labels, annotations=n.annotations)
-        for n in snapshot.nodes.values()
-    ]
+    nodes = [node.identity for node in snapshot.nodes.values()]
     readers = (plugin for plugin in plugins if objects and isinstance(plugin, DumpSource))
     providers = [found for reader in readers if (found := reader.read_dump(objects, nodes, context))]
     for provider in providers:
