@@ -36,6 +36,8 @@ _QUIET_TIME, _BATCH_TIME, _BURST_TIME = 0.25, 2.0, 30
 _REFRESH_WAIT = 1.0
 _PLAN_GAP = 0.25
 _BUSY_BEAT = 1.0
+# While pods wait, a refresh that failed is tried again after this long, then after twice as long, and so on.
+_FIRST_RETRY = 0.5
 
 
 def _blocked(fleet: Fleet, stuck: list[str]) -> Fleet:
@@ -93,7 +95,7 @@ class Loop:
         self._nominator = Nominator(self._tools)
         self._narrator = Narrator(tell)
         self._beat_at = self._planned_at = -_NEVER
-        self._plan_at = self._batch_ends = _NEVER
+        self._plan_at = self._batch_ends = self._retry_time = _NEVER
 
     @property
     def settings(self) -> Settings:
@@ -166,6 +168,10 @@ class Loop:
             self._refresher.begin()
             self._plan_soon(now + _REFRESH_WAIT)
         if self._refresher.collect(now):
+            longer = _FIRST_RETRY if self._retry_time == _NEVER else self._retry_time * 2
+            self._retry_time = (
+                min(longer, self.settings.loop.scan_interval) if self._refresher.warning else _NEVER
+            )
             self._provider.failures.clear()
             self._tools.settings = self._provider.ask("flag_overrides", self._settings, self._tools.settings)
             self._plan_soon(now)
@@ -176,7 +182,8 @@ class Loop:
     @property
     def _beat_time(self) -> float:
         interval = self._tools.settings.loop.scan_interval
-        return min(interval, _BUSY_BEAT) if self._strangers else interval
+        retry = self._retry_time if self.snapshot.unbound else _NEVER
+        return min(interval, retry, _BUSY_BEAT if self._strangers else _NEVER)
 
     def _scheduler_is_busy(self, now: float) -> bool:
         """Whether new pods are still to be tried. One purchase for a whole burst packs better than two."""

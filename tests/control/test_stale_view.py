@@ -53,3 +53,28 @@ def test_nothing_is_resized_while_the_cloud_cannot_be_read():
 
     world.cloud.clear(Fault.THROTTLED_READS)
     assert not world.run(2 * MINUTE).pending
+
+
+@pytest.mark.parametrize(
+    ("waiting", "calls"),
+    [
+        pytest.param([pod(cpu=4)], range(3, 6), id="sooner while pods wait, with growing pauses"),
+        pytest.param([], range(1), id="otherwise at the next beat"),
+    ],
+)
+def test_a_refresh_that_failed_is_tried_again(waiting, calls, monkeypatch):
+    world, tries = World(group(), scan_interval=MINUTE), []
+    provider = world.cloud.open()
+    refresh = provider.refresh
+    monkeypatch.setattr(world.cloud, "open", lambda: provider)
+    monkeypatch.setattr(provider, "refresh", lambda: tries.append(world.clock.now()) or refresh())
+    world.run(MINUTE - 1)
+    world.cloud.inject(Fault.THROTTLED_READS)
+    world.add(*waiting).run(1.25)
+    tries.clear()
+
+    world.run(10)
+    assert len(tries) in calls
+
+    world.cloud.clear(Fault.THROTTLED_READS)
+    assert world.run(10).sizes == {"web": len(waiting)}
