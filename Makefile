@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler
 
-.PHONY: demo test test-cluster test-long lint pins bench-cost bench-planner
+.PHONY: demo test test-cluster test-long lint pins bench-cost bench-planner bench-scale
 
 demo: .venv/product
 	@$(BIN)/autoscaler demo --cloud-provider=all
@@ -23,6 +23,11 @@ bench-cost: .venv/tools
 
 bench-planner: .venv/product
 	$(BIN)/python contrib/benchmarks/planner.py
+
+# As in: make bench-scale NODES=5000 PEERS="./cluster-autoscaler './cluster-autoscaler --salvo-scale-up'"
+NODES ?= 1000
+bench-scale: .venv/tools
+	$(BIN)/python -m contrib.benchmarks.scale --nodes=$(NODES) $(PEERS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

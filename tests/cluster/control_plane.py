@@ -185,6 +185,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 * 2**30}",  # for the largest benchmark
         )
 
     def start_api_server(self):
