@@ -38,6 +38,7 @@ class DriverProvider(Generic[T]):
         self._guarded = GuardedDriver(driver)
         self.__clock, self.__settle_time = clock, settle_time
         self.__refreshing = threading.Lock()
+        self.__publishing = threading.Lock()  # never held across I/O
         self.__groups: dict[str, DriverGroup[T]] = {}
         self.__recent: dict[str, tuple[DriverGroup[T], float]] = {}
         self.__warnings: list[str] = []
@@ -70,6 +71,18 @@ class DriverProvider(Generic[T]):
             self.__publish(groups, began)
             self.__warnings = warnings
 
+    def refresh_group(self, group_id: str) -> None:
+        """Read one known group again, without waiting for a `refresh` that another group holds up.
+
+        A read that fails raises, and changes nothing. If a subclass adds to `refresh`, this does nothing,
+        since what that derives from the groups would fall behind them.
+        """
+        if type(self).refresh is DriverProvider.refresh and (group := self.__groups.get(group_id)):
+            began = Moment.now(self.__clock)
+            group.observe(self._guarded.read(group_id), began)
+            with self.__publishing:
+                self.__index(self.__groups)
+
     def __publish(self, groups: dict[str, DriverGroup[T]], began: Moment) -> None:
         for group_id in self.__groups.keys() - groups.keys():
             self.__groups[group_id].observe(CloudError(f"{group_id} is no longer managed"), began)
@@ -77,12 +90,14 @@ class DriverProvider(Generic[T]):
         keep_until = began.time + DELETION_TIME + self.__settle_time
         self.__recent = {i: entry for i, entry in self.__recent.items() if entry[1] > began.time}
         self.__recent |= {i: (group, keep_until) for i, group in groups.items()}
-        listed = {group_id: tuple(group.instances()) for group_id, group in groups.items()}
-        if listed != self.__listed:  # quick where a driver reuses its instances
-            self.__index(listed)
-        self.__groups = groups
+        with self.__publishing:
+            self.__index(groups)
+            self.__groups = groups
 
-    def __index(self, listed: dict[str, tuple[Instance, ...]]) -> None:
+    def __index(self, groups: dict[str, DriverGroup[T]]) -> None:
+        listed = {group_id: tuple(group.instances()) for group_id, group in groups.items()}
+        if listed == self.__listed:  # quick where a driver reuses its instances
+            return
         members = [(i, Membership(group_id, i.id)) for group_id, own in listed.items() for i in own]
         self.__by_provider_id = _index(
             (self.match_key(i.provider_id), i, m) for i, m in members if i.provider_id

@@ -159,7 +159,8 @@ class _Link:
 
 class _Cloud:
     def __init__(self, trial, process):
-        self._trial, self._process, self.refresh = trial, process, process.provider.refresh
+        self._trial, self._process = trial, process
+        self.refresh, self.refresh_group = process.provider.refresh, process.provider.refresh_group
 
     def node_groups(self):
         return [_Group(self._trial, self._process, group) for group in self._process.provider.node_groups()]
