@@ -1,5 +1,6 @@
 """Carries plans out, without ever waiting."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -22,6 +23,8 @@ from autoscaler.planning.reasons import Reason
 _PATIENCE = 6
 # How long a cloud may take to show a deletion that it accepted just before we crashed.
 _DOUBT_TIME = 90
+# Why a group buys no node for a pod that would fit on one.
+_SHORTAGES = (reasons.AtMaxSize, reasons.LimitReached, reasons.BackedOff)
 
 
 class Actuator:
@@ -105,6 +108,7 @@ class Actuator:
                 tools, tools.snapshot.nodes[order.node], order.group, Stage.TAINTING, drains=order.drains
             )
             self._removals[order.node] = removal, removal.carry_out(order, in_move=order.node in in_move)
+        self._note_waiting_pods(plan)
         self._start_moves(plan, now)
         self._set_soft_taints(plan.soft_taints, tools.settings.scale_down.max_bulk_soft_taint_time)
         wanted = {(discard.group, discard.instance) for discard in plan.discard}
@@ -145,6 +149,19 @@ class Actuator:
             shrunk_at=kept(self.memory.shrunk_at),
             removal_failed_at=kept(self.memory.removal_failed_at),
         )
+
+    def _note_waiting_pods(self, plan: Plan) -> None:
+        if not (drains := [removal for removal, _ in self._removals.values() if removal.drains]):
+            return
+        # Like pods share one reason, which names every group: the first stands for them all.
+        samples = {id(reason): (key, reason) for key, reason in reversed(plan.pending.items())}
+        waiting = defaultdict(list)
+        for key, reason in samples.values():
+            for group, cause in reason.groups if isinstance(reason, reasons.NoGroupFits) else ():
+                if isinstance(cause, _SHORTAGES):
+                    waiting[group].append(key)
+        for removal in drains:
+            removal.wanted_by = waiting[removal.group]
 
     def _start_moves(self, plan: Plan, now: float) -> None:
         for move in plan.moves:

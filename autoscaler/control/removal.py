@@ -1,6 +1,6 @@
 """One node's way out: taint, look again, drain, delete; or else undo."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -8,11 +8,13 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.control import taints
 from autoscaler.control.drain import drain, holds_node
+from autoscaler.control.landing import Landing
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.ports import Manifest
 from autoscaler.control.steps import WHEN_WOKEN, Errand, GiveUp, Steps, Tools
 from autoscaler.control.writer import is_passing
 from autoscaler.planning import reasons
+from autoscaler.planning.consolidation.reasons import ExpectsPods
 from autoscaler.planning.fleet import Leaving, Stage
 from autoscaler.planning.plan import Remove
 from autoscaler.planning.reasons import Reason
@@ -20,7 +22,7 @@ from nodegroups import CloudError, OutcomeUnknown
 
 _SECOND_LOOK_TIME = 120
 _DELETE_TIME, _DELETE_RETRY_TIME = 180, 5
-_WATCH_TIME = 30
+_WATCH_TIME = _LANDING_TIME = 30
 
 
 class Removal(Errand):
@@ -29,6 +31,8 @@ class Removal(Errand):
         self.node, self.group, self.stage, self.drains = node, group, stage, drains
         self.judged: Collection[str] | None = None
         """The UIDs of the pods that the second look allowed us to evict."""
+        self.wanted_by: Sequence[str] = ()
+        """The keys of the pods that wait for a node of its group, which cannot grow."""
         self.deleted = self.failed = False
         self.given_up: Reason | None = None
         self._in_doubt = False
@@ -96,9 +100,24 @@ class Removal(Errand):
         self.check()
         self.stage = Stage.DRAINING
         pods = yield from self._pods(allowed=self.judged or ())
+        moving = [pod for pod in pods if pod.deleted is None and holds_node(pod, self)]
+        landing = Landing(self.tools.snapshot, moving)
         yield from drain(self, self.node.name, pods, was_occupied=self.drains)
         timeout = self.tools.settings.removal.node_deletion_delay_timeout
         yield from self.until(lambda: not ((node := self._latest()) and node.delays_deletion), timeout)
+        if self._is_wanted():  # the pods that left must not be first to take the room
+            yield from self.until(lambda: landing.has_placed(moving), _LANDING_TIME)
+        if self._is_wanted():
+            raise GiveUp(ExpectsPods(), failed=False)
+
+    def _is_wanted(self) -> bool:
+        """Whether a waiting pod would buy the like of this node, now that it is empty.
+
+        If the pod does not take it after all, it goes next time, as it then needs no drain.
+        """
+        node, waiting = self._latest(), self.tools.snapshot.unbound
+        usable = node is not None and node.ready and not node.cordoned
+        return self.drains and usable and any(key in waiting for key in self.wanted_by)
 
     def _delete(self, instance: str) -> Steps[None]:
         clock = self.tools.clock
