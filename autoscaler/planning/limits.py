@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.planning.fleet import Group, NodeState
@@ -26,9 +27,14 @@ class Headroom:
         totals: Counter[str] = Counter()
         for name, node in situation.snapshot.nodes.items():
             totals.update(headroom.share(node, fleet.group_of(name)))
+        strangers = [node for name, node in situation.snapshot.nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
             share = headroom.share(group.prototypes[0].node) if group.prototypes else {_NODES: 1}
             unregistered = max(0, group.target - len(group.nodes))
+            if group.unreadable and unregistered:  # those that have registered meanwhile are counted already
+                arrived = [node for node in strangers if _came_unseen(node, group)][:unregistered]
+                strangers = [node for node in strangers if node not in arrived]
+                unregistered -= len(arrived)
             totals.update({name: amount * unregistered for name, amount in share.items()})
         ranges = _ranges(situation.settings.limits)
         headroom.left = {name: max(0, bounds.most - totals[name]) for name, bounds in ranges.items()}
@@ -77,6 +83,15 @@ def is_leaving(situation: Situation, node: Node) -> bool:
     """Whether we are removing it, or someone tainted it for removal within five minutes."""
     fresh = node.hard_tainted is not None and situation.now - node.hard_tainted < 300
     return fresh or node.removal is not None or node.name in situation.fleet.leaving
+
+
+def _came_unseen(node: Node, group: Group) -> bool:
+    """Whether a node is just what the group would make, and too new for its last read to list."""
+    return node.created > group.read_at and any(
+        node.capacity.get(CPU) == like.node.capacity.get(CPU)
+        and all(node.labels.get(key) == value for key, value in like.node.labels.items() if key != HOSTNAME)
+        for like in group.prototypes
+    )
 
 
 def _ranges(limits: LimitSettings) -> dict[str, Range]:

@@ -6,6 +6,8 @@ from autoscaler.cluster.keys import HARD_TAINT
 from autoscaler.planning import reasons
 from autoscaler.planning.limits import Headroom
 from autoscaler.planning.settings import GpuRange, Range
+from autoscaler.sandbox.api import timestamp
+from nodegroups.testing import Fault
 from tests.builders import GPU_LABEL, MINUTE, World, group, grown, node, pod, pods, removed, taint
 
 
@@ -44,6 +46,30 @@ def test_a_gpu_node_whose_driver_is_not_up_counts_in_full():
     world = World(group(gpus=2), starting, pods(3, gpus=2), gpu_total=(GpuRange("generic", 0, 4),))
 
     assert grown(world.plan()) == {"web": 1}
+
+
+@pytest.mark.parametrize(
+    ("registers", "changes", "room"),
+    [
+        pytest.param(MINUTE, {}, 1, id="a node that came since the last read is one of its machines"),
+        pytest.param(MINUTE, {"labels": {"pool": "other"}}, 0, id="unless it has other labels"),
+        pytest.param(MINUTE, {"cpu": 2}, 0, id="or another size"),
+        pytest.param(-MINUTE, {}, 0, id="or the last read would have listed it"),
+    ],
+)
+def test_a_machine_of_an_unreadable_group_counts_once(registers, changes, room):
+    world = World(group("sick", size=1, labels={"pool": "sick"}), group("well"), max_nodes_total=2)
+    (first,), read_at = world.nodes, world.clock.now()
+    world.plan()
+    world.cloud.inject(Fault.THROTTLED_READS, "sick")
+    world.cloud.preempt(first)
+    world.run(MINUTE)
+    (successor,), born = world.nodes, timestamp(read_at + registers)
+    world.api.edit("Node", successor, lambda m: m["metadata"].update(creationTimestamp=born))
+    world.edit_node(successor, **changes)
+    world.bind(successor, pod(cpu=2))
+
+    assert world.add(pods(2, cpu=3)).run(MINUTE).sizes["well"] == room
 
 
 def test_a_minimum_size_gives_way_to_a_limit():
