@@ -165,7 +165,9 @@ class Promises:
                     churn = evicted or group_id in self._shrunk_in_peace
                     require(not churn, 8, f"{group_id} grew to replace a node just removed")
                 again = [key for key in grow.pods if self._is_provided_for(key, origin)]
-                require(not again, 4, f"{group_id} grew for {again}, whose machines are on their way")
+                misled = (self._misled(self._bought_in[key], {group_id: size}) for key in again)
+                how = f"{group_id} grew for {again}, whose machines are on their way"
+                require(len(again) <= max(misled, default=0), 4, how)
                 self._bought_in |= dict.fromkeys(grow.pods, origin)
                 self._landed.append(grow)
 
@@ -178,6 +180,12 @@ class Promises:
             and earlier.at <= origin.at
             and all(grow in self._landed for grow in earlier.plan.grow if grow.pods)
         )
+
+    def _misled(self, origin, sizes):
+        """How many pods a plan seated on machines that were never bought. They may take others' seats."""
+        sizes = {group_id: self._cloud.target(group_id) for group_id in self._trial.specs} | sizes
+        in_vain = [reasons.AwaitsNode(g.id) for g in origin.fleet.groups.values() if g.target > sizes[g.id]]
+        return sum(reason in in_vain for reason in origin.plan.pending.values())
 
     def _check_limits(self, origin):
         """What another hand added is not counted until the loop has been able to read it."""
