@@ -46,6 +46,7 @@ def drain(errand: Errand, node: str, pods: Sequence[Pod], *, was_occupied: bool 
                 failures = tuple((pod.key, "did not end in time") for pod in remaining)
                 raise GiveUp(reasons.EvictionFailed(failures), failed=True)
         others = [pod for pod in members if pod.deleted is None and is_courtesy(pod)]
+        heed_opt_outs(errand, node)
         yield from _try_to_evict(errand, others, band)
         if settings.drain_priority_config:
             yield from _outlast(errand, others, band)
@@ -65,7 +66,7 @@ def _evict(errand: Errand, node: str, pods: list[Pod], band: DrainBand) -> Steps
     tools = errand.tools
     deadline = tools.clock.now() + tools.settings.removal.max_pod_eviction_time
     while pods:
-        _heed_opt_outs(errand, node, pods)
+        heed_opt_outs(errand, node, pods)
         errors = yield from _try_to_evict(errand, pods, band)
         if evicted := tuple(pod.key for pod in pods if pod.key not in errors):
             tools.tell(Note(Act.EVICT, evicted, detail=f"from {node}"))
@@ -78,17 +79,17 @@ def _evict(errand: Errand, node: str, pods: list[Pod], band: DrainBand) -> Steps
             yield from errand.sleep(min(_RETRY_TIME, left))
 
 
-def _heed_opt_outs(errand: Errand, node: str, pods: Sequence[Pod]) -> None:
+def heed_opt_outs(errand: Errand, node: str, to_evict: Sequence[Pod] = ()) -> None:
     """A drain can take minutes, and an annotation is how someone who sees it stops it."""
     snapshot = errand.tools.snapshot
     if node in snapshot.nodes and (annotation := snapshot.nodes[node].opted_out):
         raise GiveUp(reasons.OptedOut(annotation), failed=False)
-    for pod in pods:
-        if (latest := snapshot.pods.get(pod.key)) and latest.uid == pod.uid:
-            if latest.traits.do_not_disrupt:
-                raise GiveUp(reasons.DoNotDisrupt(pod.key), failed=False)
-            if latest.traits.safe_to_evict in NOT_SAFE:
-                raise GiveUp(reasons.NotSafeToEvict(pod.key, latest.traits.safe_to_evict), failed=False)
+    uids = {pod.uid for pod in to_evict}
+    for pod in snapshot.pods_on(node):
+        if pod.traits.do_not_disrupt and pod.deleted is None:
+            raise GiveUp(reasons.DoNotDisrupt(pod.key), failed=False)
+        if pod.uid in uids and pod.traits.safe_to_evict in NOT_SAFE:
+            raise GiveUp(reasons.NotSafeToEvict(pod.key, pod.traits.safe_to_evict), failed=False)
 
 
 def _try_to_evict(errand: Errand, pods: Sequence[Pod], band: DrainBand) -> Steps[dict[str, BaseException]]:

@@ -7,7 +7,7 @@ from functools import partial
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.control import taints
-from autoscaler.control.drain import drain, holds_node
+from autoscaler.control.drain import drain, heed_opt_outs, holds_node
 from autoscaler.control.landing import Landing
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.ports import Manifest
@@ -125,6 +125,7 @@ class Removal(Errand):
         while True:
             yield from self._update(partial(taints.begin_deletion, seen=self.node, now=clock.now()))
             yield from self._pods(allowed=())
+            heed_opt_outs(self, self.node.name)
             self.stage = Stage.DELETING
             error = yield from self._send(self.tools.writer.delete(self.group, instance))
             if error is None:

@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler.cluster.keys import CA, DELAY_DELETION, HARD_TAINT, SAFE_TO_EVICT, SCALE_DOWN_DISABLED
+from autoscaler.cluster.keys import (
+    CA,
+    DELAY_DELETION,
+    DO_NOT_DISRUPT,
+    HARD_TAINT,
+    SAFE_TO_EVICT,
+    SCALE_DOWN_DISABLED,
+)
 from autoscaler.control.notes import Act
 from autoscaler.planning import reasons
 from autoscaler.planning.settings import DrainBand
@@ -332,3 +339,16 @@ def test_a_machine_that_is_lost_while_it_drains_takes_no_other_with_it():
 
     assert world.run(5 * MINUTE).nodes == {"host", "n2"}
     assert (world.sizes, world.pending) == ({"web": 1}, set())
+
+
+@pytest.mark.parametrize("kind", [{"priority": -100}, {"owner": "DaemonSet"}], ids=["expendable", "daemon"])
+def test_a_pod_that_needs_no_room_elsewhere_can_stop_a_drain_too(kind):
+    world = doomed(pod("a"), pod("b", **kind))
+    tries = record_evictions(world, refuse=lambda _: len(tries) == 1)
+    world.run_until(lambda: tries)
+    world.api.edit(
+        "Pod", "default/b", lambda m: m["metadata"]["annotations"].update({DO_NOT_DISRUPT: "true"})
+    )
+
+    assert undone(world) == reasons.DoNotDisrupt("default/b")
+    assert is_untouched(world)
