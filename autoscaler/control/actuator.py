@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
+from autoscaler.cluster.selectors import tolerates
 from autoscaler.control import taints
 from autoscaler.control.mover import Mover
 from autoscaler.control.notes import Act, Note
@@ -18,6 +19,7 @@ from autoscaler.planning.fleet import Fleet, Leaving, NodeState, Stage
 from autoscaler.planning.moves import Underway
 from autoscaler.planning.plan import Discard, Grow, Memory, Plan
 from autoscaler.planning.reasons import Reason
+from autoscaler.scheduling.topology import REMOVAL_TAINT
 
 # After this many passing errors in a row, a group is as good as broken, and its pods should go elsewhere.
 _PATIENCE = 6
@@ -41,6 +43,8 @@ class Actuator:
         self._discards: dict[Discard, Future[None]] = {}
         self._soft_tainting: Future[None] | None = None
         self._swept: set[str] = set()
+        self._ours: set[str] | None = None
+        """The nodes whose removal we began, or found begun when we started."""
         self._problems: dict[str, str] = {}
 
     @property
@@ -67,6 +71,8 @@ class Actuator:
         readable = {group.id for group in fleet.groups.values() if not group.unreadable}
         starting, self._swept = readable - self._swept, (self._swept | readable) & fleet.groups.keys()
         self._forget_all_but(fleet.groups)
+        recorded = {name for name, node in self._tools.snapshot.nodes.items() if node.removal}
+        self._ours = (recorded if self._ours is None else recorded & self._ours) | self._removals.keys()
         unwanted = {}
         for name, node in self._tools.snapshot.nodes.items():
             if (node.hard_tainted is None and not node.soft_tainted) or name in self._removals:
@@ -75,7 +81,7 @@ class Actuator:
             if node.removal is None:  # another's taint, unless it was there when we started
                 leftover = node.hard_tainted is not None and group in starting
             elif (since := node.removal.deleting_since) is None:
-                leftover = True
+                leftover = bool(group) or name in self._ours  # another autoscaler may manage the rest
             else:
                 # The clock of whoever wrote it may have been ahead of ours.
                 leftover = group in readable and abs(self._tools.clock.now() - since) > _DOUBT_TIME
@@ -108,6 +114,8 @@ class Actuator:
                 tools, tools.snapshot.nodes[order.node], order.group, Stage.TAINTING, drains=order.drains
             )
             self._removals[order.node] = removal, removal.carry_out(order, in_move=order.node in in_move)
+        if self._ours is not None:  # one may begin and fail between two sweeps
+            self._ours.update(order.node for order in plan.remove)
         self._note_waiting_pods(plan)
         self._start_moves(plan, now)
         self._set_soft_taints(plan.soft_taints, tools.settings.scale_down.max_bulk_soft_taint_time)
@@ -143,8 +151,12 @@ class Actuator:
         self._problems = {
             group: text for group, text in self._problems.items() if group in groups or not group
         }
+        pods = self._tools.snapshot.pods
         self.memory = replace(
             self.memory,
+            came_back=frozenset(
+                (key, node) for key, node in self.memory.came_back if key in pods and pods[key].node == node
+            ),
             grown_at=kept(self.memory.grown_at),
             shrunk_at=kept(self.memory.shrunk_at),
             removal_failed_at=kept(self.memory.removal_failed_at),
@@ -224,6 +236,11 @@ class Actuator:
             self.memory = replace(memory, shrunk_at={**memory.shrunk_at, removal.group: now})
         elif removal.failed:
             self.memory = replace(memory, removal_failed_at={**memory.removal_failed_at, removal.group: now})
+        elif isinstance(removal.given_up, reasons.PodArrived):
+            # Its successor would do the same, so another drain would only evict it again.
+            pod = self._tools.snapshot.pods.get(removal.given_up.pod)
+            if pod and tolerates(pod.shape.tolerations, REMOVAL_TAINT):
+                self.memory = replace(memory, came_back=memory.came_back | {(pod.key, name)})
         return float("inf")
 
     def _resized(self, resized: Resized, now: float) -> None:

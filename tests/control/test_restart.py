@@ -3,6 +3,7 @@
 import pytest
 
 from autoscaler.cluster.keys import HARD_TAINT
+from autoscaler.control import taints
 from autoscaler.control.notes import Act
 from nodegroups.testing import Fault
 from tests.builders import MINUTE, World, group, node, pod, pods, taint
@@ -101,3 +102,11 @@ def test_the_unneeded_time_starts_again():
     world.crash()
 
     assert world.run_until(lambda: world.deleted, step=MINUTE) >= 10 * MINUTE
+
+
+def test_a_removal_by_an_autoscaler_of_other_groups_is_left_alone():
+    world = World(node("n1"), node("theirs", group=None)).run(1)
+    seen, now = world.loop.snapshot.nodes["theirs"], world.clock.now()
+    world.api.update_node("theirs", lambda m: taints.begin_removal(m, seen, cordon=True, now=now))
+
+    assert HARD_TAINT in world.run(MINUTE).taints("theirs")
