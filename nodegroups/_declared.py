@@ -1,19 +1,17 @@
 """Scale-from-zero keys: what a group's tags or annotations declare about its nodes and options."""
 
-import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Self
 
-from nodegroups._units import parse_duration, parse_quantity
+from nodegroups._scalars import is_number, parse_bool, parse_ratio, parse_wait
+from nodegroups._units import parse_quantity
 from nodegroups._values import NodeTemplate, Taint
 
 PRICE_KEY = "nodegroups/hourly-price"
 PLAIN_PRICE_KEY = PRICE_KEY.replace("/", "_")
-_DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _TAG = "k8s.io/cluster-autoscaler/node-template/"
 _AZURE_TAG = _TAG.replace("/", "_")
 _CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -25,43 +23,23 @@ _CAPACITY_RESOURCES = {
 }
 
 
-def _ratio(text: str) -> float:
-    if not (math.isfinite(value := float(text)) and 0 <= value <= 1):
-        raise ValueError(f"{text!r} is not between 0 and 1")
-    return value
-
-
-def _seconds(text: str) -> float:
-    if (value := parse_duration(text)) < 0:
-        raise ValueError(f"{text!r} is negative")
-    return value
-
-
 def _price(text: str) -> float:
-    # `float` alone would read 0_25 as 25.
-    if _DECIMAL.fullmatch(text) and math.isfinite(value := float(text)):
-        return value
-    if _DECIMAL.fullmatch(dotted := text.replace(",", ".")) and dotted != text:
+    if is_number(text):
+        return float(text)
+    if is_number(text.replace(",", ".")):
         raise ValueError(f"{text!r} has a comma; write a price with a decimal point only, like 0.25")
     raise ValueError(f"{text!r} is not a price; write a number from 0 up, with no currency, like 0.25")
-
-
-def parse_bool(text: str) -> bool:
-    """Go's spellings of a boolean."""
-    if text not in ("1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE"):
-        raise ValueError(f"{text!r} is not true or false")
-    return text[0] in "1tT"
 
 
 _OPTIONS: dict[str, tuple[str, Callable[[str], float | bool]]] = {
     name.replace("_", ""): (name, parse)
     for name, parse in (
-        ("scale_down_utilization_threshold", _ratio),
-        ("scale_down_gpu_utilization_threshold", _ratio),
-        ("scale_down_unneeded_time", _seconds),
-        ("scale_down_unready_time", _seconds),
-        ("max_node_provision_time", _seconds),
-        ("max_node_startup_time", _seconds),
+        ("scale_down_utilization_threshold", parse_ratio),
+        ("scale_down_gpu_utilization_threshold", parse_ratio),
+        ("scale_down_unneeded_time", parse_wait),
+        ("scale_down_unready_time", parse_wait),
+        ("max_node_provision_time", parse_wait),
+        ("max_node_startup_time", parse_wait),
         ("ignore_daemonsets_utilization", parse_bool),
     )
 }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from nodegroups import BadConfiguration, NodeGroupsError
 
-COMMANDS = {
+_COMMANDS = {
     "run": "scale a real cluster; takes the Cluster Autoscaler's flags",
     "plan": "show what it would do now, from a cluster or a dump; changes nothing",
     "explain": "say why one pod waits, or why one node stays",
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(argv: list[str]) -> int:
     if not argv or argv[0] in ("-h", "--help", "help"):
         print("usage: autoscaler COMMAND [FLAG...]\n\nA Kubernetes node autoscaler for any cloud.\n")
-        print(*(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:<12}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
         print("\nFlags with no command mean `run`. `autoscaler COMMAND --help` lists a command's flags.")
         return 0
     if argv[0] == "--version":
@@ -45,10 +45,10 @@ def _dispatch(argv: list[str]) -> int:
         print(f"nodegroups {version('nodegroups')}")
         return 0
     command = "run" if argv[0].startswith("-") else argv.pop(0)
-    if command not in COMMANDS:
+    if command not in _COMMANDS:
         hint = "".join(
-            f" Did you mean {name!r}?" for name in difflib.get_close_matches(command, COMMANDS, n=1)
+            f" Did you mean {name!r}?" for name in difflib.get_close_matches(command, _COMMANDS, n=1)
         )
-        raise BadConfiguration(f"There is no command {command!r}.{hint} Use one of {', '.join(COMMANDS)}.")
+        raise BadConfiguration(f"There is no command {command!r}.{hint} Use one of {', '.join(_COMMANDS)}.")
     status: int = importlib.import_module(f"{__name__}.{command.replace('-', '_')}").main(argv)
     return status

@@ -14,10 +14,12 @@ import msgspec
 
 from autoscaler.cli import values
 from autoscaler.cli.command_line import CommandLine, read_command_line
-from autoscaler.cli.groups import OUTPUT
+from autoscaler.cli.groups import NO_GROUP
+from autoscaler.cli.output_flags import OUTPUT
 from autoscaler.cli.parsing import Option
 from autoscaler.cli.terminal import plain
 from autoscaler.cli.their_flags import find_cluster_autoscaler
+from autoscaler.cli.values import switch
 from autoscaler.cluster.dumps import Manifest, read_manifests
 from autoscaler.inquiry import documents as d
 from autoscaler.inquiry import evidence, groups
@@ -26,7 +28,6 @@ from autoscaler.inquiry.outlook import Outlook, look_ahead
 from autoscaler.inquiry.summary import stamp
 from autoscaler.inquiry.text import Lines
 from nodegroups import BadConfiguration, Context, SettingsSource, installed_providers
-from nodegroups._declared import parse_bool
 from nodegroups.kube import Client
 
 _AFRESH = (
@@ -43,11 +44,11 @@ _FLAGS = [
     Option("filename", str, "a dump by kubectl get, a folder of them, or -", repeats=True, aliases=("f",)),
     Option("groups", str, "what `autoscaler groups -o json` wrote", repeats=True),
     Option("add", str, "Deployments, StatefulSets, Jobs or Pods to ask the cost of", repeats=True),
-    Option("ca-flags", parse_bool, "take the flags of the cluster's Cluster Autoscaler; ours win", False),
+    Option("ca-flags", switch, "take the flags of the cluster's Cluster Autoscaler; ours win", False),
     Option(
         "from", _address, "HOST:PORT of a running autoscaler's --explain-port, to ask in place of planning"
     ),
-    Option("all", parse_bool, "do not cut long lists short", False),
+    Option("all", switch, "do not cut long lists short", False),
     OUTPUT,
 ]
 _NEED_OWN_PLAN = ("filename", "groups", "add", "ca_flags", "report")
@@ -208,7 +209,6 @@ class Question:
         if cloud.name:
             provider = self._stack.enter_context(closing(cloud.plugin.create(context)))
             provider.refresh()
-            none = "No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags."
-            return groups.Found(provider, [] if provider.node_groups() else [none])
+            return groups.Found(provider, [] if provider.node_groups() else [NO_GROUP])
         self._evidence.warnings += dumped.warnings() if dumped else ()
         return groups.inferred_groups(snapshot, context)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from autoscaler.cli.parsing import Option, peek
+from autoscaler.cli.values import switch
 from nodegroups import BadConfiguration, Context, NodesSpec, Plugin, load_plugin
-from nodegroups._declared import parse_bool
 
 
 def path(text: str) -> Path | None:
@@ -44,7 +44,7 @@ class Cloud:
     def flags(self) -> dict[str, list[Option]]:
         """Sections for `parse`."""
         own = [
-            Option(flag.name, parse_bool if isinstance(flag.default, bool) else str, flag.help, flag.default)
+            Option(flag.name, switch if isinstance(flag.default, bool) else str, flag.help, flag.default)
             for flag in (self._plugin.flags if self._plugin else ())
         ]
         return {"cloud": _CLOUD_FLAGS + own}

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from autoscaler.cli.comparison import Comparison
 from autoscaler.cli.mocks import mockable, mockable_names
+from autoscaler.cli.output_flags import REPORT
 from autoscaler.cli.parsing import Option, parse
-from autoscaler.cli.report_flag import REPORT
 from autoscaler.cli.scenario_file import read_scenario
 from autoscaler.cli.terminal import console, plain, print_table
 from autoscaler.planning.settings import LoopSettings

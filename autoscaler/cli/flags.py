@@ -7,12 +7,11 @@ from typing import Any
 
 from autoscaler.cli import values
 from autoscaler.cli.parsing import Option
-from autoscaler.cli.values import count, duration, positive, ratio
+from autoscaler.cli.values import count, duration, positive, ratio, switch
 from autoscaler.planning.config import Budget
 from autoscaler.planning.reasons import span
 from autoscaler.planning.settings import Range, Settings
 from nodegroups import BadConfiguration
-from nodegroups._declared import parse_bool as switch
 
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if name != "config"}
 _DEFAULTS = {

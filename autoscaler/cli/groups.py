@@ -8,7 +8,8 @@ from fractions import Fraction
 from typing import Any
 
 from autoscaler.cli.cloud import Cloud
-from autoscaler.cli.parsing import Option, one_of, parse
+from autoscaler.cli.output_flags import OUTPUT
+from autoscaler.cli.parsing import parse
 from autoscaler.cli.terminal import plain, print_table
 from nodegroups import (
     CloudError,
@@ -21,7 +22,7 @@ from nodegroups import (
     parse_quantity,
 )
 
-OUTPUT = Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",))
+NO_GROUP = "No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags."
 
 
 def main(argv: Sequence[str]) -> int:
@@ -47,7 +48,7 @@ def main(argv: Sequence[str]) -> int:
         headings = ["GROUP", "MIN", "MAX", "SIZE", "NEXT NODE", "ZONES", "TAINTS"]
         print_table(headings, (_row(names[group["id"]], group) for group in groups))
     else:
-        print("No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags.")
+        print(NO_GROUP)
     for group in groups:
         blocks = (
             f"cannot {verb}: {why}" for verb in ("grow", "shrink") if (why := group[f"cannot{verb.title()}"])

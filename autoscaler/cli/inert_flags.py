@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from autoscaler.cli.parsing import Option, Unsupported
-from nodegroups._declared import parse_bool
+from autoscaler.cli.values import switch
 
 _NO_REQUESTS = "ProvisioningRequests are not supported"
 _NO_BUFFERS = "CapacityBuffers are not supported"
 _NO_NEW_GROUPS = "groups are never created or deleted"
 _ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
 _ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
-OTHER_PROVIDER = "it belongs to another provider"
+_OTHER_PROVIDER = "it belongs to another provider"
 
 # By why. A name that ends in = takes a value, and any other is a switch.
 _IGNORED = {
@@ -55,7 +55,7 @@ _IGNORED = {
         provisioning-request-initial-backoff-time= provisioning-request-max-backoff-cache-size=
         provisioning-request-max-backoff-time=""",
     "no firewall rule is ever written": "cloud-provider-gce-l7lb-src-cidrs= cloud-provider-gce-lb-src-cidrs=",
-    OTHER_PROVIDER: """
+    _OTHER_PROVIDER: """
         aws-use-static-instance-list regional gce-concurrent-refreshes= bulk-mig-instances-listing-enabled
         gce-mig-instances-min-refresh-wait-time= clusterapi-cloud-config-authoritative""",
 }
@@ -88,7 +88,7 @@ def ignored_flags() -> Iterator[Option]:
     """The help of each says why it is ignored."""
     for why, names in _IGNORED.items():
         for name in names.split():
-            yield Option(name.rstrip("="), str if name.endswith("=") else parse_bool, why, hidden=True)
+            yield Option(name.rstrip("="), str if name.endswith("=") else switch, why, hidden=True)
 
 
 def refused_flags() -> Iterator[Option]:
@@ -98,6 +98,4 @@ def refused_flags() -> Iterator[Option]:
             if value not in harmless:
                 raise Unsupported(why)
 
-        yield Option(
-            name, parse_bool if isinstance(harmless[0], bool) else str, why, hidden=True, check=check
-        )
+        yield Option(name, switch if isinstance(harmless[0], bool) else str, why, hidden=True, check=check)

@@ -13,6 +13,7 @@ from autoscaler.cli import mock_directions
 from autoscaler.cli.cloud import path
 from autoscaler.cli.mock_groups import DEFAULT_GROUPS, read_groups
 from autoscaler.cli.mocks import mockable, mockable_names
+from autoscaler.cli.output_flags import OUTPUT
 from autoscaler.cli.parsing import Option, one_of, parse
 from autoscaler.cli.terminal import plain
 from nodegroups import BadConfiguration, CloudError, load_plugin
@@ -36,7 +37,7 @@ _FLAGS = [
     Option("groups", path, "a YAML file of the groups to serve, instead of small, large and gpu"),
     Option("kubeconfig", path, "a test cluster with no real nodes, for the machines to join"),
     Option("fault", _fault, f"KIND or KIND:GROUP to start with: {', '.join(Fault)}", repeats=True),
-    Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",)),
+    OUTPUT,
 ]
 
 

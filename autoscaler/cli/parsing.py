@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from nodegroups import BadConfiguration
-from nodegroups._declared import parse_bool
+from nodegroups._scalars import parse_bool
 
 _PREFIX = "NODEGROUPS_"
 # Kubernetes gives each pod such variables for every Service whose name begins with "nodegroups".

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autoscaler.cli.asking import Question
-from autoscaler.cli.report_flag import REPORT
+from autoscaler.cli.output_flags import REPORT
 from autoscaler.inquiry.documents import PlanDocument
 from autoscaler.inquiry.running import ask
 from autoscaler.inquiry.summary import summarise

@@ -6,11 +6,12 @@ from dataclasses import fields
 from typing import Any
 
 from autoscaler.cli import values
-from autoscaler.cli.parsing import Option, Unsupported, one_of
+from autoscaler.cli.output_flags import LOGGING_FORMAT
+from autoscaler.cli.parsing import Option, Unsupported
+from autoscaler.cli.values import switch
 from autoscaler.live.options import Election, Options
 from autoscaler.planning.reasons import span
 from nodegroups import BadConfiguration
-from nodegroups._declared import parse_bool as switch
 
 _DEFAULTS = vars(Options()) | {f"leader_elect_{name}": value for name, value in vars(Election()).items()}
 _JITTER = 1.2
@@ -70,7 +71,7 @@ PROCESS_FLAGS = {
         _flag("max-startup-time", values.duration, "likewise, before they have first been read"),
     ],
     "reports": [
-        Option("logging-format", one_of("text", "json"), "text or json", "text"),
+        LOGGING_FORMAT,
         Option(
             "v", values.integer, "4 names every pod and node of a line; 5 adds each plan and cloud call", 0
         ),

@@ -12,8 +12,8 @@ from autoscaler.planning.config import Config
 from autoscaler.sandbox.checks import Amount
 from nodegroups import parse_quantity, testing
 
-MAX_HOURS = 31 * 24
-MAX_SETTINGS = 8
+_MAX_HOURS = 31 * 24
+_MAX_SETTINGS = 8
 
 Duration = str | Literal[0]
 _Pods = Annotated[int, Meta(ge=0, le=MAX_PODS)]
@@ -24,8 +24,8 @@ _FAULTS = (*map(str, testing.Fault), "preempt", "restart")
 
 def seconds(value: object, key: str = "", *, least: int = 0) -> float:
     try:
-        if not least <= (amount := values.duration(str(value))) <= MAX_HOURS * 3600:
-            raise ValueError(f"{value} is out of range; use {least}s to {MAX_HOURS}h")
+        if not least <= (amount := values.duration(str(value))) <= _MAX_HOURS * 3600:
+            raise ValueError(f"{value} is out of range; use {least}s to {_MAX_HOURS}h")
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
     return amount
@@ -195,8 +195,8 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
         )
         if not (self.groups or self.start):
             raise ValueError("it has no group; list one under groups, or give a dump under start")
-        if len(self.settings) > MAX_SETTINGS:
-            raise ValueError(f"it has over {MAX_SETTINGS} sets of settings; compare fewer at a time")
+        if len(self.settings) > _MAX_SETTINGS:
+            raise ValueError(f"it has over {_MAX_SETTINGS} sets of settings; compare fewer at a time")
         for key in ("groups", "daemon_sets", "workloads", "jobs", "settings"):
             names = [entry.name for entry in getattr(self, key)]
             if len(set(names)) < len(names):

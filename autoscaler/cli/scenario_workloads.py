@@ -19,8 +19,8 @@ from autoscaler.sandbox.checks import check
 from autoscaler.sandbox.inheritance import NAMESPACE, Inheritance
 from autoscaler.sandbox.kubelets import RUN_TIME
 
-MAX_CHANGES = 200_000
-MAX_PODS_EVER = 2_000_000
+_MAX_CHANGES = 200_000
+_MAX_PODS_EVER = 2_000_000
 _GPU = "nvidia.com/gpu"
 _NAMESPACED = ("DaemonSet", "PodDisruptionBudget", "PersistentVolumeClaim", "ConfigMap")
 
@@ -130,15 +130,15 @@ class Timeline:
         self._at_once, self._ever = self._at_once + at_once, self._ever + ever
         if self._at_once > MAX_PODS:
             raise ValueError(f"its workloads' peaks come to over {MAX_PODS:,} pods. Ask for fewer.")
-        if self._ever > MAX_PODS_EVER:
+        if self._ever > _MAX_PODS_EVER:
             raise ValueError(
-                f"it starts over {MAX_PODS_EVER:,} pods in all. Ask for fewer, or a shorter time."
+                f"it starts over {_MAX_PODS_EVER:,} pods in all. Ask for fewer, or a shorter time."
             )
 
     def _change(self, at: float, manifest: Manifest) -> None:
         self.changes.append((at, manifest))
-        if len(self.changes) > MAX_CHANGES:
-            raise ValueError(f"it makes over {MAX_CHANGES:,} changes. Use a longer ramp or every.")
+        if len(self.changes) > _MAX_CHANGES:
+            raise ValueError(f"it makes over {_MAX_CHANGES:,} changes. Use a longer ramp or every.")
 
 
 def _key(name: str) -> str:

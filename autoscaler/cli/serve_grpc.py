@@ -11,9 +11,10 @@ from typing import Any
 import structlog
 
 from autoscaler.cli.cloud import Cloud, path
-from autoscaler.cli.parsing import Option, one_of, parse
+from autoscaler.cli.output_flags import LOGGING_FORMAT
+from autoscaler.cli.parsing import Option, parse
+from autoscaler.cli.values import switch
 from nodegroups import BadConfiguration
-from nodegroups._declared import parse_bool
 
 _TLS_FLAGS = ("cert", "key", "cacert")
 _SERVER_FLAGS = [
@@ -21,8 +22,8 @@ _SERVER_FLAGS = [
     Option("cert", path, "this server's PEM certificate, for mutual TLS"),
     Option("key", path, "the certificate's private key"),
     Option("cacert", path, "the authority that must have signed the caller's certificate"),
-    Option("insecure", parse_bool, "allow an address other than loopback without TLS", False),
-    Option("logging-format", one_of("text", "json"), "text or json", "text"),
+    Option("insecure", switch, "allow an address other than loopback without TLS", False),
+    LOGGING_FORMAT,
 ]
 
 

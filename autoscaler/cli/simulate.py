@@ -13,8 +13,8 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from autoscaler.cli.comparison import Comparison
 from autoscaler.cli.flags import SETTINGS_FLAGS
 from autoscaler.cli.mocks import mockable
-from autoscaler.cli.parsing import Option, one_of, parse
-from autoscaler.cli.report_flag import REPORT
+from autoscaler.cli.output_flags import OUTPUT, REPORT
+from autoscaler.cli.parsing import Option, parse
 from autoscaler.cli.scenario_file import Contender, read_scenario
 from autoscaler.cli.terminal import plain
 from autoscaler.sandbox.ledger import Outcome
@@ -26,7 +26,7 @@ _SUMMARY = (
 )
 _FLAGS = [
     Option("cloud-provider", str, "play it through this provider's adapter and mock, not in memory"),
-    Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",)),
+    OUTPUT,
     REPORT,
 ]
 

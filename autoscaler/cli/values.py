@@ -1,11 +1,13 @@
 """Readers of flag values. Each raises ValueError with the way to write one."""
 
-import math
 import re
 
 from autoscaler.cli.parsing import Unsupported
 from autoscaler.planning.settings import EXPANDERS, DrainBand, GpuRange, Range
-from nodegroups import parse_duration
+from nodegroups._scalars import is_number, parse_bool, parse_ratio, parse_wait
+
+# Read just as the tags of a group are.
+switch, ratio, duration = parse_bool, parse_ratio, parse_wait
 
 
 def integer(text: str) -> int:
@@ -27,21 +29,9 @@ def positive(text: str) -> int:
 
 
 def number(text: str) -> float:
-    if not re.fullmatch(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text) or math.isinf(float(text)):
+    if not is_number(text):
         raise ValueError(f"{text!r} is not a number of 0 or more")
     return float(text)
-
-
-def ratio(text: str) -> float:
-    if (value := number(text)) > 1:
-        raise ValueError(f"{text} is above 1; write half as 0.5")
-    return value
-
-
-def duration(text: str) -> float:
-    if (value := parse_duration(text)) < 0:
-        raise ValueError(f"{text} is negative; use 0s or more")
-    return value
 
 
 def interval(text: str) -> float:

@@ -7,7 +7,7 @@ from autoscaler.cluster.snapshot import Ints, Snapshot
 from autoscaler.report.content import NodeFill, Size
 
 
-def size_of(amounts: Amounts) -> Size:
+def _size_of(amounts: Amounts) -> Size:
     gpus = sum(amount for name, amount in amounts.items() if name.endswith("/gpu"))
     return Size(amounts.get(CPU, 0) / 1000, amounts.get(MEMORY, 0) / GIB, gpus)
 
@@ -30,7 +30,7 @@ def fills(snapshot: Snapshot, group_of: Callable[[str], str]) -> list[NodeFill]:
             name=name,
             group=group_of(name),
             requested=_size(snapshot, snapshot.requested[snapshot.rows[name]]),
-            offered=size_of(node.allocatable),
+            offered=_size_of(node.allocatable),
             pods=len(snapshot.pods_by_row[snapshot.rows[name]]),
         )
         for name, node in snapshot.nodes.items()
@@ -38,4 +38,4 @@ def fills(snapshot: Snapshot, group_of: Callable[[str], str]) -> list[NodeFill]:
 
 
 def _size(snapshot: Snapshot, vector: Ints) -> Size:
-    return size_of(dict(zip(snapshot.resources, vector.tolist(), strict=True)))
+    return _size_of(dict(zip(snapshot.resources, vector.tolist(), strict=True)))

@@ -10,7 +10,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from nodegroups import BadConfiguration, Context
-from nodegroups._declared import parse_bool
+from nodegroups._scalars import parse_bool
 
 V = TypeVar("V", str, bool, int)
 

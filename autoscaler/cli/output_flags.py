@@ -1,8 +1,8 @@
-"""`--report`, for the commands that write one."""
+"""The flags that several commands have, for the form of what they write."""
 
 from pathlib import Path
 
-from autoscaler.cli.parsing import Option
+from autoscaler.cli.parsing import Option, one_of
 
 
 def _html_file(text: str) -> Path:
@@ -16,3 +16,5 @@ def _html_file(text: str) -> Path:
 
 
 REPORT = Option("report", _html_file, "also write a report to this HTML file; it needs no network")
+OUTPUT = Option("output", one_of("text", "json"), "text or json", "text", aliases=("o",))
+LOGGING_FORMAT = Option("logging-format", one_of("text", "json"), "text or json", "text")
