@@ -2,11 +2,14 @@
 
 import difflib
 import importlib
+import io
+import os
 import sys
 from collections.abc import Sequence
 
 from nodegroups import BadConfiguration, NodeGroupsError
 
+_HELP = ("-h", "--help", "help")
 _COMMANDS = {
     "run": "scale a real cluster; takes the Cluster Autoscaler's flags",
     "plan": "show what it would do now, from a cluster or a dump; changes nothing",
@@ -22,8 +25,17 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    if argv and argv[0].startswith("-") and argv[0] not in (*_HELP, "--version"):
+        argv.insert(0, "run")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a character of a name
     try:
-        return _dispatch(argv)
+        status = _dispatch(argv)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return int(argv[:1] == ["run"])  # a loop that has stopped for want of its log has failed
     except NodeGroupsError as error:
         from autoscaler.cli.terminal import plain
 
@@ -34,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if not argv or argv[0] in ("-h", "--help", "help"):
+    if not argv or argv[0] in _HELP:
         print("usage: autoscaler COMMAND [FLAG...]\n\nA Kubernetes node autoscaler for any cloud.\n")
         print(*(f"  {name:<12}{summary}" for name, summary in _COMMANDS.items()), sep="\n")
         print("\nFlags with no command mean `run`. `autoscaler COMMAND --help` lists a command's flags.")
@@ -44,11 +56,11 @@ def _dispatch(argv: list[str]) -> int:
 
         print(f"nodegroups {version('nodegroups')}")
         return 0
-    command = "run" if argv[0].startswith("-") else argv.pop(0)
+    command, *words = argv
     if command not in _COMMANDS:
         hint = "".join(
             f" Did you mean {name!r}?" for name in difflib.get_close_matches(command, _COMMANDS, n=1)
         )
         raise BadConfiguration(f"There is no command {command!r}.{hint} Use one of {', '.join(_COMMANDS)}.")
-    status: int = importlib.import_module(f"{__name__}.{command.replace('-', '_')}").main(argv)
+    status: int = importlib.import_module(f"{__name__}.{command.replace('-', '_')}").main(words)
     return status

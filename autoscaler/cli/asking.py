@@ -4,7 +4,6 @@ import gc
 import json
 import os
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -145,10 +144,7 @@ class Question:
             text = json.dumps(msgspec.to_builtins(document), indent=2)
         else:
             text = "\n".join(map(plain, Lines(everything=self.flags["all"]).of(document)))
-        try:
-            print(text, flush=True)
-        except BrokenPipeError:  # as after `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(text)
 
     def _context(self) -> Context:
         line = self._line
