@@ -50,7 +50,8 @@ class Subject(NamedTuple):
 def explain(outlook: Outlook, subject: Subject) -> d.PodDocument | d.NodeDocument:
     snapshot = outlook.snapshot
     if subject.kind == "node":
-        _require(subject, snapshot.nodes.keys() & outlook.fleet.states.keys())
+        judged = {*outlook.kept, *(order.node for order in outlook.removals)}
+        _require(subject, snapshot.nodes.keys() & judged)
         return _node(outlook, subject.key)
     _require(subject, snapshot.pods)
     pod = snapshot.pods[subject.key]

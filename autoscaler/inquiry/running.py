@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -14,7 +15,7 @@ from autoscaler.inquiry import documents as d
 from autoscaler.inquiry.explanations import Subject, explain
 from autoscaler.inquiry.outlook import Outlook
 from autoscaler.inquiry.summary import stamp, summarise
-from autoscaler.planning.fleet import Fleet
+from autoscaler.planning.fleet import Fleet, NodeState
 from autoscaler.planning.plan import Plan
 from autoscaler.planning.settings import Settings
 from nodegroups import BadConfiguration, NodeGroupsError
@@ -35,7 +36,9 @@ def answer_from_loop(
     recent: Sequence[tuple[float, Note]],
 ) -> bytes:
     """`about` is a subject, or empty for the whole plan."""
-    outlook = Outlook(snapshot, fleet, settings, now, plan)
+    # The snapshot has moved on since the plan, and may have nodes that it did not see.
+    states = {**dict.fromkeys(snapshot.nodes, NodeState.STARTING), **fleet.states}
+    outlook = Outlook(snapshot, replace(fleet, states=states), settings, now, plan)
     outlook.take(plan)
     document: d.Document
     if about:

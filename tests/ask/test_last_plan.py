@@ -13,6 +13,8 @@ from autoscaler.control.notes import Act, Note
 from autoscaler.live.last_plan import LastPlan
 from autoscaler.live.logs import Log
 from autoscaler.live.view import View
+from autoscaler.planning.settings import Range
+from nodegroups import BadConfiguration
 from tests.builders import World, group, node, pod
 from tests.cluster.control_plane import free_port
 
@@ -85,3 +87,15 @@ def test_a_port_that_is_taken_is_only_a_warning(capsys):
 )
 def test_a_question_that_cannot_be_asked_says_why(cli, words, said):
     assert said in cli("plan", f"--from={free_port()}", *words).err
+
+
+def test_a_node_that_has_joined_since_the_plan_does_not_spoil_an_answer():
+    world = World(node("n", pod("bare", owner=None)), cores_total=Range(1, 100)).run(30)
+    view = View.of(world.loop, world.clock.now())
+    world.add(node("late")).api.sync(world.loop.snapshot)
+
+    said = json.loads(answer("node/n", view, world.loop.snapshot, []))
+
+    assert said["reason"]["code"] == "no-controller"
+    with pytest.raises(BadConfiguration, match="There is no node late"):
+        answer("node/late", view, world.loop.snapshot, [])
