@@ -1,6 +1,6 @@
 """Places many like pods at once."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,8 +54,10 @@ class Batch:
         `pods` are those of the batch to try, if not all. The batch itself is left as it is.
         """
         pods = self.pods if pods is None else pods
-        if len(pods) > 1 and self._only_spreads():
-            return self._spread_out(rows, pods)
+        if len(pods) > 1 and self.only_spreads:
+            if spread := self.spread_over(rows, len(pods)):
+                self.demand.sim.place(pods[: len(spread)], spread)
+            return spread
         placed: list[int] = []
         while len(placed) < len(pods) and len(feasible := self.demand.feasible(rows)):
             chosen = self._next_rows(feasible, len(pods) - len(placed)).tolist()
@@ -69,27 +71,31 @@ class Batch:
         self.pods = self.pods[len(placed) :]
         return placed
 
-    def _only_spreads(self) -> bool:
+    @property
+    def only_spreads(self) -> bool:
         """Whether its pods bear on one another through spread, and otherwise only within a node."""
         apart, spread = self._keys
         return bool(spread and not (apart or self.demand.shape.affinity or self.demand.volumes.contended))
 
-    def _spread_out(self, rows: Ints, pods: Sequence[Pod]) -> list[int]:
-        """The rounds of `fill`, asking the other filters once and keeping the skew up to date itself."""
+    def spread_over(self, rows: Ints, wanted: int, most: Mapping[int, int] | None = None) -> list[int]:
+        """Where `fill` would put pods that only spread, with no more on a row than `most` has for it.
+
+        It asks the other filters once, keeps the skew up to date itself, and places nothing.
+        """
         demand, sim = self.demand, self.demand.sim
         rows = demand.feasible(rows, ignoring=SKEW)
         skew, room = topology.Skew(sim, demand.pod_class), np.zeros(len(sim.origin), np.int64)
         room[rows] = self.room(rows)
+        if most is not None:
+            room[rows] = np.minimum(room[rows], [most[row] for row in rows.tolist()])
         placed: list[int] = []
-        while len(placed) < len(pods) and len(feasible := rows.compress(skew.admits(rows))):
-            chosen = self._one_per_domain(feasible)[: len(pods) - len(placed)]
+        while len(placed) < wanted and len(feasible := rows.compress(skew.admits(rows))):
+            chosen = self._one_per_domain(feasible)[: wanted - len(placed)]
             skew.add(chosen)
             room[chosen] -= 1
             if not room[chosen].all():
                 rows = rows.compress(room.take(rows) > 0)
             placed += chosen.tolist()
-        if placed:
-            sim.place(pods[: len(placed)], placed)
         return placed
 
     def _one_per_domain(self, rows: Ints) -> Ints:

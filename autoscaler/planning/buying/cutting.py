@@ -16,6 +16,8 @@ _FIRST_ROUNDS, _LATER_ROUNDS, _ALL_ROUNDS = 40, 4, 150
 _TRIES = 128
 _KEPT_COLUMNS, _INTEGER_COLUMNS = 300, 120
 _LAST_BINS = 5
+# Beyond this many bins, a better choice of the last few saves too little to be worth a search.
+_SMALL_FLEET = 150
 _TINY = 1e-6
 
 
@@ -41,7 +43,7 @@ class _Search:
         rounds, ending = _FIRST_ROUNDS, None
         while self._left.any() and (optimum := self._relax(rounds)):
             amounts = optimum.values[len(self._left) :]
-            if ending is None and amounts.sum() <= _LAST_BINS:
+            if ending is None and amounts.sum() <= _LAST_BINS and len(self._bins) <= _SMALL_FLEET:
                 ending = (
                     len(self._bins),
                     self._left.copy(),

@@ -10,7 +10,7 @@ from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch
 
 # What one plan can buy for within a few seconds.
-_SLICE_BATCHES, _SLICE_PODS_SOLVED = 1000, 8000
+_SLICE_BATCHES, _SLICE_PODS_SOLVED = 1000, 30_000
 # First fit on one group wastes a third and more of a large, mixed burst's nodes.
 _BURST_BATCHES, _BURST_PODS = 5, 500
 

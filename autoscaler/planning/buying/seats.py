@@ -37,16 +37,13 @@ class Seats:
 
 def take_seats(batch: Batch, seats: Sequence[Counter[int]]) -> list[int]:
     """Like `Batch.fill`, but only as often on each row as `seats` have it. Those taken are struck off."""
-    placed: list[int] = []
-    while len(placed) < len(batch.pods):
-        before = len(placed)
-        for places in seats:
-            if chosen := _next_rows(batch, places, len(batch.pods) - len(placed)):
-                batch.demand.sim.place(batch.pods[len(placed) : len(placed) + len(chosen)], chosen)
-                placed += chosen
-                _strike_off(places, chosen)
-        if len(placed) == before:
-            break
+    placed, free = list[int](), sum(seats, Counter())
+    while chosen := _next_rows(batch, free, len(batch.pods) - len(placed)):
+        _strike_off(free, chosen)
+        batch.demand.sim.place(batch.pods[len(placed) : len(placed) + len(chosen)], chosen)
+        placed += chosen
+        for row in chosen:
+            _strike_off(next(places for places in seats if row in places), [row])
     return placed
 
 
@@ -68,7 +65,10 @@ def _next_rows(batch: Batch, places: Counter[int], wanted: int) -> list[int]:
     """Seats for as many pods as can take them together, whatever the order."""
     if not (places and wanted):
         return []
-    rows = batch.demand.feasible(np.fromiter(places, np.int64))
+    rows = np.fromiter(places, np.int64)
+    if batch.only_spreads:
+        return batch.spread_over(rows, wanted, places)
+    rows = batch.demand.feasible(rows)
     if not batch.independent:
         return list(rows[:1].tolist())
     rows = rows[:wanted]
