@@ -53,7 +53,10 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     @property
     def opted_out(self) -> str | None:
         """The annotation by which it asks to stay."""
-        return next((key for key in _OPT_OUTS if self.annotations.get(key) == "true"), None)
+        for key in _OPT_OUTS:  # a loop, as each plan asks it of each node
+            if self.annotations.get(key) == "true":
+                return key
+        return None
 
     @property
     def identity(self) -> NodeIdentity:
@@ -64,7 +67,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def gpu_resource(self) -> str | None:
-        return next((name for name in _GPU_RESOURCES if self.allocatable.get(name)), None)
+        return next(filter(self.allocatable.get, _GPU_RESOURCES), None)
 
     @property
     def delays_deletion(self) -> bool:

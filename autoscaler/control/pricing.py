@@ -30,9 +30,11 @@ def with_prices(fleet: Fleet, snapshot: Snapshot, provider: Provider, config: Co
         for name in group.nodes:
             node = snapshot.nodes[name]
             identity = node.identity
-            prices[name] = _first(
-                node, declared, config.price(group.id, node), cloud.node_price(identity) if cloud else None
-            )
+            if price and price.source is Source.DECLARED:
+                prices[name] = price
+            else:
+                quoted = cloud.node_price(identity) if cloud else None
+                prices[name] = _first(node, declared, config.price(group.id, node), quoted)
             told[name] = cloud.node_is_spot(identity) if cloud else None
     # Where a cloud knows of single machines, its groups may be mixed: one in doubt counts as on-demand.
     knows = any(answer is not None for answer in told.values())
