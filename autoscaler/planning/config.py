@@ -12,7 +12,8 @@ from autoscaler.cluster import keys
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.planning.schedule import Schedule
-from nodegroups import GroupOptions, parse_duration, parse_quantity
+from nodegroups import GroupOptions, parse_quantity
+from nodegroups._scalars import parse_wait
 
 NEVER = "Never"
 OTHER_GROUPS = "other-groups"
@@ -34,11 +35,9 @@ def _seconds(key: str, value: _Duration, *, never: bool = False) -> float:
     if never and str(value).lower() == NEVER.lower():
         return math.inf
     try:
-        if (seconds := parse_duration(str(value))) < 0:
-            raise ValueError(f"{value} is negative; use 0s or more")
+        return parse_wait(str(value))
     except ValueError as error:
         raise ValueError(f"{key}: {error}{f', or {NEVER}' if never else ''}") from None
-    return seconds
 
 
 class Budget(_Section, frozen=True):
@@ -84,9 +83,9 @@ class NodeSize(_Section, frozen=True):
         return all(node.capacity.get(name, 0) <= limit for name, limit in self._limits.items())
 
     @cached_property
-    def _limits(self) -> dict[str, float]:
+    def _limits(self) -> dict[str, int]:
         given = ((CPU, self.cpu, 1000), (MEMORY, self.memory, 1))
-        return {name: float(parse_quantity(str(a)) * unit) for name, a, unit in given if a is not None}
+        return {name: int(parse_quantity(str(a)) * unit) for name, a, unit in given if a is not None}
 
 
 class Allow(_Section, frozen=True):

@@ -108,6 +108,7 @@ def in_pool(text):
         (in_pool("expireAfter: 0s"), "expireAfter must be above 0s"),
         (in_pool("policy: whenempty"), "use WhenEmptyOrUnderutilized or WhenEmpty or ScaleDown"),
         (in_pool("allow: {spottospot: true}"), "pools[0].allow: there is no key 'spottospot'. Did you mean"),
+        (in_pool("maxNodeSize: {memory: '-1e999'}"), "a node size must be above 0"),
         (in_pool("maxNodeSize: {memory: 64GB}"), "write it like 2, 500m, 100M or 16Gi"),
         (in_pool("budgets: [{nodes: 120%}]"), "pools[0].budgets[0]: '120%' is not a number of nodes"),
         (in_pool("budgets: [{nodes: 1, reasons: [Drifted]}]"), "use Empty or Underutilized"),
