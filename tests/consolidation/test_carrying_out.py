@@ -52,6 +52,17 @@ def test_nothing_is_evicted_until_the_new_node_is_ready():
     assert world.run(30).deleted == ["old"]
 
 
+def test_a_move_is_called_off_when_the_cloud_takes_its_old_machine_away():
+    world = dear_node(group("medium", cpu=8, price=0.4))
+    world.cloud.inject(Fault.OUT_OF_CAPACITY, "small")
+    world.cloud.deletion_time = 10 * MINUTE
+    world.run_until(lambda: world.told(Act.TAINT), step=0.25)
+    world.kubelets.sync_nodes = lambda: None
+    world.cloud.remove("big", "old", lower_target=False)
+
+    assert [note.reason for note in world.run(MINUTE).told(Act.UNDO)] == [why.NodeGone("old")]
+
+
 def test_when_a_launch_fails_the_next_group_on_the_shortlist_is_asked():
     world = dear_node(group("medium", cpu=8, price=0.4))
     world.cloud.inject(Fault.OUT_OF_CAPACITY, "small")

@@ -74,7 +74,8 @@ class _Look:
             group = self._fleet.group_of(name)
             if name in self._plan.abandon:
                 return self._plan.abandon[name]
-            if name not in self._snapshot.nodes or name not in self._fleet.leaving:
+            gone = self._fleet.states.get(name, NodeState.DELETING) is NodeState.DELETING
+            if gone or name not in self._fleet.leaving:
                 return why.NodeGone(name)
             if group is None or pool_of(self._situation.settings, group.id) is None:
                 return reasons.Unmanaged()
