@@ -1,6 +1,6 @@
 """Which pods keep their node from being drained."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
@@ -25,10 +25,20 @@ def blockers(situation: Situation, pods: Iterable[Pod]) -> Iterator[Reason]:
         if pod.deleted is None:
             if pod.shape.unsimulated:
                 yield reasons.NotSimulated(pod.key, pod.shape.unsimulated)
+            if (pod.key, pod.node) in situation.memory.came_back:
+                yield reasons.ComesBack(pod.key)
             yield from _controller(situation, pod)
             if pod.traits.safe_to_evict != "true":
                 yield from _precautions(situation, pod)
             yield from _budgets(situation, pod)
+
+
+def likeness(situation: Situation, pod: Pod) -> Hashable:
+    """Equal only for pods on which one plan's `blockers` agree. A workload's pods share the objects."""
+    timed, came_back = pod.deleted is not None or pod.namespace == _SYSTEM, situation.memory.came_back
+    if timed or (came_back and (pod.key, pod.node) in came_back):
+        return pod.key
+    return id(pod.traits), id(pod.labels), id(pod.shape), pod.namespace, pod.phase, pod.ready
 
 
 def _controller(situation: Situation, pod: Pod) -> Iterator[Reason]:

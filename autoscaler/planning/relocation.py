@@ -14,6 +14,9 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
 from autoscaler.scheduling.packing import Batch, batches
 
+# Pods go to the first host that takes them, so the filters seldom need to see more than these.
+_FIRST_HOSTS = 32
+
 
 class Hosts:
     """Drops the expendable pods from the plan's simulation. Their room is for pods that may preempt."""
@@ -70,8 +73,14 @@ class Relocation:
         return None
 
     def _place(self, batch: Batch) -> list[tuple[Pod, int]]:
-        hosts = self._rules.open_to(batch, self._hosts[~self._sim.leaving[self._hosts]])
+        demand, sim = batch.demand, self._sim
+        roomy = ~sim.leaving
+        for column in demand.columns:
+            roomy &= sim.free[:, column] >= demand.amounts[column]
+        hosts = self._rules.open_to(batch, self._hosts.compress(roomy.take(self._hosts)))
         remembered, rows = self._situation.memory.destinations, self._situation.snapshot.rows
         hinted = [rows[name] for pod in batch.pods if (name := remembered.get(pod.key)) in rows]
         placed = batch.settle(hosts[np.isin(hosts, hinted)]) if hinted else []
-        return placed + batch.settle(hosts)
+        if len(hosts) > _FIRST_HOSTS and (len(batch.pods) == 1 or demand.needs_only_room):
+            placed += batch.settle(hosts[:_FIRST_HOSTS])
+        return placed + batch.settle(hosts) if batch.pods else placed

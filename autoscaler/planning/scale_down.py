@@ -41,6 +41,11 @@ class Margins:
         for order in plan.remove:
             self.take(situation.snapshot.nodes[order.node], fleet.groups[order.group], drains=order.drains)
 
+    @property
+    def counts_capacity(self) -> bool:
+        """Whether the cluster has a minimum, so that a node's own size can keep it."""
+        return bool(self._headroom.left)
+
     def hindrance(self, node: Node, group: Group) -> Reason | None:
         """What waiting will not mend."""
         if self._spare[group.id] <= 0:
@@ -118,11 +123,12 @@ def _set_soft_taints(situation: Situation, plan: Plan) -> None:
     most, spare = situation.settings.scale_down.max_bulk_soft_taint_count, surplus(situation)
     taken = {remove.node for remove in plan.remove}
     taken.update(*(flight.steered for flight in plan.memory.consolidation.underway))
-    for name, member in situation.fleet.members.items():
+    nodes, unneeded = situation.snapshot.nodes, plan.memory.unneeded_since
+    for name in [name for name in situation.fleet.members if name in unneeded or nodes[name].soft_tainted]:
         if len(plan.soft_taints) >= most:
             break
-        node = situation.snapshot.nodes[name]
+        node, member = nodes[name], situation.fleet.members[name]
         held = situation.fleet.groups[member.group_id].status.cannot_shrink  # not by a read that failed
-        wanted = name in plan.memory.unneeded_since and spare[member.group_id] > 0 and not held
+        wanted = name in unneeded and spare[member.group_id] > 0 and not held
         if wanted != node.soft_tainted and name not in taken and not is_leaving(situation, node):
             plan.soft_taints[name] = wanted

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from autoscaler.cluster.nodes import Node
@@ -13,6 +14,9 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.relocation import Relocation
 from autoscaler.planning.situation import Situation
 from autoscaler.planning.utilisation import Meter
+
+# Looking up a member of an enum is slow, and these are read for each node in each plan.
+_READY, _DELETING = NodeState.READY, NodeState.DELETING
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +45,12 @@ def find_unneeded(situation: Situation, plan: Plan) -> list[Candidate]:
     """Of the nodes that consolidation has not judged. Says in `plan.kept` why each other node is needed."""
     memory, now, nodes = situation.memory, situation.now, situation.snapshot.nodes
     resting = {name: rest for name, rest in memory.unremovable.items() if rest[0] > now and name in nodes}
-    meter, candidates = Meter(situation), []
-    judged = plan.kept.keys() | {order.node for order in plan.remove}
-    for name, node in nodes.items():
-        if name in judged:
-            continue
-        found = _screen(situation, meter, node)
-        if isinstance(found, Reason) or name in resting:
-            plan.kept[name] = found if isinstance(found, Reason) else resting[name][1]
+    judged, candidates = plan.kept.keys() | {order.node for order in plan.remove}, []
+    for name, found in _screen_all(situation, [node for name, node in nodes.items() if name not in judged]):
+        if not isinstance(found, Candidate):
+            plan.kept[name] = found
+        elif name in resting:
+            plan.kept[name] = resting[name][1]
         else:
             candidates.append(found)
     candidates.sort(
@@ -65,10 +67,17 @@ def find_unneeded(situation: Situation, plan: Plan) -> list[Candidate]:
     return unneeded
 
 
+def _screen_all(situation: Situation, nodes: list[Node]) -> Iterator[tuple[str, Candidate | Reason]]:
+    if nodes:
+        meter = Meter(situation)
+        for node in nodes:
+            yield node.name, _screen(situation, meter, node)
+
+
 def _screen(situation: Situation, meter: Meter, node: Node) -> Candidate | Reason:
     group, state = situation.fleet.group_of(node.name), situation.fleet.states[node.name]
     settings = situation.settings.scale_down
-    if state is NodeState.DELETING or is_leaving(situation, node):
+    if state is _DELETING or is_leaving(situation, node):
         return reasons.BeingRemoved()
     if group is None:
         return reasons.Unmanaged()
@@ -87,8 +96,10 @@ def exemption(situation: Situation, node: Node) -> Reason | None:
     settings, state = situation.settings.scale_down, situation.fleet.states[node.name]
     if not settings.scale_down_enabled:
         return reasons.ScaleDownDisabled()
-    if node.opted_out:
+    if node.annotations and node.opted_out:
         return reasons.OptedOut(node.opted_out)
+    if state is _READY:
+        return None
     if state is NodeState.STARTING:
         return reasons.Starting()
     if state is NodeState.SUSPENDED:

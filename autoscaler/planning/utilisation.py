@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.planning.situation import Situation
@@ -32,32 +34,29 @@ class Meter:
         for pod in snapshot.unbound.values():
             if pod.nominated in snapshot.nodes and situation.must_move(pod):
                 requested[snapshot.rows[pod.nominated]] += snapshot.demand(pod.shape)
-        self._requested: list[list[int]] = requested.tolist()
-        self._by_daemons: list[list[int]] = snapshot.requested_by_daemons.tolist()
-        self._by_mirrors: list[list[int]] = snapshot.requested_by_mirrors.tolist()
-        self._columns = {name: column for column, name in enumerate(snapshot.resources)}
+        self._requested = requested
+        self._shares: dict[bool, dict[str, list[float]]] = {}
 
     def read(self, node: Node, options: GroupOptions) -> Utilisation | None:
         """None if the node offers nothing to measure against."""
-        gpu = node.gpu_resource
+        ignores_daemons = options.ignore_daemonsets_utilization
+        shares = self._shares.get(ignores_daemons) or self._measure(ignores_daemons)
+        gpu, row = node.gpu_resource, self._situation.snapshot.rows[node.name]
         if gpu or self._situation.fleet.gpu_label in node.labels:
-            share = gpu and self._share(node, gpu, options)
-            return Utilisation("GPUs", share or 0, options.scale_down_gpu_utilization_threshold)
-        cpu, memory = self._share(node, CPU, options), self._share(node, MEMORY, options)
-        if cpu is None or memory is None:
+            share = shares[gpu][row] if gpu in shares else 0
+            return Utilisation("GPUs", share, options.scale_down_gpu_utilization_threshold)
+        if not (node.allocatable.get(CPU) and node.allocatable.get(MEMORY)):
             return None
-        return Utilisation(
-            CPU if cpu >= memory else MEMORY, max(cpu, memory), options.scale_down_utilization_threshold
-        )
+        resource = CPU if shares[CPU][row] >= shares[MEMORY][row] else MEMORY
+        return Utilisation(resource, shares[resource][row], options.scale_down_utilization_threshold)
 
-    def _share(self, node: Node, resource: str, options: GroupOptions) -> float | None:
-        if not (offered := node.allocatable.get(resource, 0)):
-            return None
-        if (column := self._columns.get(resource)) is None:
-            return 0
-        row, ignored = self._situation.snapshot.rows[node.name], 0
-        if options.ignore_daemonsets_utilization:
-            ignored += self._by_daemons[row][column]
-        if self._situation.settings.scale_down.ignore_mirror_pods_utilization:
-            ignored += self._by_mirrors[row][column]
-        return max(0, self._requested[row][column] - ignored) / max(1, offered - ignored)
+    def _measure(self, ignores_daemons: bool) -> dict[str, list[float]]:
+        """By resource and row."""
+        snapshot, settings = self._situation.snapshot, self._situation.settings.scale_down
+        ignored = (
+            snapshot.requested_by_daemons * ignores_daemons
+            + snapshot.requested_by_mirrors * settings.ignore_mirror_pods_utilization
+        )
+        shares = np.maximum(self._requested - ignored, 0) / np.maximum(snapshot.allocatable - ignored, 1)
+        self._shares[ignores_daemons] = dict(zip(snapshot.resources, shares.T.tolist(), strict=True))
+        return self._shares[ignores_daemons]

@@ -1,10 +1,14 @@
 """The nodes that consolidation may take away."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+
+import msgspec
 
 from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.nodes import Node
@@ -12,7 +16,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.config import Pool
 from autoscaler.planning.consolidation import reasons as why
 from autoscaler.planning.consolidation.tenancy import expected_pods, tenancies
-from autoscaler.planning.drainability import blockers
+from autoscaler.planning.drainability import blockers, likeness
 from autoscaler.planning.fleet import Group, NodeState, Source
 from autoscaler.planning.limits import is_leaving
 from autoscaler.planning.plan import Plan
@@ -26,10 +30,10 @@ _NOMINATION_TIME = 20
 _WIDE_CHANGE, _CALMING_TIME = 0.25, 60
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Resident:
+class Resident(msgspec.Struct, frozen=True, eq=False):
     """A ready node of a pool, that is not on its way out."""
 
+    name: str
     node: Node
     row: int
     group: Group
@@ -43,10 +47,6 @@ class Resident:
     """Of disturbing them."""
 
     @property
-    def name(self) -> str:
-        return self.node.name
-
-    @property
     def zone(self) -> str | None:
         return self.node.labels.get(ZONE)
 
@@ -57,14 +57,17 @@ class Census:
     def __init__(self, situation: Situation, plan: Plan, pools: Mapping[str, Pool]) -> None:
         self._situation, self._plan, self.pools = situation, plan, pools
         fleet, nodes, now = situation.fleet, situation.snapshot.nodes, situation.now
-        names = [
-            name
+        states, ready = fleet.states, NodeState.READY
+        names = {
+            group: [
+                name
+                for name in fleet.groups[group].nodes
+                if states[name] is ready and not is_leaving(situation, nodes[name])
+            ]
             for group in pools
-            for name in fleet.groups[group].nodes
-            if fleet.states[name] is NodeState.READY and not is_leaving(situation, nodes[name])
-        ]
+        }
         progress, self._expected = plan.memory.consolidation, expected_pods(situation)
-        self._tenancies = tenancies(situation, names)
+        self._tenancies = tenancies(situation, chain.from_iterable(names.values()))
         self._nominated = {
             name: at for name, at in progress.nominated_at.items() if now - at < _NOMINATION_TIME
         }
@@ -80,23 +83,30 @@ class Census:
         }
         """The nodes that pods of departing nodes are bound for."""
         self._brakes = {group: self._brake(fleet.groups[group]) for group in pools}
+        self._waits = {group: _wait(fleet.groups[group], pool) for group, pool in pools.items()}
+        self._measured = {group for group in pools if self._has_threshold(fleet.groups[group])}
+        self._harmless: dict[str, set[Hashable]] = defaultdict(set)
+        """By pool, the kinds of pod that have passed the drain rules."""
         self._blockers: dict[Resident, Reason | None] = {}
-        self.residents = {name: self._resident(name) for name in names}
+        self.residents = {each.name: each for each in self._residents(names)}
         self.barred = {name: r for name, each in self.residents.items() if (r := self._screen(each))}
         """Why each that is no candidate is none, as far as its pods have been read."""
         self._let_pools_calm_down()
         self.candidates = sorted(
             (each for name, each in self.residents.items() if name not in self.barred),
-            key=lambda each: (each.cost, each.name),
+            key=attrgetter("cost", "name"),
         )
 
     def drainable(self, candidate: Resident) -> bool:
         if candidate not in self._blockers:
-            found = self._blockers[candidate] = next(
-                iter(obstacles(self._situation, candidate.name, candidate.pool)), None
-            )
-            if found:
-                self.barred[candidate.name] = found
+            situation, found = self._situation, None
+            kinds = {likeness(situation, pod) for pod in situation.snapshot.pods_on(candidate.name)}
+            if not kinds <= (harmless := self._harmless[candidate.pool.name]):
+                if found := next(iter(obstacles(situation, candidate.name, candidate.pool)), None):
+                    self.barred[candidate.name] = found
+                else:
+                    harmless |= kinds
+            self._blockers[candidate] = found
         return self._blockers[candidate] is None
 
     def toll(self, each: Resident) -> float:
@@ -137,36 +147,37 @@ class Census:
         for pool, nodes in changed.items():
             if nodes >= _WIDE_CHANGE * sizes[pool]:
                 stirred[pool] = progress.stirred_at.get(pool, now)
+        flux = {pool: why.PoolInFlux(pool) for pool in stirred}
         for name, each in self.residents.items() if stirred else ():
             since = stirred.get(each.pool.name, -math.inf)
             if (
                 each.pods
                 and each.pool.saving_threshold
-                and now - since < max(self._wait(each), _CALMING_TIME)
+                and now - since < max(self._waits[each.group.id], _CALMING_TIME)
             ):
-                self.barred.setdefault(name, why.PoolInFlux(each.pool.name))
+                self.barred.setdefault(name, flux[each.pool.name])
         self._plan.memory = replace(self._plan.memory, consolidation=replace(progress, stirred_at=stirred))
 
-    @staticmethod
-    def _wait(each: Resident) -> float:
-        return each.group.options.scale_down_unneeded_time if each.pool.wait is None else each.pool.wait
-
-    def _resident(self, name: str) -> Resident:
-        fleet, snapshot = self._situation.fleet, self._situation.snapshot
-        node, group, tenancy = snapshot.nodes[name], fleet.members[name].group_id, self._tenancies[name]
-        pool, price = self.pools[group], fleet.prices[name]
-        life_left = min(max(1 - (self._situation.now - node.created) / pool.lifetime, 0), 1)
-        return Resident(
-            node,
-            snapshot.rows[name],
-            fleet.groups[group],
-            pool,
-            price.hourly,
-            price.source is Source.ESTIMATE,
-            name in fleet.spot_nodes,
-            tenancy.movable,
-            tenancy.cost * life_left,
-        )
+    def _residents(self, names: Mapping[str, list[str]]) -> Iterator[Resident]:
+        fleet, snapshot, now = self._situation.fleet, self._situation.snapshot, self._situation.now
+        for group_id, members in names.items():
+            group, pool = fleet.groups[group_id], self.pools[group_id]
+            lifetime = pool.lifetime
+            for name in members:
+                node, price, tenancy = snapshot.nodes[name], fleet.prices[name], self._tenancies[name]
+                life_left = 1 - (now - node.created) / lifetime
+                yield Resident(
+                    name,
+                    node,
+                    snapshot.rows[name],
+                    group,
+                    pool,
+                    price.hourly,
+                    price.source is Source.ESTIMATE,
+                    name in fleet.spot_nodes,
+                    tenancy.movable,
+                    tenancy.cost * min(max(life_left, 0), 1),
+                )
 
     def _brake(self, group: Group) -> Reason | None:
         pool = self.pools[group.id]
@@ -183,24 +194,30 @@ class Census:
             return why.NotEmpty(pool.name)
         if name in self._nominated or name in self._expected:
             return why.ExpectsPods()
-        left = self._tenancies[name].since + self._wait(each) - self._situation.now
+        left = self._tenancies[name].since + self._waits[each.group.id] - self._situation.now
         return self._too_busy(each) or (why.RecentlyChanged(left) if left > 0 else None)
 
-    def _too_busy(self, each: Resident) -> Reason | None:
+    def _has_threshold(self, group: Group) -> bool:
         """The flags' thresholds are for plain scale-down, but one that a group sets for itself holds."""
-        options, usual, threshold = (
-            each.group.options,
-            self._situation.settings.groups,
-            each.pool.utilization_threshold,
+        options, usual = group.options, self._situation.settings.groups
+        return (
+            self.pools[group.id].utilization_threshold is not None
+            or options.scale_down_utilization_threshold != usual.scale_down_utilization_threshold
+            or options.scale_down_gpu_utilization_threshold != usual.scale_down_gpu_utilization_threshold
         )
-        own = {
-            options.scale_down_utilization_threshold != usual.scale_down_utilization_threshold,
-            options.scale_down_gpu_utilization_threshold != usual.scale_down_gpu_utilization_threshold,
-        }
-        if (threshold is None and not any(own)) or (used := self._meter.read(each.node, options)) is None:
+
+    def _too_busy(self, each: Resident) -> Reason | None:
+        if each.group.id not in self._measured or not (
+            used := self._meter.read(each.node, each.group.options)
+        ):
             return None
-        threshold = used.threshold if threshold is None else threshold
+        own = each.pool.utilization_threshold
+        threshold = used.threshold if own is None else own
         return reasons.InUse(used.resource, used.share, threshold) if used.share > threshold else None
+
+
+def _wait(group: Group, pool: Pool) -> float:
+    return group.options.scale_down_unneeded_time if pool.wait is None else pool.wait
 
 
 def obstacles(situation: Situation, name: str, pool: Pool) -> Iterable[Reason]:

@@ -16,7 +16,7 @@ from autoscaler.planning.buying.solver import cheapest_fleet
 from autoscaler.planning.consolidation.candidates import Resident
 from autoscaler.planning.consolidation.catalogue import hourly, is_below, refusal, too_few, zones_of
 from autoscaler.planning.consolidation.rooms import Seats, unseated
-from autoscaler.planning.consolidation.selection import Choice, choose
+from autoscaler.planning.consolidation.selection import Choice, choose, is_hopeless
 from autoscaler.planning.consolidation.tenancy import is_movable
 from autoscaler.planning.consolidation.trials import Trials
 from autoscaler.planning.estimate import Offer
@@ -30,7 +30,7 @@ _MOST_NODES, _MOST_HOSTS, _MOST_GROUPS = 48, 12, 20
 _MOST_PAIRS = 1400
 """Of a batch and a place."""
 # The share of room that whole pods leave unused is unknown, so it is guessed several times.
-_WASTES = (0.01, 0.04, 0.08)
+_LEAST_WASTE, _SOME_WASTE, _MOST_WASTE = 0.01, 0.04, 0.08
 # Keeps a node rather than buy its like.
 _TIE_BREAK = 1e-3
 
@@ -55,13 +55,14 @@ class Repacker:
         window, waiting = self._window(ranked)
         if not window:
             return
-        choice, seen = self._choice(window, waiting, most), list[list[int]]([[]])
-        for waste in _WASTES:
-            if (chosen := choose(choice, waste)) not in seen:
-                seen.append(chosen)
-                yield [window[index] for index in chosen]
-            elif not chosen:
-                return
+        choice = self._choice(window, waiting, most)
+        if is_hopeless(choice) or not (bold := choose(choice, _LEAST_WASTE)):
+            return
+        yield [window[index] for index in bold]
+        if (wary := choose(choice, _MOST_WASTE)) != bold:  # if the two agree, so would a guess between them
+            for chosen in dict.fromkeys(map(tuple, [choose(choice, _SOME_WASTE), wary])):
+                if chosen and list(chosen) != bold:
+                    yield [window[index] for index in chosen]
 
     def _by_waste(self, nodes: list[Resident]) -> list[Resident]:
         if len(nodes) < 2 or not (groups := self._groups_for(nodes)):

@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from autoscaler.planning.consolidation import reasons as why
 from autoscaler.planning.consolidation.candidates import Census, Resident
 from autoscaler.planning.consolidation.many import Repacker
+from autoscaler.planning.consolidation.prospects import Prospects
 from autoscaler.planning.consolidation.quota import Quota
 from autoscaler.planning.consolidation.rooms import Rooms
 from autoscaler.planning.consolidation.trials import Trials
@@ -66,6 +67,10 @@ class Search:
     @cached_property
     def _trials(self) -> Trials:
         return Trials(self._situation, self._plan, self._census, self._rooms())
+
+    @cached_property
+    def _prospects(self) -> Prospects:
+        return Prospects(self._situation, self._trials)
 
     def _clock(self) -> Callable[[], bool]:
         return self._situation.work_limit(self._situation.settings.consolidation.consolidation_search_time)
@@ -133,7 +138,7 @@ class Search:
                 return None
             self.tried.add(each.name)
             if self._may_go(each, Method.SINGLE, self._quota):
-                outcome = self._trials.with_one_node([each], Method.SINGLE)
+                outcome = self._prospects.refusal(each) or self._trials.with_one_node([each], Method.SINGLE)
                 if isinstance(outcome, Move):
                     self.tried.clear()
                     return outcome
@@ -155,7 +160,7 @@ class Search:
                 old = self._admit(chosen, Method.MANY)
                 if old and (move := repacker.repack(old, self._clock())):
                     found.append(move)
-                if out_of_time():
+                if out_of_time() or (found and most == 1):  # a warier guess would only name a poorer node
                     break
             if found:
                 break

@@ -42,7 +42,7 @@ class _Pass:
     ) -> None:
         self._situation, self._plan, self._rooms, self._now = situation, plan, rooms, situation.now
         self._census = Census(situation, plan, pools)
-        self._search = Search(situation, plan, self._census, Quota(situation, plan, pools), rooms)
+        self._search = Search(situation, plan, self._census, Quota(situation, plan, self._census), rooms)
         self._progress = plan.memory.consolidation
 
     def run(self) -> None:

@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 from copy import copy
 from typing import get_args
 
 from autoscaler.planning import reasons
-from autoscaler.planning.config import Cause, Pool
+from autoscaler.planning.config import Cause
 from autoscaler.planning.consolidation import reasons as why
-from autoscaler.planning.consolidation.candidates import Resident
+from autoscaler.planning.consolidation.candidates import Census, Resident
 from autoscaler.planning.consolidation.pools import budgets_of, has_own_budget
 from autoscaler.planning.fleet import NodeState
 from autoscaler.planning.limits import is_leaving
@@ -22,24 +21,22 @@ from autoscaler.planning.situation import Situation
 class Quota:
     """Also puts each pool's budgets on the plan."""
 
-    def __init__(self, situation: Situation, plan: Plan, pools: Mapping[str, Pool]) -> None:
+    def __init__(self, situation: Situation, plan: Plan, census: Census) -> None:
         self._settings, fleet = situation.settings, situation.fleet
-        sizes: Counter[str] = Counter()
+        pools, nodes = census.pools, situation.snapshot.nodes
+        sizes = Counter([each.pool.name for each in census.residents.values()])
         self._out: Counter[str] = Counter()
         going = 0
-        for name, member in fleet.members.items():
-            if (pool := pools.get(member.group_id)) and (
+        for name in fleet.members.keys() - census.residents.keys():
+            if (pool := pools.get(fleet.members[name].group_id)) and (
                 state := fleet.states[name]
             ) is not NodeState.STARTING:
-                leaving = state is NodeState.DELETING or is_leaving(situation, situation.snapshot.nodes[name])
+                leaving = state is NodeState.DELETING or is_leaving(situation, nodes[name])
                 sizes[pool.name] += 1
                 self._out[pool.name] += leaving or state is NodeState.UNREADY
                 going += leaving
         # One that is being removed from a group which cannot be listed just now may be of any pool.
-        strays = sum(
-            bool(node.removal and node.ready and name not in fleet.members)
-            for name, node in situation.snapshot.nodes.items()
-        )
+        strays = sum(bool(nodes[n].removal and nodes[n].ready) for n in nodes.keys() - fleet.members.keys())
         self._out.update(dict.fromkeys((pool.name for pool in pools.values()), strays))
         going += strays
         self._allowed = plan.budgets
@@ -52,12 +49,21 @@ class Quota:
         cap = self._settings.config.max_disrupted_nodes
         self._in_all = math.inf if cap is None else cap - going
         self._margins = Margins(situation, plan)
+        self._refusals: dict[tuple[str, bool, Cause], Reason | None] = {}
+        """Until the next is taken, a group's nodes get the same answer. Copies share it that long."""
 
     def budget_refusal(self, candidate: Resident, cause: Cause) -> Reason | None:
         pool = candidate.pool.name
         return why.PoolBudgetSpent(pool) if self._out[pool] >= self._allowed[pool, cause] else None
 
     def refusal(self, candidate: Resident, cause: Cause) -> Reason | None:
+        if not self._margins.counts_capacity:
+            if (key := (candidate.group.id, candidate.pods > 0, cause)) not in self._refusals:
+                self._refusals[key] = self._refusal(candidate, cause)
+            return self._refusals[key]
+        return self._refusal(candidate, cause)
+
+    def _refusal(self, candidate: Resident, cause: Cause) -> Reason | None:
         if reason := self._margins.hindrance(candidate.node, candidate.group) or self.budget_refusal(
             candidate, cause
         ):
@@ -70,6 +76,7 @@ class Quota:
     def take(self, candidate: Resident) -> None:
         self._out[candidate.pool.name] += 1
         self._in_all -= 1
+        self._refusals = {}
         self._margins.take(candidate.node, candidate.group, drains=candidate.pods > 0)
 
     def copy(self) -> "Quota":

@@ -114,8 +114,8 @@ class Rooms:
         rows = rows[(sim.free[rows][:, demand.columns] >= demand.amounts[demand.columns]).all(axis=1)]
         if len(rows) < 2:
             return rows
-        gaps = sim.free[rows, :2] / np.maximum(sim.allocatable[sim.origin[rows], :2].sum(axis=0), 1)
-        asked = demand.amounts[:2] / np.maximum(sim.allocatable[sim.origin[rows], :2].sum(axis=0), 1)
+        scale = np.maximum(sim.allocatable[sim.origin[rows], :2].sum(axis=0), 1)
+        gaps, asked = sim.free[rows, :2] / scale, demand.amounts[:2] / scale
         likeness = gaps @ asked / np.maximum(np.linalg.norm(gaps, axis=1), 1e-18)
         return rows[np.argsort(-likeness, kind="stable")]
 

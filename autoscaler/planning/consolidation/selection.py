@@ -4,12 +4,16 @@ One move at a time, a pod is often put on a node that the next move takes away. 
 avoids that. The answer is only a guess: the solver then has to find a place for each whole pod.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.buying.programme import Floats, Programme
+
+_FEW_FLEETS = 300
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,27 @@ class Choice:
     """By kind of new node."""
     most: int
     """How many nodes may go."""
+
+
+def is_hopeless(choice: Choice) -> bool:
+    """Whether one node may go, and none can pay. The solver is slowest at proving that.
+
+    Each batch is let have all the room on other nodes, and every fleet that a node could pay for is tried.
+    """
+    nodes, kinds = len(choice.gains), len(choice.prices)
+    if choice.most != 1 or not choice.prices.all():
+        return False
+    size = int(max(choice.gains.max(), 0) / choice.prices.min(initial=np.inf))
+    if math.comb(kinds + size, kinds) > _FEW_FLEETS:
+        return False
+    picks = combinations_with_replacement(range(kinds + 1), size)  # the last kind stands for no node
+    fleets = np.array([[pick.count(kind) for kind in range(kinds)] for pick in picks], np.int64)
+    there = len(choice.holds) - kinds
+    left = np.maximum(choice.pods - choice.holds[:there].sum(axis=0) + choice.holds[:nodes], 0)
+    needed = np.hstack([left, left @ choice.sizes])
+    offered = fleets @ np.hstack([choice.holds[there:], np.maximum(choice.free[there:], 0)])
+    pays = fleets @ choice.prices < choice.gains[:, None]
+    return not (pays & (offered >= needed[:, None]).all(axis=2)).any()
 
 
 def choose(choice: Choice, waste: float) -> list[int]:

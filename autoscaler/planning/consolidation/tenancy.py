@@ -20,9 +20,9 @@ def tenancies(situation: Situation, names: Iterable[str]) -> dict[str, Tenancy]:
     """A node that is new to us counts as changed now: we cannot know when a pod last left it."""
     snapshot, known, found = situation.snapshot, situation.memory.consolidation.tenancies, {}
     for name in names:
-        pods, last = snapshot.pods_by_row[snapshot.rows[name]], known.get(name)
-        stamp = snapshot.revisions.get(snapshot.rows[name], 0)
+        last, stamp = known.get(name), snapshot.revisions.get(snapshot.rows[name], 0)
         if last is None or last.stamp != stamp:
+            pods = snapshot.pods_by_row[snapshot.rows[name]]
             tenants = hash(frozenset(pod.uid for pod in pods.values() if not pod.resident))
             last = Tenancy(
                 stamp,

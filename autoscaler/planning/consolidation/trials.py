@@ -43,8 +43,8 @@ class Trials:
     @property
     def gaps(self) -> Ints:
         """The ready nodes whose room costs nothing, and that no other move counts on."""
-        ready = self.rooms.ready
-        return ready[~np.isin(ready, [*self._idle, *self._reserved])]
+        ready, taken = self.rooms.ready, [*self._idle, *self._reserved]
+        return ready[~np.isin(ready, taken)] if taken else ready
 
     def lift(self, old: Sequence[Resident]) -> list[Batch]:
         waiting = self.rooms.lift([each.row for each in old])
