@@ -5,6 +5,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from autoscaler.cluster.budgets import Allowances
 from autoscaler.cluster.kinds import load
@@ -21,6 +22,7 @@ Owner = tuple[str, str]
 _BYSTANDERS = ("ReplicaSet", "StatefulSet", "Job", "DaemonSet", "PodDisruptionBudget", "ConfigMap")
 
 
+@lru_cache(maxsize=16)
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(int(seconds), UTC).isoformat()
 
@@ -49,6 +51,8 @@ class SimulatedApi:
         self.revision = self.openings = self.bindings = 0
         """How many changes there have been: in all, that may have made room, and that bound a pod."""
         self.owned: dict[Owner, dict[str, Pod]] = defaultdict(dict)
+        self.replicas: Counter[Owner] = Counter()
+        """How many of those are not terminating."""
         self.stirred: dict[Owner, None] = {}
         """The controllers that have changed, or whose pods have, since they were last taken from here."""
         self.succeeded: Counter[Owner] = Counter()
@@ -57,6 +61,8 @@ class SimulatedApi:
         self.unsettled: dict[str, Pod] = {}
         """The pods that a kubelet has to start or to end."""
         self._by_labels: dict[tuple[object, ...], dict[str, Pod]] = defaultdict(dict)
+        self._staying: Counter[tuple[tuple[object, ...], bool]] = Counter()
+        """By labels and readiness."""
         self._unsent: dict[tuple[str, str], tuple[Manifest, bool]] = {}
         self._serial = itertools.count(1)
 
@@ -91,6 +97,12 @@ class SimulatedApi:
         for alike in self._by_labels.values():
             if selects(next(iter(alike.values()))):
                 yield from alike.values()
+
+    def headcount(self, selects: Callable[[Pod], bool]) -> tuple[int, int]:
+        """How many of the `labelled` pods are not terminating, and how many of those are ready."""
+        found = [key for key, alike in self._by_labels.items() if selects(next(iter(alike.values())))]
+        ready, unready = (sum(self._staying[key, each] for key in found) for each in (True, False))
+        return ready + unready, ready
 
     def reconnect(self) -> None:
         """Offer every object again, to a loop that has just started."""
@@ -157,14 +169,19 @@ class SimulatedApi:
     def _reindex(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             self.stirred[owner_of(old)] = None
+            self.replicas[owner_of(old)] -= old.deleted is None
             self.unsettled.pop(old.key, None)
             del self.owned[owner_of(old)][old.key], self._by_labels[likeness := _likeness(old)][old.key]
+            self._staying[likeness, old.ready] -= old.deleted is None
             if not self._by_labels[likeness]:
-                del self._by_labels[likeness]
+                del self._by_labels[likeness], self._staying[likeness, True], self._staying[likeness, False]
             self.openings += (old.node or old.nominated) not in ("", new and (new.node or new.nominated))
         if new:
             self.stirred[owner_of(new)] = None
-            self.owned[owner_of(new)][new.key] = self._by_labels[_likeness(new)][new.key] = new
+            self.replicas[owner_of(new)] += new.deleted is None
+            likeness = _likeness(new)
+            self.owned[owner_of(new)][new.key] = self._by_labels[likeness][new.key] = new
+            self._staying[likeness, new.ready] += new.deleted is None
             if new.deleted is not None or (new.node and new.phase == "Pending"):
                 self.unsettled[new.key] = new
             self.bindings += bool(new.node and not (old and old.node))

@@ -18,7 +18,7 @@ class Controllers:
         self._serial = itertools.count(1)
         self.revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
         """By owner and key, pods that come back just as given here whenever they are gone."""
-        self._counted = -1
+        self._counted = self._openings = -1
 
     def reconcile(self) -> None:
         api = self._api
@@ -33,12 +33,14 @@ class Controllers:
                 wanted = spec.get("parallelism" if kind == "Job" else "replicas", 1)
                 if "completions" in spec:
                     wanted = min(wanted, spec["completions"] - api.succeeded[owner])
-                self._keep_replicas(
-                    manifest, wanted, [p for p in api.owned[owner].values() if p.deleted is None]
-                )
+                if wanted != api.replicas[owner]:
+                    pods = [pod for pod in api.owned[owner].values() if pod.deleted is None]
+                    self._keep_replicas(manifest, wanted, pods)
         for key, manifest in api.objects["DaemonSet"].items():
-            served = {pod.node for pod in api.owned["DaemonSet", key].values()}
-            self._keep_daemons(manifest, api.truth.daemon_sets[key], served)
+            if ("DaemonSet", key) in stirred or self._openings != api.openings:  # as a node's change makes it
+                served = {pod.node for pod in api.owned["DaemonSet", key].values()}
+                self._keep_daemons(manifest, api.truth.daemon_sets[key], served)
+        self._openings = api.openings
 
     def count_budgets(self) -> None:
         """One with no `minAvailable` or `maxUnavailable` keeps the status that it was given."""
@@ -49,12 +51,11 @@ class Controllers:
             spec, budget = manifest.get("spec", {}), truth.budgets[key]
             if not spec.keys() & {"minAvailable", "maxUnavailable"}:
                 continue
-            pods = self._covered(budget)
+            pods, healthy = self._covered(budget)
             if "minAvailable" in spec:
-                desired = _amount(spec["minAvailable"], len(pods))
+                desired = _amount(spec["minAvailable"], pods)
             else:
-                desired = max(0, len(pods) - _amount(spec["maxUnavailable"], len(pods)))
-            healthy = sum(pod.ready for pod in pods)
+                desired = max(0, pods - _amount(spec["maxUnavailable"], pods))
             status = {
                 "disruptionsAllowed": max(0, healthy - desired),
                 "currentHealthy": healthy,
@@ -64,11 +65,10 @@ class Controllers:
                 self._api.put(manifest | {"status": status})
         self._counted = self._api.revision
 
-    def _covered(self, budget: Budget) -> list[Pod]:
-        pods = self._api.labelled(
+    def _covered(self, budget: Budget) -> tuple[int, int]:
+        return self._api.headcount(
             lambda p: p.namespace == budget.namespace and matches(budget.selector, p.labels)
         )
-        return [pod for pod in pods if pod.deleted is None]
 
     def _keep_replicas(self, owner: Manifest, wanted: int, pods: list[Pod]) -> None:
         for _ in range(wanted - len(pods)):

@@ -33,7 +33,8 @@ class Kubelets:
         self._ending: dict[str, float] = {}
         self._unready: dict[str, float] = {}
         self._finishing: list[tuple[float, str, str]] = []
-        self._busy: dict[str, bool] = {}
+        self._busy: dict[str, tuple[int, bool]] = {}
+        """By node, the revision of its pods at the last look, and whether it had any of its own."""
 
     @property
     def due(self) -> float:
@@ -42,7 +43,7 @@ class Kubelets:
         return min(times, default=math.inf)
 
     def sync_nodes(self) -> None:
-        api = self._api
+        api, rows, revisions = self._api, self._api.truth.rows, self._api.truth.revisions
         self.existing = {group: list(self._cloud.machines(group)) for group in self._group_ids}
         machines = {machine.node_name: machine for group in self.existing.values() for machine in group}
         for name, known in list(self.machines.items()):
@@ -59,10 +60,12 @@ class Kubelets:
                 self.machines[name] = machine
                 self._register(node_manifest(name, machine.provider_id, machine.node))
             if name in self.machines:
-                busy = any(not pod.resident for pod in api.pods_on(name))
-                if busy != self._busy.get(name):
-                    self._busy[name] = busy
-                    self._cloud.mark_busy(machine.id, busy)
+                revision, known_as = revisions.get(rows.get(name, -1), 0), self._busy.get(name)
+                if known_as is None or known_as[0] != revision:
+                    busy = any(not pod.resident for pod in api.pods_on(name))
+                    self._busy[name] = revision, busy
+                    if known_as is None or known_as[1] != busy:
+                        self._cloud.mark_busy(machine.id, busy)
 
     def sync_pods(self, now: float) -> None:
         api, ending = self._api, {}

@@ -64,31 +64,28 @@ class Ledger:
         self._guessed: set[str] = set()
         self._machines: dict[str, str] = {}
         """The name of each one's group, by its node's."""
+        self._listed: object = None
+        self._nodes: dict[str, int] = {}
+        self._capacity = measures.capacity(sandbox.api.truth)
         self._waiting: dict[str, float] = {}
         self._seen: object = None
         self._at = sandbox.clock.now()
         self._peak: tuple[int, int] = (0, 0)
 
     def record(self, fleet: Fleet | None) -> None:
-        sandbox, outcome, now = self._sandbox, self.outcome, self._sandbox.clock.now()
+        sandbox, now = self._sandbox, self._sandbox.clock.now()
         self._charge(now)
         for group in fleet.groups.values() if fleet else ():
             if group.price and (name := sandbox.group_names[group.id]) not in self._given:
                 self._prices[name] = group.price.hourly
                 if group.price.source is Source.ESTIMATE:
                     self._guessed.add(name)
-        machines = {
-            machine.node_name: sandbox.group_names[group]
-            for group, members in sandbox.kubelets.existing.items()
-            for machine in members
-        }
-        for name in machines.keys() - self._machines.keys() if outcome.samples else ():
-            outcome.groups[machines[name]].launches += 1
-        if (seen := (sandbox.api.revision, machines, dict(self._prices))) == self._seen:
-            return
-        self._seen, self._machines = seen, machines
-        self._track_waits(now)
-        self._sample(now)
+        if sandbox.kubelets.existing is not self._listed:
+            self._count_machines()
+        if (seen := (sandbox.api.revision, self._nodes, dict(self._prices))) != self._seen:
+            self._seen = seen
+            self._track_waits(now)
+            self._sample(now)
 
     def close(self) -> Outcome:
         sandbox, outcome, now = self._sandbox, self.outcome, self._sandbox.clock.now()
@@ -99,6 +96,20 @@ class Ledger:
         outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
         outcome.estimated = {name for name in self._guessed if outcome.groups[name].node_hours}
         return outcome
+
+    def _count_machines(self) -> None:
+        """Nodes come and go only when the kubelets list the machines."""
+        sandbox, outcome = self._sandbox, self.outcome
+        self._listed = sandbox.kubelets.existing
+        machines = {
+            machine.node_name: sandbox.group_names[group]
+            for group, members in sandbox.kubelets.existing.items()
+            for machine in members
+        }
+        for name in machines.keys() - self._machines.keys() if outcome.samples else ():
+            outcome.groups[machines[name]].launches += 1
+        self._machines, self._capacity = machines, measures.capacity(sandbox.api.truth)
+        self._nodes = dict.fromkeys(outcome.groups, 0) | Counter(machines.values())
 
     def _charge(self, now: float) -> None:
         hours, self._at = (now - self._at) / 3600, now
@@ -115,14 +126,13 @@ class Ledger:
         self._waiting = waiting
 
     def _sample(self, now: float) -> None:
-        truth, outcome = self._sandbox.api.truth, self.outcome
-        nodes = dict.fromkeys(outcome.groups, 0) | Counter(self._machines.values())
+        truth, outcome, nodes = self._sandbox.api.truth, self.outcome, self._nodes
         if not outcome.samples:
             outcome.fills["At the start"] = self._fills()
         sample = Sample(
             when=now - self._midnight,
             demand=measures.demand(truth),
-            capacity=measures.capacity(truth),
+            capacity=self._capacity,
             nodes=nodes,
             hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
             waiting=len(truth.unbound),

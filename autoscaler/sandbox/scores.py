@@ -18,6 +18,7 @@ from autoscaler.scheduling.simulation import Simulation
 _TAINT_WEIGHT, _PREFERENCE_WEIGHT = 3, 2
 # What a pod that requests no cpu, or no memory, counts as when nodes are compared.
 _NOMINAL = np.array([100, 200 * 2**20])
+_NOTHING = np.zeros_like(_NOMINAL)
 _DEFAULT_SKEWS = ((keys.HOSTNAME, 3), (keys.ZONE, 5))
 _SPREAD_OWNERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _SOFT_TAINT = wire.Taint(keys.SOFT_TAINT, effect="PreferNoSchedule")
@@ -32,7 +33,7 @@ class Scores:
         self._requested = self._truth.requested[:, :2].copy()
         self._nominal = np.zeros_like(self._requested)
         for pod_class in self._truth.classes:
-            if pod_class.rows and (nominal := self._nominal_of(pod_class.shape)).any():
+            if pod_class.rows and (nominal := self._nominal_of(pod_class.shape)) is not _NOTHING:
                 self._nominal[list(pod_class.rows)] += np.outer(list(pod_class.rows.values()), nominal)
         self._bound: list[tuple[Pod, int]] = []
         self._counts: dict[Hashable, tuple[Ints, int]] = {}
@@ -58,7 +59,8 @@ class Scores:
         self._bound.append((pod, row))
 
     def _nominal_of(self, shape: Shape) -> Ints:
-        return np.where(self._truth.demand(shape)[:2], 0, _NOMINAL)
+        cpu, memory, *_ = self._truth.demand(shape).tolist()
+        return _NOTHING if cpu and memory else np.where([cpu, memory], 0, _NOMINAL)
 
     def _room(self, shape: Shape, rows: Ints) -> Ints:
         """Least allocated, plus balanced allocation."""
@@ -121,11 +123,14 @@ class Scores:
         return counts
 
     @cached_property
-    def _preferred_off(self) -> list[list[wire.Taint]]:
-        return [
-            [t for t in node.taints if t.effect == "PreferNoSchedule"] + [_SOFT_TAINT] * node.soft_tainted
-            for node in self._sim.columns.nodes
-        ]
+    def _preferred_off(self) -> dict[int, list[wire.Taint]]:
+        """By row, for the nodes with any taint."""
+        return {
+            row: [t for t in node.taints if t.effect == "PreferNoSchedule"]
+            + [_SOFT_TAINT] * node.soft_tainted
+            for row, node in enumerate(self._sim.columns.nodes)
+            if node.taints or node.soft_tainted
+        }
 
     def _soft_taints(self, tolerations: frozenset[wire.Toleration]) -> Ints:
         def shuns(taint: wire.Taint) -> bool:
@@ -137,7 +142,10 @@ class Scores:
             )
 
         if tolerations not in self._shunned:
-            self._shunned[tolerations] = np.array([sum(map(shuns, each)) for each in self._preferred_off])
+            counts = self._shunned[tolerations] = np.zeros(len(self._offered), np.int64)
+            counts[list(self._preferred_off)] = [
+                sum(map(shuns, each)) for each in self._preferred_off.values()
+            ]
         return self._shunned[tolerations]
 
 
