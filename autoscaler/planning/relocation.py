@@ -80,7 +80,9 @@ class Relocation:
         hosts = self._rules.open_to(batch, self._hosts.compress(roomy.take(self._hosts)))
         remembered, rows = self._situation.memory.destinations, self._situation.snapshot.rows
         hinted = [rows[name] for pod in batch.pods if (name := remembered.get(pod.key)) in rows]
-        placed = batch.settle(hosts[np.isin(hosts, hinted)]) if hinted else []
+        is_hinted = np.zeros_like(roomy)
+        is_hinted[hinted] = True
+        placed = batch.settle(hosts.compress(is_hinted.take(hosts))) if hinted else []
         if len(hosts) > _FIRST_HOSTS and (len(batch.pods) == 1 or demand.needs_only_room):
             placed += batch.settle(hosts[:_FIRST_HOSTS])
         return placed + batch.settle(hosts) if batch.pods else placed

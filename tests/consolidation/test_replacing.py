@@ -269,3 +269,13 @@ def test_a_small_saving_is_not_worth_many_pods():
 
 def test_a_replacement_must_fit_under_the_limits_while_the_old_node_is_still_there(shop):
     assert outcome(shop.world(shop.dear("n1", p()), max_nodes_total=1)) == KEEP
+
+
+def test_a_node_that_must_stay_does_not_speak_for_its_twin_with_another_host():
+    """The first could use the room on the second, but for a cordon; the second can use the first's."""
+    groups = [group("large", cpu=8, price=0.8), group("small", cpu=4, price=0.4)]
+    twins = [
+        node(name, pods(5, "app", cpu=1), group="large", unschedulable=name == "n2") for name in ("n1", "n2")
+    ]
+
+    assert outcome(World(groups, twins, config=config(pool(budget="1")))) == (["n2"], ["small"])

@@ -89,7 +89,9 @@ class Repacker:
 
     def _choice(self, window: Sequence[Resident], waiting: Sequence[Batch], most: int) -> Choice:
         sim, own = self._sim, np.array([each.row for each in window])
-        others = np.setdiff1d(self._trials.gaps, own)
+        is_other = np.zeros(len(sim.free), bool)
+        is_other[self._trials.gaps], is_other[own] = True, False
+        others = np.flatnonzero(is_other)
         roomy = np.minimum(
             sim.free[others, 0] / max(sim.free[own, 0].max(), 1),
             sim.free[others, 1] / max(sim.free[own, 1].max(), 1),

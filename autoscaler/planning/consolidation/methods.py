@@ -138,7 +138,7 @@ class Search:
                 return None
             self.tried.add(each.name)
             if self._may_go(each, Method.SINGLE, self._quota):
-                outcome = self._prospects.refusal(each) or self._trials.with_one_node([each], Method.SINGLE)
+                outcome = self._prospects.of(each)
                 if isinstance(outcome, Move):
                     self.tried.clear()
                     return outcome

@@ -1,9 +1,11 @@
-"""Rules a node out by resources alone, at a small part of the cost of a trial."""
+"""What taking one node away would come to, without a trial where the answer is known to be no."""
 
 from collections.abc import Hashable
 
 import numpy as np
 
+from autoscaler.cluster.keys import ARCH
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.consolidation import reasons as why
@@ -11,8 +13,10 @@ from autoscaler.planning.consolidation.candidates import Resident
 from autoscaler.planning.consolidation.catalogue import hourly, is_below
 from autoscaler.planning.consolidation.tenancy import is_movable
 from autoscaler.planning.consolidation.trials import Trials
+from autoscaler.planning.moves import Method, Move
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
+from autoscaler.scheduling.packing import batches
 
 # With room on more nodes than this, a node's own room hardly ever decides, and is not worth keeping.
 _FEW_NODES = 64
@@ -21,7 +25,7 @@ _Pods = tuple[tuple[Shape, int], ...]
 
 
 class Prospects:
-    """Lets each shape of pod have all the room there is, so it never rules out what a trial would find."""
+    """Good for as long as the plan's simulation stays as it is."""
 
     def __init__(self, situation: Situation, trials: Trials) -> None:
         self._situation, self._trials, self._sim = situation, trials, situation.sim
@@ -29,16 +33,36 @@ class Prospects:
         self._places: dict[Shape, tuple[int, dict[int, int]]] = {}
         """How many such pods fit in all, and by row."""
         self._verdicts: dict[Hashable, Reason | None] = {}
+        self._failed: dict[Hashable, Reason] = {}
 
-    def refusal(self, each: Resident) -> Reason | None:
-        """None if only a trial can tell whether it must stay, or why."""
-        if each.spot:
+    def of(self, each: Resident) -> Move | Reason:
+        pods = [pod for pod in self._sim.pods_on(each.row) if is_movable(self._situation, pod)]
+        if reason := self._by_sums(each, pods) or self._failed.get(kind := self._kind(each, pods)):
+            return reason
+        outcome = self._trials.with_one_node([each], Method.SINGLE)
+        if kind and isinstance(outcome, why.NoCheaperGroup):
+            self._failed[kind] = outcome
+        return outcome
+
+    def _kind(self, each: Resident, pods: list[Pod]) -> Hashable:
+        """Equal for nodes that could change places in a trial. None where pods need more than room."""
+        waiting, own = batches(self._sim, pods), np.array([each.row])
+        if any(pod.claims or pod.disks for pod in pods) or not all(b.demand.needs_only_room for b in waiting):
             return None
-        pods: dict[Shape, int] = {}
-        for pod in self._sim.pods_on(each.row):
-            if is_movable(self._situation, pod):
-                pods[pod.shape] = pods.get(pod.shape, 0) + 1
-        short = [(shape, number - self._room_beside(each.row, shape)) for shape, number in pods.items()]
+        return (
+            (each.group.id, each.price, each.estimated, each.spot, each.zone, each.node.labels.get(ARCH)),
+            (each.node.soft_tainted, self._sim.free[each.row].tobytes()),
+            tuple((b.demand.pod_class, len(b.pods), len(b.demand.feasible(own))) for b in waiting),
+        )
+
+    def _by_sums(self, each: Resident, pods: list[Pod]) -> Reason | None:
+        """Lets each shape of pod have all the room there is, so it rules out nothing that a trial finds."""
+        if each.spot:  # a trial may find a more telling reason
+            return None
+        shapes: dict[Shape, int] = {}
+        for pod in pods:
+            shapes[pod.shape] = shapes.get(pod.shape, 0) + 1
+        short = [(shape, number - self._room_beside(each.row, shape)) for shape, number in shapes.items()]
         if not (left := tuple([pair for pair in short if pair[1] > 0])):
             return None
         if (key := (left, each.group.id, each.price, each.estimated)) not in self._verdicts:
