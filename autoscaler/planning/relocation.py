@@ -12,6 +12,7 @@ from autoscaler.planning.fleet import NodeState
 from autoscaler.planning.pending import drop_expendable
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.situation import Situation
+from autoscaler.scheduling.columns import every
 from autoscaler.scheduling.packing import Batch, batches
 
 # Pods go to the first host that takes them, so the filters seldom need to see more than these.
@@ -59,8 +60,9 @@ class Relocation:
         for pod in pods:
             sim.unplace(pod, row)
         moves: list[tuple[Pod, int]] = []
-        stuck = batches(sim, pods)
-        while stuck and (placed := [move for batch in stuck for move in self._place(batch)]):
+        stuck, hosts = batches(sim, pods), self._hosts.compress(~sim.leaving.take(self._hosts))
+        free = np.ascontiguousarray(sim.free.take(hosts, axis=0).T)
+        while stuck and (placed := [move for batch in stuck for move in self._place(batch, hosts, free)]):
             moves += placed
             stuck = [batch for batch in stuck if batch.pods]
             if not all(batch.follows_others for batch in stuck):
@@ -72,17 +74,18 @@ class Relocation:
         self.destinations |= {pod.key: sim.node(host).name for pod, host in moves}
         return None
 
-    def _place(self, batch: Batch) -> list[tuple[Pod, int]]:
-        demand, sim = batch.demand, self._sim
-        roomy = ~sim.leaving
-        for column in demand.columns:
-            roomy &= sim.free[:, column] >= demand.amounts[column]
-        hosts = self._rules.open_to(batch, self._hosts.compress(roomy.take(self._hosts)))
+    def _place(self, batch: Batch, hosts: Ints, free: Ints) -> list[tuple[Pod, int]]:
+        """`free` has, by resource and host, no less room than there is."""
+        demand = batch.demand
+        roomy = every(free[column] >= demand.amounts[column] for column in demand.columns)
+        hosts = self._rules.open_to(batch, hosts.compress(roomy))
         remembered, rows = self._situation.memory.destinations, self._situation.snapshot.rows
         hinted = [rows[name] for pod in batch.pods if (name := remembered.get(pod.key)) in rows]
-        is_hinted = np.zeros_like(roomy)
-        is_hinted[hinted] = True
-        placed = batch.settle(hosts.compress(is_hinted.take(hosts))) if hinted else []
+        placed = []
+        if hinted:
+            is_hinted = np.zeros_like(self._sim.alive)
+            is_hinted[hinted] = True
+            placed += batch.settle(hosts.compress(is_hinted.take(hosts)))
         if len(hosts) > _FIRST_HOSTS and (len(batch.pods) == 1 or demand.needs_only_room):
             placed += batch.settle(hosts[:_FIRST_HOSTS])
         return placed + batch.settle(hosts) if batch.pods else placed
