@@ -37,10 +37,6 @@ class Programme:
             len(costs), costs, zero, most, len(rows), starts, rows.astype(np.int32), columns[which, rows]
         )
 
-    def skip_warm_up(self) -> None:
-        """For a programme so small that the search for a first answer takes as long as the proof."""
-        self._highs.setOptionValue("mip_heuristic_run_feasibility_jump", False)
-
     def solve(self) -> Optimum | None:
         self._highs.run()
         found = self._highs.getSolution()
