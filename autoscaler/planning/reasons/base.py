@@ -2,19 +2,18 @@
 
 import re
 from dataclasses import dataclass
-from typing import dataclass_transform
+from typing import ClassVar, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True)
 class Reason:
     """Each subclass is a frozen dataclass, and reads as a clause."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True)(cls)
+    code: ClassVar[str]
 
-    @property
-    def code(self) -> str:
-        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
+    def __init_subclass__(cls) -> None:
+        cls.code = re.sub(r"(?<!^)(?=[A-Z])", "-", cls.__name__).lower()
+        dataclass(frozen=True)(cls)
 
 
 def count(number: int, noun: str) -> str:
