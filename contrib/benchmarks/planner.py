@@ -2,13 +2,14 @@
 
 Usage: python contrib/benchmarks/planner.py [--nodes=5000] [CASE...]
 
-Each figure is one observation and one plan, with no API server. Time is processor time; memory is the peak
-that the plan allocates, measured in a second run because tracing slows it. It exits with 1 if a case
-takes 5 s or more, or if the larger cluster costs more than 15 times as much.
+Each figure is one observation and one plan, with no API server. Time is processor time, the less of two
+runs; memory is the peak that the plan allocates, measured in a third because tracing slows it. It exits with
+1 if a case takes 5 s or more, or if the larger cluster costs more than 15 times as much.
 """
 
 import argparse
 import gc
+import math
 import sys
 import time
 import tracemalloc
@@ -59,6 +60,7 @@ CASES = {
     "many-groups": Case(burst=True, groups=500),
     "many-groups-price": Case(burst=True, groups=500, expander="price"),
     "many-budgets": Case(underused=True, budgets=0.4),
+    "all-consolidation": Case(underused=True, consolidate=True, own_labels=True, groups=500, budgets=0.4),
 }
 
 
@@ -160,9 +162,11 @@ def processor_time(seconds):
 def measure(case, nodes):
     cluster = Cluster(case, nodes)
     gc.collect()
-    began = time.process_time()
-    plan = cluster.plan()
-    seconds = time.process_time() - began
+    seconds = math.inf
+    for _ in range(2):
+        began = time.process_time()
+        plan = cluster.plan()
+        seconds = min(seconds, time.process_time() - began)
     tracemalloc.start()
     cluster.plan()
     mib = tracemalloc.get_traced_memory()[1] / 2**20
@@ -170,23 +174,29 @@ def measure(case, nodes):
     return seconds, mib, plan
 
 
+def outcome(plan):
+    proposal, reasons = plan.memory.consolidation.proposal, (*plan.pending.values(), *plan.kept.values())
+    counts = {
+        "bought": sum(grow.nodes for grow in plan.grow),
+        "unneeded": len(plan.memory.unneeded_since),
+        "to consolidate": len(proposal.move.nodes) if proposal else 0,
+        "left to the next plan": sum(reason.code == "work-limit-reached" for reason in reasons),
+    }
+    return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=5000, help="of the larger cluster")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     arguments = parser.parse_args()
-    print(f"{'case':<18}{'seconds':>8}{'x small':>9}{'MiB':>7}{'x small':>9}  outcome")
+    print(f"{'case':<19}{'seconds':>8}{'x small':>9}{'MiB':>7}{'x small':>9}  outcome")
     missed = False
     for name in arguments.cases or CASES:
         small_seconds, small_mib, _ = measure(CASES[name], arguments.nodes // 10)
         seconds, mib, plan = measure(CASES[name], arguments.nodes)
         slower, larger = seconds / small_seconds, mib / small_mib
-        cut = sum(r.code == "work-limit-reached" for r in (*plan.pending.values(), *plan.kept.values()))
-        outcome = (
-            f"{sum(grow.nodes for grow in plan.grow)} bought, {len(plan.memory.unneeded_since)} unneeded, "
-            f"{cut} left to the next plan"
-        )
-        print(f"{name:<18}{seconds:8.2f}{slower:9.1f}{mib:7.0f}{larger:9.1f}  {outcome}", flush=True)
+        print(f"{name:<19}{seconds:8.2f}{slower:9.1f}{mib:7.0f}{larger:9.1f}  {outcome(plan)}", flush=True)
         missed |= seconds >= MOST_SECONDS or max(slower, larger) > MOST_GROWTH
     sys.exit(missed)
 
