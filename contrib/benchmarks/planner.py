@@ -87,11 +87,11 @@ class Cluster:
         price = cpu * 0.032 + gib * 0.004
         shape = {"cpu": cpu, "memory_gib": gib, "zone": "abc"[number % 3], "price": price}
         group = self.cloud.add_group(GroupSpec(f"g{number}", size=size, max_size=100_000, **shape))
-        for index, machine in enumerate(self.cloud.machines(group)):
+        for machine in self.cloud.machines(group):
             load(self.snapshot, node_manifest(machine.node_name, machine.provider_id, machine.node))
             pods = PODS_PER_NODE
             if self.case.underused:  # half are a quarter full, and the rest leave room for them
-                pods = 7 if index % 2 else 20
+                pods = 7 if len(self.snapshot.nodes) % 2 else 20
             for app in self.random.sample(range(self.apps), pods):
                 template = manifests.pod_template(f"app{cpu}-{app}", f"{cpu * 33}m", "512Mi")
                 template["spec"]["nodeName"] = machine.node_name
