@@ -56,7 +56,7 @@ def test_the_manual_lists_every_metric_of_ours(exported):
 
 def test_every_reason_in_the_troubleshooting_tables_exists():
     def codes(kind):
-        return {kind.code.fget(object.__new__(kind))}.union(*map(codes, kind.__subclasses__()))
+        return {code for each in kind.__subclasses__() for code in (each.code, *codes(each))}
 
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
 
