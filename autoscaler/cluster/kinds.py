@@ -91,7 +91,7 @@ KINDS = {
             decode_pod,
             Snapshot.set_pod,
             _unreadable_pod,
-            {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"},
+            {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed", "limit": "2000"},
         ),
         Kind(
             "Node",

@@ -25,7 +25,7 @@ from nodegroups import Context, Provider
 from nodegroups.kube import Client
 
 # A watch turns fresh or stale without an event, so the loop looks at least this often.
-_LONGEST_SLEEP = 1.0
+_LONGEST_SLEEP, _LONGEST_SLEEP_WHILE_STALE = 1.0, 0.1
 _SHORTEST_SLEEP = 0.02
 _STANDBY_SLEEP = 0.1
 _FAREWELL_TIME = 4
@@ -113,7 +113,8 @@ class Runner:
             if self._stop_by is not None and (loop.idle or time.monotonic() > self._stop_by):
                 break
             time.sleep(_SHORTEST_SLEEP)  # lets events gather
-            self._woken.wait(min(due - self._clock.now(), _LONGEST_SLEEP))
+            longest = _LONGEST_SLEEP if loop.working else _LONGEST_SLEEP_WHILE_STALE
+            self._woken.wait(min(due - self._clock.now(), longest))
         if loop.shadow:
             loop.shadow.report(self._clock.now())
         return loop.idle

@@ -1,8 +1,9 @@
 """One HTTP exchange with the API server, and what its failure says about a write."""
 
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
+Chore = Callable[[], None]
 
 CONNECT_TIMEOUT = 10.0
 READ_TIMEOUT = 30.0
@@ -44,19 +46,23 @@ class Transport:
         self.server = login.server
         self.closed = False
 
-    def read(self, path: str, into: type[T], params: Params | None) -> T:
+    def read(self, path: str, into: type[T], params: Params | None, meanwhile: Chore | None = None) -> T:
+        """`meanwhile` is done once, while the server writes the reply."""
+        once = cache(meanwhile) if meanwhile else None
         try:
-            return self._exchange("GET", path, into, params, None)
+            return self._exchange("GET", path, into, params, None, once)
         except _Dropped:
-            return self._exchange("GET", path, into, params, None)
+            return self._exchange("GET", path, into, params, None, once)
 
     def write(self, method: str, path: str, into: type[T], body: object) -> T:
         return self._exchange(method, path, into, None, None if body is None else msgspec.json.encode(body))
 
-    def page(self, path: str, params: Params | None, after: Page | None) -> Page:
+    def page(
+        self, path: str, params: Params | None, after: Page | None, meanwhile: Chore | None = None
+    ) -> Page:
         """The page that follows `after`, or the first."""
         token = {"continue": after.metadata.next} if after and after.metadata.next else {}
-        return self.read(path, Page, {"limit": PAGE_SIZE, **(params or {}), **token})
+        return self.read(path, Page, {"limit": PAGE_SIZE, **(params or {}), **token}, meanwhile)
 
     @contextmanager
     def request(
@@ -96,9 +102,17 @@ class Transport:
         self._login.close()
 
     def _exchange(
-        self, method: str, path: str, into: type[T], params: Params | None, body: bytes | None
+        self,
+        method: str,
+        path: str,
+        into: type[T],
+        params: Params | None,
+        body: bytes | None,
+        meanwhile: Chore | None = None,
     ) -> T:
         with self.request(method, path, params, body, READ_TIMEOUT) as response:
+            if meanwhile:
+                meanwhile()
             reply = response.read()
         try:
             return msgspec.json.decode(reply or b"{}", type=into)

@@ -17,6 +17,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Generic, TypeVar
 
 import msgspec
@@ -34,7 +35,9 @@ WATCH_SECONDS = 15
 CATCH_UP_SECONDS = 3
 """The server sends a bookmark about two seconds before it ends a watch."""
 GRACE = 5.0
-"""How late the end of a watch may be, and how long a list may take and still count as current."""
+"""How late the end of a watch may be."""
+QUICK_LIST = 10.0
+"""How long a list may take and still count as current: half as long as a hung watch can go unnoticed."""
 MAX_SILENCE = 45.0
 """Longer than any read's time-out, so it is reached only if this thread was held up."""
 FIRST_DELAY, MAX_DELAY, MAX_RETRY_AFTER = 0.1, 8.0, 60.0
@@ -165,16 +168,13 @@ class Watch(Generic[T]):
         began = time.monotonic()
         page: Page = self._transport.page(self._path, self._params, None)
         self._emit(ListBegan())
-        while True:
-            for raw in page.items or ():
-                self._emit_object(raw, removed=False)
-            if not page.metadata.next:
-                break
-            page = self._transport.page(self._path, self._params, page)
+        while page.metadata.next:
+            page = self._transport.page(self._path, self._params, page, partial(self._emit_page, page))
+        self._emit_page(page)
         self._emit(ListEnded())
         self._advance(page.metadata.version)
         self._heard = time.monotonic()
-        if self._heard - began < GRACE:  # all pages show the moment of the first
+        if self._heard - began < QUICK_LIST:  # all pages show the moment of the first
             self._become_fresh()
         self._listed.set()
 
@@ -214,16 +214,16 @@ class Watch(Generic[T]):
         try:
             self._hear()
             yield []
-            partial: list[bytes] = []
+            unended: list[bytes] = []
             while chunk := response.read1(_CHUNK):
                 self._hear()
-                partial.append(chunk)
+                unended.append(chunk)
                 if b"\n" in chunk:
-                    *lines, rest = b"".join(partial).split(b"\n")
-                    partial = [rest] if rest else []
+                    *lines, rest = b"".join(unended).split(b"\n")
+                    unended = [rest] if rest else []
                     yield lines
             self._hear()
-            if partial:
+            if unended:
                 raise CloudError(f"the watch of {self._path} was cut off within an event")
         finally:
             with self._response_lock:
@@ -254,6 +254,10 @@ class Watch(Generic[T]):
         with self._progress:
             self._version = version
             self._progress.notify_all()
+
+    def _emit_page(self, page: Page) -> None:
+        for raw in page.items or ():
+            self._emit_object(raw, removed=False)
 
     def _emit_object(self, raw: msgspec.Raw, *, removed: bool) -> None:
         data = bytes(raw)  # a copy, or an item with a `Raw` field would keep its whole page alive

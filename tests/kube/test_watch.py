@@ -45,12 +45,14 @@ def told(events, expected):
     until(lambda: story(events), expected, seconds=10)
 
 
-def test_each_page_is_handed_over_before_the_next_is_read(server, watch, events):
+def test_each_page_is_handed_over_while_the_server_writes_the_next(server, watch, events):
     server.next().reply(page("a", "b", more="2"))
     second = server.next()
-    assert (story(events), watch.fresh, watch.wait_listed(0)) == ("( a b", False, False)
+    second.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+    told(events, "( a b")
+    assert (watch.fresh, watch.wait_listed(0)) == (False, False)
 
-    second.reply(page("c"))
+    second.send(json.dumps(page("c")).encode()).end()
 
     assert server.next().query.items() >= {"resourceVersion": "10", "labelSelector": "x"}.items()
     assert (story(events), watch.fresh, watch.wait_listed(0)) == ("( a b c )", True, True)
@@ -63,7 +65,7 @@ def test_a_failed_list_begins_again(server, watch, events):
     again.reply(page("b"))
 
     assert "continue" not in again.query
-    told(events, "( a ( b )")
+    told(events, "( ( b )")
 
 
 def test_events_are_found_however_the_stream_is_cut(following, events):
