@@ -146,6 +146,7 @@ class Watch(Generic[T]):
                 self._back_off(error)
             except Exception as error:  # a dead thread would leave the view stale for good, with no reason
                 self._version = ""
+                self._numbers = None  # in JSON, one object that cannot be decoded stops no other
                 self._back_off(CloudError(f"the watch of {self._path} failed: {error!r}"))
 
     def _sync(self) -> None:

@@ -97,6 +97,15 @@ def test_the_later_pages_do_come_as_protobuf(readings):
     assert misnumbered[-1].metadata.name
 
 
+def test_a_pod_that_cannot_be_decoded_stops_no_other():
+    with Referee() as referee:
+        for name in ("a", "b", "c"):
+            pod(referee.client, name)
+        referee.client.patch(f"{PODS}/b/status", {"status": {"startTime": "0000-06-01T00:00:00Z"}})
+
+        assert {each.metadata.name for each in listed(referee.client, POD)} == {"a", "c"}
+
+
 def test_the_pods_use_every_number(readings):
     ours, *_ = readings
     places = {path: place for path, place in numbered(POD) if not any(name in path for name in NEWER)}
