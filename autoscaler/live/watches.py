@@ -12,7 +12,6 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import News
-from autoscaler.live.pod_numbers import POD
 from nodegroups import Denied
 from nodegroups.kube import Client, NotFound
 from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Undecodable, WatchEvent
@@ -42,7 +41,6 @@ class Watches:
                 kind.wire,
                 partial(self._take, kind),
                 params=kind.params,
-                numbers=POD if name == "Pod" else None,
             )
             for name, kind in KINDS.items()
         }

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Params = Mapping[str, str | int]
+Chore = Callable[[], None]
 
 CONNECT_TIMEOUT = 10.0
 READ_TIMEOUT = 30.0
 PAGE_SIZE = 500
-_JSON, _PROTOBUF_MARK = "application/json", b"k8s\0"
 
 
 class _ListMeta(msgspec.Struct):
@@ -36,10 +36,6 @@ class Page(msgspec.Struct):
     metadata: _ListMeta = msgspec.field(default_factory=_ListMeta)
 
 
-class ProtobufPage(Page):
-    """Its items are not JSON."""
-
-
 class _Dropped(CloudError):
     """The connection was closed under a read, as a kept-alive one may be at any time."""
 
@@ -50,50 +46,33 @@ class Transport:
         self.server = login.server
         self.closed = False
 
-    def read(self, path: str, into: type[T], params: Params | None) -> T:
-        return self._decode("GET", path, self._fetch(path, params), into)
+    def read(self, path: str, into: type[T], params: Params | None, meanwhile: Chore | None = None) -> T:
+        """`meanwhile` is done once, while the server writes the reply."""
+        once = cache(meanwhile) if meanwhile else None
+        try:
+            return self._exchange("GET", path, into, params, None, once)
+        except _Dropped:
+            return self._exchange("GET", path, into, params, None, once)
 
     def write(self, method: str, path: str, into: type[T], body: object) -> T:
-        encoded = None if body is None else msgspec.json.encode(body)
-        with self.request(method, path, None, encoded, READ_TIMEOUT) as response:
-            reply = response.read()
-        return self._decode(method, path, reply, into)
+        return self._exchange(method, path, into, None, None if body is None else msgspec.json.encode(body))
 
     def page(
-        self,
-        path: str,
-        params: Params | None,
-        after: Page | None,
-        meanwhile: Callable[[], None] = lambda: None,
-        *,
-        protobuf: bool = False,
+        self, path: str, params: Params | None, after: Page | None, meanwhile: Chore | None = None
     ) -> Page:
-        """The page that follows `after`, or the first. `meanwhile` is done once, as the server writes it."""
+        """The page that follows `after`, or the first."""
         token = {"continue": after.metadata.next} if after and after.metadata.next else {}
-        accept = f"application/vnd.kubernetes.protobuf, {_JSON}" if protobuf else _JSON
-        reply = self._fetch(path, {"limit": PAGE_SIZE, **(params or {}), **token}, accept, cache(meanwhile))
-        if not reply.startswith(_PROTOBUF_MARK):
-            return self._decode("GET", path, reply, Page)
-        from nodegroups.kube._protobuf import read_list
-
-        items, version, following = read_list(reply.removeprefix(_PROTOBUF_MARK))
-        return ProtobufPage(list(map(msgspec.Raw, items)), _ListMeta(version, following))
+        return self.read(path, Page, {"limit": PAGE_SIZE, **(params or {}), **token}, meanwhile)
 
     @contextmanager
     def request(
-        self,
-        method: str,
-        path: str,
-        params: Params | None,
-        body: bytes | None,
-        timeout: float,
-        accept: str = _JSON,
+        self, method: str, path: str, params: Params | None, body: bytes | None, timeout: float
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         """A 2xx reply with its body unread. Any failure, also while it is read, is a `CloudError`."""
         if self.closed:
             raise CloudError(f"the client of {self.server} is closed")
         session = self._login.session()
-        headers = {"Accept": accept, "User-Agent": "nodegroups", **session.headers}
+        headers = {"Accept": "application/json", "User-Agent": "nodegroups", **session.headers}
         if body is not None:
             headers["Content-Type"] = f"application/{'merge-patch+json' if method == 'PATCH' else 'json'}"
         query = ("&" if "?" in path else "?") + urlencode(params) if params else ""
@@ -122,24 +101,19 @@ class Transport:
         self.closed = True
         self._login.close()
 
-    def _fetch(
+    def _exchange(
         self,
+        method: str,
         path: str,
+        into: type[T],
         params: Params | None,
-        accept: str = _JSON,
-        meanwhile: Callable[[], None] = lambda: None,
-    ) -> bytes:
-        def attempt() -> bytes:
-            with self.request("GET", path, params, None, READ_TIMEOUT, accept) as response:
+        body: bytes | None,
+        meanwhile: Chore | None = None,
+    ) -> T:
+        with self.request(method, path, params, body, READ_TIMEOUT) as response:
+            if meanwhile:
                 meanwhile()
-                return response.read()
-
-        try:
-            return attempt()
-        except _Dropped:
-            return attempt()
-
-    def _decode(self, method: str, path: str, reply: bytes, into: type[T]) -> T:
+            reply = response.read()
         try:
             return msgspec.json.decode(reply or b"{}", type=into)
         except DECODE_ERRORS as error:

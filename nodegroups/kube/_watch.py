@@ -18,7 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 import urllib3
@@ -27,10 +27,7 @@ from nodegroups._errors import CloudError
 from nodegroups.kube._client import Client
 from nodegroups.kube._errors import DECODE_ERRORS, ApiError, Status, api_error
 from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Undecodable, WatchEvent
-from nodegroups.kube._transport import Page, Params, ProtobufPage
-
-if TYPE_CHECKING:
-    from nodegroups.kube._protobuf import Numbers
+from nodegroups.kube._transport import Page, Params
 
 T = TypeVar("T")
 
@@ -73,7 +70,6 @@ class Watch(Generic[T]):
 
     It retries every failure, with back-off, until it is stopped or its client is closed. `params` may hold
     a `labelSelector`, a `fieldSelector`, and the `limit` of a page. If `sink` raises, it lists again.
-    With `numbers`, it asks for protobuf after a list's first page; a refusal of that one stays readable.
     """
 
     def __init__(
@@ -84,12 +80,10 @@ class Watch(Generic[T]):
         sink: Callable[[WatchEvent[T]], object],
         *,
         params: Params | None = None,
-        numbers: "Numbers | None" = None,
     ) -> None:
         self._transport, self._path, self._sink = client._transport, path, sink
         self._params = dict(params or {})
         self._decode = msgspec.json.Decoder(item_type).decode
-        self._item_type, self._numbers = item_type, numbers
         self._thread = threading.Thread(target=self._run, name=f"watch {path}", daemon=True)
         self._stopped, self._listed = threading.Event(), threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
@@ -146,7 +140,6 @@ class Watch(Generic[T]):
                 self._back_off(error)
             except Exception as error:  # a dead thread would leave the view stale for good, with no reason
                 self._version = ""
-                self._numbers = None  # in JSON, one object that cannot be decoded stops no other
                 self._back_off(CloudError(f"the watch of {self._path} failed: {error!r}"))
 
     def _sync(self) -> None:
@@ -175,11 +168,9 @@ class Watch(Generic[T]):
         began = time.monotonic()
         page: Page = self._transport.page(self._path, self._params, None)
         self._emit(ListBegan())
-        decode = self._protobuf_decoder() if page.metadata.next else None
         while page.metadata.next:
-            hand_over = partial(self._emit_page, page, decode)
-            page = self._transport.page(self._path, self._params, page, hand_over, protobuf=bool(decode))
-        self._emit_page(page, decode)
+            page = self._transport.page(self._path, self._params, page, partial(self._emit_page, page))
+        self._emit_page(page)
         self._emit(ListEnded())
         self._advance(page.metadata.version)
         self._heard = time.monotonic()
@@ -264,20 +255,9 @@ class Watch(Generic[T]):
             self._version = version
             self._progress.notify_all()
 
-    def _protobuf_decoder(self) -> Callable[[bytes], T] | None:
-        """A new one for each list, so that what it remembers is freed."""
-        if self._numbers is None:
-            return None
-        from nodegroups.kube._protobuf import decoder
-
-        return decoder(self._item_type, self._numbers)
-
-    def _emit_page(self, page: Page, decode: Callable[[bytes], T] | None) -> None:
+    def _emit_page(self, page: Page) -> None:
         for raw in page.items or ():
-            if decode and isinstance(page, ProtobufPage):
-                self._emit(Changed(decode(bytes(raw))))
-            else:
-                self._emit_object(raw, removed=False)
+            self._emit_object(raw, removed=False)
 
     def _emit_object(self, raw: msgspec.Raw, *, removed: bool) -> None:
         data = bytes(raw)  # a copy, or an item with a `Raw` field would keep its whole page alive

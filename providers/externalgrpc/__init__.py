@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 class ExternalGrpcPlugin:
     description = "Any server of the Cluster Autoscaler's gRPC protocol"
-    requires: Mapping[str, str] = {"grpc": "grpc"}
+    requires: Mapping[str, str] = {"grpc": "grpc", "google.protobuf": "grpc"}
     flags: Sequence[Flag] = (Flag("externalgrpc-prices", True, "Ask the server for the prices of nodes."),)
 
     def create(self, context: Context) -> Provider:
