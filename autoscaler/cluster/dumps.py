@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -183,11 +184,13 @@ def _files(path: Path) -> list[Path]:
     return found
 
 
-def _read_file(path: Path) -> bytes | bytearray:
-    if path.stat().st_size > MAX_BYTES:
+def _read_file(path: Path) -> mmap | bytearray:
+    """Mapped, to spare a copy of a large dump."""
+    if (size := path.stat().st_size) > MAX_BYTES:
         raise BadConfiguration(f"{path}: {_TOO_LARGE}")
     with path.open("rb") as stream:
-        return stream.read() if path.is_file() else _read_pipe(stream, str(path))
+        mappable = size and path.is_file()
+        return mmap(stream.fileno(), 0, access=ACCESS_READ) if mappable else _read_pipe(stream, str(path))
 
 
 def _read_pipe(stream: IO[bytes], file: str) -> bytearray:
@@ -199,9 +202,9 @@ def _read_pipe(stream: IO[bytes], file: str) -> bytearray:
     return data
 
 
-def _text(data: bytes | bytearray, file: str) -> str:
+def _text(data: mmap | bytearray, file: str) -> str:
     try:
-        return data.decode(json.detect_encoding(data))
+        return str(data, json.detect_encoding(data[:4]))
     except UnicodeDecodeError as error:
         raise BadConfiguration(
             f"{file}: it is not UTF-8 or UTF-16 text, at byte {error.start}. Save it as UTF-8, uncompressed."
