@@ -113,10 +113,11 @@ def read_manifests(sources: Iterable[str | Path]) -> list[Manifest]:
         try:
             if source == "-":
                 name = "standard input"
-                manifests += parse_manifests(_text(_read_pipe(sys.stdin.buffer, name), name), name)
+                data = _unindented(_read_pipe(sys.stdin.buffer, name))
+                manifests += parse_manifests(_text(data, name), name)
             else:
                 for path in _files(Path(source).expanduser()):
-                    manifests += parse_manifests(_text(_read_file(path), str(path)), str(path))
+                    manifests += parse_manifests(_text(_unindented(_read_file(path)), str(path)), str(path))
         except OSError as error:
             raise BadConfiguration(
                 f"{error.filename or source}: it cannot be read ({error.strerror}). "
@@ -131,8 +132,7 @@ def parse_manifests(text: str, file: str) -> list[Manifest]:
         documents: Callable[[str], list[Any]] = yaml_documents
         if _STARTS_AS_JSON.match(text):
             with suppress(msgspec.DecodeError):  # most often it is one value
-                compact = msgspec.json.format(text, indent=-1)  # two thirds of kubectl's output is indents
-                return list(_objects(msgspec.Raw(compact), file, "document 1", _Head()))
+                return list(_objects(msgspec.Raw(text.lstrip()), file, "document 1", _Head()))
             if "\n---" not in text:
                 documents = _json_documents
         return [
@@ -202,12 +202,20 @@ def _read_pipe(stream: IO[bytes], file: str) -> bytearray:
     return data
 
 
-def _text(data: mmap | bytearray, file: str) -> str:
+def _unindented(data: mmap | bytearray) -> mmap | bytearray | bytes:
+    """Two thirds of kubectl's JSON is indents, which each later pass would have to skip."""
+    try:
+        return msgspec.json.format(data, indent=-1)
+    except (msgspec.DecodeError, RecursionError):
+        return data
+
+
+def _text(data: mmap | bytearray | bytes, file: str) -> str:
     try:
         return str(data, json.detect_encoding(data[:4]))
-    except UnicodeDecodeError as error:
+    except UnicodeDecodeError:
         raise BadConfiguration(
-            f"{file}: it is not UTF-8 or UTF-16 text, at byte {error.start}. Save it as UTF-8, uncompressed."
+            f"{file}: it is not UTF-8 or UTF-16 text. Save it as UTF-8, uncompressed."
         ) from None
 
 
