@@ -48,7 +48,8 @@ def main(argv: Sequence[str]) -> int:
             signal.signal(signal_number, lambda *_: stop.set())
         link = "with mutual TLS" if tls else "without TLS"
         _log_to_stderr(flags["logging_format"]).info("serving %s on %s %s", cloud.name, server.address, link)
-        stop.wait()
+        while not stop.wait(0.5):  # a signal that lands on one of gRPC's threads does not wake this one
+            pass
     return 0
 
 
