@@ -113,11 +113,10 @@ def read_manifests(sources: Iterable[str | Path]) -> list[Manifest]:
         try:
             if source == "-":
                 name = "standard input"
-                data = _unindented(_read_pipe(sys.stdin.buffer, name))
-                manifests += parse_manifests(_text(data, name), name)
+                manifests += parse_manifests(_text(_read_pipe(sys.stdin.buffer, name), name), name)
             else:
                 for path in _files(Path(source).expanduser()):
-                    manifests += parse_manifests(_text(_unindented(_read_file(path)), str(path)), str(path))
+                    manifests += parse_manifests(_text(_read_file(path), str(path)), str(path))
         except OSError as error:
             raise BadConfiguration(
                 f"{error.filename or source}: it cannot be read ({error.strerror}). "
@@ -202,15 +201,10 @@ def _read_pipe(stream: IO[bytes], file: str) -> bytearray:
     return data
 
 
-def _unindented(data: mmap | bytearray) -> mmap | bytearray | bytes:
-    """Two thirds of kubectl's JSON is indents, which each later pass would have to skip."""
-    try:
-        return msgspec.json.format(data, indent=-1)
-    except (msgspec.DecodeError, RecursionError):
-        return data
-
-
 def _text(data: mmap | bytearray | bytes, file: str) -> str:
+    # Two thirds of kubectl's JSON is indents, which each later pass would have to skip.
+    with suppress(msgspec.DecodeError, RecursionError):
+        data = msgspec.json.format(data, indent=-1)
     try:
         return str(data, json.detect_encoding(data[:4]))
     except UnicodeDecodeError:
