@@ -3,7 +3,7 @@
 ARG BASE=python:3.11-slim
 FROM ${BASE} AS build
 # Fewer extras make a smaller image, as with --build-arg EXTRAS=aws.
-ARG EXTRAS=aws,azure,gcp,openstack,grpc
+ARG EXTRAS=aws,azure,gcp,openstack,grpc,dra
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY nodegroups nodegroups

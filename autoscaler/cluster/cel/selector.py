@@ -1,0 +1,50 @@
+"""A compiled selector."""
+
+import importlib.util
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cache, lru_cache
+
+from autoscaler.cluster.cel.values import Attribute, SelectorError
+
+
+@cache
+def is_installed() -> bool:
+    """Whether the `dra` extra is there. Without it no selector compiles."""
+    return importlib.util.find_spec("cel_expr_python") is not None
+
+
+class Selector:
+    """A CEL expression over one variable, `device`."""
+
+    def __init__(self, expression: str) -> None:
+        if not is_installed():
+            raise SelectorError("CEL is not installed: reinstall this package with its [dra] extra")
+        from autoscaler.cluster.cel.engine import Program
+
+        self.expression = expression
+        self._program = Program(expression)
+
+    def matches(
+        self,
+        driver: str,
+        attributes: Mapping[str, Attribute],
+        capacity: Mapping[str, Fraction],
+        allow_multiple: bool = False,
+    ) -> bool:
+        """Whether it selects this device. A name without `domain/` belongs to the driver.
+
+        Raises:
+            SelectorError: It fails on this device, as on an attribute that the device lacks.
+        """
+        return self._program.run(driver, attributes, capacity, allow_multiple)
+
+
+@lru_cache(maxsize=1024)
+def compile_selector(expression: str) -> Selector:
+    """The selector for an expression.
+
+    Raises:
+        SelectorError: The expression is not valid, is past a limit, or uses what we cannot evaluate.
+    """
+    return Selector(expression)
