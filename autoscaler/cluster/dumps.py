@@ -19,7 +19,8 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from autoscaler.cluster import wire
-from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, key_of
+from autoscaler.cluster.kind import Kind, key_of
+from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, is_built_in, kind_of
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.cluster.yaml_documents import yaml_documents
 from nodegroups import BadConfiguration
@@ -82,7 +83,12 @@ class Manifest:
     @property
     def built_in(self) -> bool:
         """False for a custom resource, whose kind may be called like one of Kubernetes' own."""
-        return "." not in self.api_group or self.api_group.endswith(".k8s.io")
+        return is_built_in(self.api_group)
+
+    @property
+    def watched_as(self) -> Kind | None:
+        """Its entry in `KINDS`, if it has one."""
+        return kind_of(self.api_version, self.kind)
 
     @property
     def was_stored(self) -> bool:
@@ -170,9 +176,11 @@ def load_manifests(
     """
     found = set()
     for manifest in manifests:
-        if not manifest.is_among(KINDS) or (manifest.kind == "ConfigMap" and manifest.namespace != namespace):
+        if (kind := manifest.watched_as) is None:
+            manifest.is_among(KINDS)  # it raises for one that is misspelled
             continue
-        kind = KINDS[manifest.kind]
+        if manifest.kind == "ConfigMap" and manifest.namespace != namespace:
+            continue
         if not manifest.name:
             raise manifest.mistake("it has no metadata.name. Give it one.")
         try:

@@ -52,6 +52,8 @@ class Snapshot:
         self.deployments: dict[str, Deployment] = {}
         self.storage = Storage()
         self.admission = Admission()
+        self.unread: frozenset[str] = frozenset()
+        """The names of the optional kinds that are not served, or that we may not list."""
 
         self.classes = ClassTable()
         self.unbound: dict[str, Pod] = {}

@@ -20,6 +20,7 @@ from autoscaler.control.pause import PAUSE_CONFIG_MAP, PAUSED, Pause, read_pause
 from autoscaler.control.ports import Cluster
 from autoscaler.control.refresher import Refresher
 from autoscaler.control.state import StateStore
+from autoscaler.control.statuses import StatusWriter
 from autoscaler.control.tasks import Dependencies
 from autoscaler.control.write_audit import stop_warnings
 from autoscaler.control.writer import Writer
@@ -94,6 +95,7 @@ class Loop:
         self._observer = Observer(self._gate, self.snapshot, tell)
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
+        self._statuses = StatusWriter(self._deps)
         self._changes = ChangeReporter(tell, dry_run=dry_run)
         self._listener = NoticeListener(self._gate, self.snapshot, wake, acts=not dry_run)
         self._scanned_at = self._planned_at = -_NEVER
@@ -146,7 +148,9 @@ class Loop:
         if news.pods_wait:
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
-        self._plan_if_wanted(recovered or switched or (news.node_opened and self._awaits_nodes()), now)
+        self._plan_if_wanted(
+            recovered or switched or news.changed or (news.node_opened and self._awaits_nodes()), now
+        )
         if self._plan_at <= now < self._batch_ends < _NEVER and self._scheduler_is_busy(now):
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
         if now >= min(self._plan_at, self._urgent_at):
@@ -157,6 +161,7 @@ class Loop:
                 self._plan_if_wanted(False, now)
         self._listener.listen()
         self._nominator.advance(busy=bool(actuator.executor.leaving))
+        self._statuses.advance()
         self._changes.warn([*news.warnings, *self._warnings()])
         return min(scan, self._plan_at, self._urgent_at, actuator.due)
 
@@ -236,6 +241,7 @@ class Loop:
             self._actuator.start(self.plan, self.fleet)
             if deps.fresh:  # a stale plan has none, and the last ones still hold
                 self._nominator.carry_out(self.plan)
+                self._statuses.carry_out(self.plan)
             self._actuator.advance()
         self._changes.explain(self.plan)
         self._planned_at = deps.clock.now()
@@ -277,6 +283,7 @@ class Loop:
     def _warnings(self) -> list[str]:
         warnings = [self._refresher.warning, self._state.warning, self.pause.warning if self.plan else None]
         warnings += [self._nominator.warning, *self._gate.warnings(), *self._actuator.warnings()]
+        warnings += self._statuses.warnings
         if self.fleet and self.plan:
             warnings += [*self.plan.warnings, *stop_warnings(self.fleet)]
             for group in self.fleet.groups.values():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
 from autoscaler.cluster.deployments import Deployment, RestartRecord
+from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -22,13 +23,14 @@ class News(NamedTuple):
     marked: Collection[str] = ()
     """The nodes that have gained a taint, or whose conditions have changed."""
     retiring: bool = False  # whether a node has newly been asked to retire
+    changed: bool = False  # whether an object has, of a kind that `wakes`
 
 
 class NewsCollector:
     """Makes the `News` of one `sync`. Tell it of each pod and node, with what the snapshot had before."""
 
     def __init__(self) -> None:
-        self._pods_wait = self._node_opened = self._retiring = False
+        self._pods_wait = self._node_opened = self._retiring = self._changed = False
         self._marked: set[str] = set()
 
     def pod(self, old: Pod | None, new: Pod) -> None:
@@ -40,8 +42,13 @@ class NewsCollector:
         if old and (new.taints - old.taints or new.conditions != old.conditions):
             self._marked.add(new.name)
 
+    def other(self, old: object, new: object) -> None:
+        self._changed |= old != new
+
     def news(self, fresh: bool, warnings: tuple[str, ...] = ()) -> News:
-        return News(fresh, self._pods_wait, warnings, self._node_opened, self._marked, self._retiring)
+        return News(
+            fresh, self._pods_wait, warnings, self._node_opened, self._marked, self._retiring, self._changed
+        )
 
 
 class Cluster(Protocol):
@@ -67,6 +74,9 @@ class Cluster(Protocol):
 
     def nominate(self, pod: Pod, node: str) -> None:
         """Nominate a node as ours, or with none take that back. Another's nomination is left alone."""
+
+    def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+        """Like `update_node`, for the status of any object."""
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         """Create or replace one in the autoscaler's namespace."""

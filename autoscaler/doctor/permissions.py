@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, Kind
+from autoscaler.cluster.kind import Kind
+from autoscaler.cluster.kinds import DEPLOYMENT, KINDS
 from autoscaler.control.state import STATE_CONFIG_MAP
 from autoscaler.live.options import Options
-from autoscaler.live.watches import OPTIONAL_KINDS, kinds_to_watch
+from autoscaler.live.watches import kinds_to_watch
 from autoscaler.planning.settings import Settings, all_lifecycles
 from nodegroups import Check, Denied, Verdict, check_access
 from nodegroups.kube import Client, NotFound
@@ -70,8 +71,8 @@ def check_cluster(client: Client, options: Options, settings: Settings) -> Itera
 
 def _to_watch(kind: Kind, namespace: str) -> Permission:
     _, root, group, *_, plural = kind.path.split("/")
-    is_optional = kind.name in OPTIONAL_KINDS and kind is not DEPLOYMENT  # that one has been asked for
-    usual = "plans are made without them" if is_optional else "nothing is scaled"
+    is_optional = kind.optional and not kind.on_demand  # that one has been asked for
+    usual = "plans are made without them" if kind.optional else "nothing is scaled"
     special = {"ConfigMap": "the stop button does not work", DEPLOYMENT.name: _NO_SUCCESSOR_FIRST}
     return Permission(
         ("list", "watch"),
@@ -90,7 +91,10 @@ def _check_endpoint(client: Client, kind: Kind, namespace: str) -> Check:
     except Denied:
         return Check(subject, Verdict.NOT_CHECKED, "it may not be listed")
     except NotFound:
-        if kind.name in OPTIONAL_KINDS:
+        if kind.on_demand:
+            remedy = "Install its CustomResourceDefinition, or take out the flag that asks for it."
+            return Check(subject, Verdict.FAILED, "it is not served, so plans are made without it", remedy)
+        if kind.optional:
             return Check(subject, Verdict.PASSED, "it is not served, and not needed")
         remedy = "Enable it on the API server, or upgrade to a supported version of Kubernetes."
         return Check(subject, Verdict.FAILED, "it is not served, so nothing is scaled", remedy)

@@ -103,7 +103,7 @@ def _copy(snapshot: Snapshot) -> Snapshot:
         snapshot.config_maps,
     )
     copy.replicas, copy.storage, copy.admission = snapshot.replicas, snapshot.storage, snapshot.admission
-    copy.deployments = snapshot.deployments
+    copy.deployments, copy.unread = snapshot.deployments, snapshot.unread
     for name, node in snapshot.nodes.items():
         copy.set_node(name, node)
     for key, daemon_set in snapshot.daemon_sets.items():

@@ -12,7 +12,8 @@ import msgspec
 from autoscaler.cluster import wire
 from autoscaler.cluster.daemon_sets import DaemonSet
 from autoscaler.cluster.dumps import Manifest, load_manifests
-from autoscaler.cluster.kinds import KINDS, Kind, Stub
+from autoscaler.cluster.kind import Kind, Stub
+from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import CONTROLLER_KINDS, Snapshot
 from nodegroups import BadConfiguration, Denied
@@ -75,6 +76,7 @@ def from_cluster(client: Client, namespace: str, now: float, *, ranked: bool) ->
             missing.add(kind.name)
         else:
             evidence.warnings += filter(None, [_store(evidence.snapshot, kind, item) for item in items])
+    evidence.snapshot.unread = frozenset(name for name in missing if KINDS[name].optional)
     evidence.snapshot.settle()
     evidence.assumptions += (
         f"You may not list {kinds}, so {effect}."

@@ -7,6 +7,7 @@ import msgspec
 
 from autoscaler.cluster import wire
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
+from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.nominations import nomination_patch, set_nomination
 from autoscaler.cluster.pods import Pod
@@ -42,17 +43,10 @@ class LiveCluster:
 
     def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
         # The Cluster Autoscaler's role may update nodes, but not patch them.
-        path = f"/api/v1/nodes/{name}"
-        for _ in range(_ATTEMPTS):
-            try:
-                if changed := edit(manifest := self._client.get(path)):
-                    self._client.put(path, manifest)
-            except NotFound:
-                return False
-            except Conflict:
-                continue
-            return changed
-        raise Conflict(f"node {name} keeps changing under us")
+        return _update(self._client, f"/api/v1/nodes/{name}", "", edit, f"node {name}")
+
+    def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+        return _update(self._for_nominations, kind.path_of(key), "/status", edit, f"{kind.name} {key}")
 
     def pods_on(self, node: str) -> list[Pod]:
         found = self._client.items(
@@ -119,6 +113,19 @@ class LiveCluster:
 
     def _to_move(self, pod: Pod) -> Channel:
         return self._client.only_while(lambda: self._may_evict(pod))
+
+
+def _update(client: Channel, path: str, part: str, edit: Callable[[Manifest], bool], what: str) -> bool:
+    for _ in range(_ATTEMPTS):
+        try:
+            if changed := edit(manifest := client.get(path)):
+                client.put(path + part, manifest)
+        except NotFound:
+            return False
+        except Conflict:
+            continue
+        return changed
+    raise Conflict(f"{what} keeps changing under us")
 
 
 def _delete_options(pod: Pod, grace: int) -> Manifest:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, Kind, key_of
+from autoscaler.cluster.kind import Kind, key_of
+from autoscaler.cluster.kinds import DEPLOYMENT, KINDS
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -16,24 +17,20 @@ from nodegroups.kube import Client, NotFound
 from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Undecodable, WatchEvent
 from nodegroups.kube._watch import Watch
 
-# Without any other kind we would misjudge what may be evicted, or where a pod can go.
-OPTIONAL_KINDS = {
-    "ConfigMap",
-    "Deployment",
-    "CSIDriver",
-    "CSIStorageCapacity",
-    "VolumeAttachment",
-    "LimitRange",
-    "RuntimeClass",
+ON_DEMAND: dict[str, Callable[[Settings], bool]] = {
+    DEPLOYMENT.name: lambda settings: any(each.start_successors_first for each in all_lifecycles(settings)),
 }
-# They only size a DaemonSet that has no pod yet, and the Cluster Autoscaler's role cannot list them.
-_SELDOM_MISSED = ("LimitRange", "RuntimeClass")
+"""For each kind that is watched on demand, whether these settings want it."""
+ALWAYS = [kind for kind in KINDS.values() if not kind.on_demand]
+# The Cluster Autoscaler's role can list these, so it is worth a warning that we cannot.
+_MISSED = ("ConfigMap", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 _BACKLOG = 10_000
 
 
 def kinds_to_watch(settings: Settings) -> list[Kind]:
-    restarts = any(each.start_successors_first for each in all_lifecycles(settings))
-    return [*KINDS.values(), DEPLOYMENT] if restarts else list(KINDS.values())
+    return [
+        kind for kind in (*KINDS.values(), DEPLOYMENT) if not kind.on_demand or ON_DEMAND[kind.name](settings)
+    ]
 
 
 class Watches:
@@ -43,9 +40,10 @@ class Watches:
     """
 
     def __init__(
-        self, client: Client, namespace: str, wake: Callable[[], None], kinds: Iterable[Kind] = KINDS.values()
+        self, client: Client, namespace: str, wake: Callable[[], None], kinds: Iterable[Kind] = ALWAYS
     ) -> None:
         self._wake = wake
+        self._kinds = {kind.name: kind for kind in kinds}
         self._queue: deque[tuple[Kind, str | ListBegan | ListEnded, Any, str | None]] = deque()
         self._unmentioned: dict[str, set[str]] = {}
         self._unreadable: dict[tuple[str, str], str] = {}
@@ -56,8 +54,9 @@ class Watches:
                 kind.wire,
                 partial(self._take, kind),
                 params=kind.params,
+                optional=kind.optional and not kind.on_demand and kind.name not in _MISSED,
             )
-            for kind in kinds
+            for kind in self._kinds.values()
         }
 
     def start(self) -> None:
@@ -70,7 +69,8 @@ class Watches:
 
     def sync(self, snapshot: Snapshot) -> News:
         # Asked first: a watch that turns fresh later may have enqueued more than we apply.
-        fresh = all(watch.fresh or self._can_do_without(name) for name, watch in self._watches.items())
+        snapshot.unread = frozenset(filter(self._can_do_without, self._watches))
+        fresh = all(watch.fresh or name in snapshot.unread for name, watch in self._watches.items())
         collector = NewsCollector()
         for _ in range(len(self._queue)):
             kind, key, value, warning = self._queue.popleft()
@@ -79,6 +79,8 @@ class Watches:
                     collector.pod(snapshot.pods.get(key), value)
                 elif isinstance(value, Node):
                     collector.node(snapshot.nodes.get(key), value)
+                elif kind.wakes:
+                    collector.other(kind.table(snapshot).get(key), value)
                 self._store(snapshot, kind, key, value, warning)
             elif isinstance(key, ListBegan):
                 self._unmentioned[kind.name] = set(kind.table(snapshot))
@@ -113,21 +115,22 @@ class Watches:
             case _:
                 key = event
         self._queue.append((kind, key, value, warning))
-        waits = isinstance(value, Pod) and value.unschedulable
+        waits = kind.wakes or (isinstance(value, Pod) and value.unschedulable)
         if waits or isinstance(value, Node) or isinstance(event, ListEnded) or len(self._queue) == _BACKLOG:
             self._wake()
 
     def _can_do_without(self, name: str) -> bool:
-        return name in OPTIONAL_KINDS and isinstance(self._watches[name].error, Denied | NotFound)
+        return self._kinds[name].optional and isinstance(self._watches[name].error, Denied | NotFound)
 
     def _warnings(self) -> tuple[str, ...]:
         warnings = list(self._unreadable.values())
         errors = {name: watch.error for name, watch in self._watches.items() if watch.error}
         for name, error in list(errors.items()):
-            if name in _SELDOM_MISSED and self._can_do_without(name):
+            kind = self._kinds[name]
+            if self._can_do_without(name) and not (kind.on_demand or name in _MISSED):
                 del errors[name]
             elif isinstance(error, Denied | NotFound):
-                effect = "doing without" if name in OPTIONAL_KINDS else "not scaling, for lack of"
+                effect = "doing without" if kind.optional else "not scaling, for lack of"
                 effect = "the stop button will not work, for lack of" if name == "ConfigMap" else effect
                 warnings.append(f"{effect} {name} objects; allow list and watch on them: {errors.pop(name)}")
         if errors:

@@ -9,7 +9,8 @@ from functools import lru_cache
 
 from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
-from autoscaler.cluster.kinds import load
+from autoscaler.cluster.kind import Kind
+from autoscaler.cluster.kinds import kind_of, load
 from autoscaler.cluster.nominations import set_nomination
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -133,7 +134,11 @@ class SimulatedApi:
         if self.watching and self._unsent:
             for (kind, key), (manifest, removed) in self._unsent.items():
                 pod, node = snapshot.pods.get(key), snapshot.nodes.get(key)
+                watched = kind_of(manifest.get("apiVersion", ""), kind)
+                table = watched.table(snapshot) if watched and watched.wakes else {}
+                old = table.get(key)
                 load(snapshot, manifest, removed=removed)
+                collector.other(old, table.get(key))
                 if kind == "Pod" and (new := snapshot.unbound.get(key)):
                     collector.pod(pod, new)
                 elif kind == "Node" and not removed:
@@ -144,6 +149,9 @@ class SimulatedApi:
 
     def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
         return self.edit("Node", name, edit)
+
+    def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+        return self.edit(kind.bare_name, key, edit)
 
     def pods_on(self, node: str) -> list[Pod]:
         return self.truth.pods_on(node)

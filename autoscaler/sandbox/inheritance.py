@@ -6,7 +6,6 @@ from typing import Any
 
 from autoscaler.cluster import dumps, keys
 from autoscaler.cluster.deployments import deployment_key, rollout_fields
-from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.pools import InferredGroup, infer_pools
 from autoscaler.cluster.snapshot import Snapshot
@@ -43,11 +42,7 @@ class Inheritance:
         self.newest = max(births, default=0)
         self._objects: dict[Owner, Manifest] = {}
         for each in dump:
-            if (
-                each.kind in KINDS
-                and each.built_in
-                and (each.kind != "ConfigMap" or each.namespace == NAMESPACE)
-            ):
+            if each.watched_as and (each.kind != "ConfigMap" or each.namespace == NAMESPACE):
                 check(each)
                 manifest = each.as_dict() | {"kind": each.kind}
                 if (

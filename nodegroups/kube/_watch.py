@@ -42,6 +42,8 @@ QUICK_LIST = 10.0
 MAX_SILENCE = 45.0
 """Longer than any read's time-out, so it is reached only if this thread was held up."""
 FIRST_DELAY, MAX_DELAY, MAX_RETRY_AFTER = 0.1, 8.0, 60.0
+MAX_ABSENT_DELAY = 60.0
+"""For a collection that has never been served, or that we have never been allowed to list."""
 _CHUNK = 1 << 20
 
 
@@ -67,6 +69,7 @@ class Watch(Generic[T]):
 
     It retries every failure, with back-off, until it is stopped or its client is closed. `params` may hold
     a `labelSelector`, a `fieldSelector`, and the `limit` of a page. If `sink` raises, it lists again.
+    An `optional` collection that is absent or forbidden is asked for less often.
     """
 
     def __init__(
@@ -77,7 +80,9 @@ class Watch(Generic[T]):
         sink: Callable[[WatchEvent[T]], object],
         *,
         params: Params | None = None,
+        optional: bool = False,
     ) -> None:
+        self._optional = optional
         self._transport, self._path, self._sink = client._transport, path, sink
         self._params = dict(params or {})
         self._item_type = item_type
@@ -90,7 +95,7 @@ class Watch(Generic[T]):
         self._progress = threading.Condition()
         self._caught_up = False
         self._heard = 0.0
-        self._delay = FIRST_DELAY
+        self._delay = self._absent_delay = FIRST_DELAY
         self._error: CloudError | None = None
 
     @property
@@ -158,6 +163,10 @@ class Watch(Generic[T]):
                 self._version = ""
             if isinstance(seconds := error.details.get("retryAfterSeconds"), int):
                 asked = min(seconds, MAX_RETRY_AFTER)
+            if self._optional and error.status in (403, 404) and not self._listed.is_set():
+                self._absent_delay = min(self._absent_delay * 8, MAX_ABSENT_DELAY)
+                self._stopped.wait(self._absent_delay * random.uniform(0.5, 1))
+                return
         self._stopped.wait(max(asked, self._delay * random.uniform(0.5, 1)))
         self._delay = min(self._delay * 2, MAX_DELAY)
 

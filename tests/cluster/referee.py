@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 
-from autoscaler.cluster.kinds import KINDS, key_of
+from autoscaler.cluster.kind import key_of
+from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.snapshot import Snapshot
 from nodegroups import Conflict
 from tests.cluster.control_plane import ControlPlane

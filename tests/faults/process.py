@@ -145,6 +145,9 @@ class _Link:
     def nominate(self, pod, node):
         self._write(partial(self._api.nominate, pod, node))
 
+    def update_status(self, kind, key, edit):
+        return self._write(partial(self._api.update_status, kind, key, edit))
+
     def write_config_map(self, name, data):
         self._write(partial(self._api.write_config_map, name, data))
 

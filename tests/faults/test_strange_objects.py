@@ -55,7 +55,7 @@ def garble(world, monkeypatch, kind, key, path, value):
     class Watch:
         fresh, error = True, None
 
-        def __init__(self, _client, _path, wire, take, params):
+        def __init__(self, _client, _path, wire, take, **_):
             takers[wire] = take
 
     monkeypatch.setattr(watches, "Watch", Watch)

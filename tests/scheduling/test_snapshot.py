@@ -12,7 +12,8 @@ from pytest import param  # noqa: PT013
 
 from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.keys import HOSTNAME
-from autoscaler.cluster.kinds import KINDS, Stub, key_of, load
+from autoscaler.cluster.kind import Stub, key_of
+from autoscaler.cluster.kinds import KINDS, load
 from autoscaler.scheduling.simulation import Simulation
 from tests.scheduling import manifests as m
 from tests.scheduling.random_cluster import random_cluster

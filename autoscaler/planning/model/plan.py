@@ -8,6 +8,7 @@ from typing import Any
 from autoscaler.planning.model.commands import Command, Remove, Validation
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
 from autoscaler.planning.model.situation import Memory
+from autoscaler.planning.model.statuses import StatusUpdate
 from autoscaler.planning.reasons import Reason
 
 
@@ -51,6 +52,8 @@ class Plan:
     wanted: Mapping[str, Reason] = field(default_factory=dict)
     """By node name, why it must go though it may be needed. If it cannot yet, `kept` says why."""
     rolls: Sequence[Roll] = ()
+    statuses: Sequence[StatusUpdate] = ()
+    """For the objects whose status in the snapshot is not as it should be."""
     warnings: Sequence[str] = ()
     due: float = math.inf  # by when the next plan is wanted, even if nothing changes
 

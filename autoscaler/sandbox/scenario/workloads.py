@@ -8,7 +8,6 @@ from typing import Any
 
 from autoscaler.cluster import dumps
 from autoscaler.cluster.deployments import TEMPLATE_HASH, rollout_fields
-from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.snapshot import CONTROLLER_KINDS, Snapshot
 from autoscaler.cluster.workloads import MAX_PODS, WORKLOAD_KINDS, Workload, priority_classes, read_workloads
 from autoscaler.control.ports import Manifest
@@ -64,7 +63,7 @@ class Timeline:
             check(each)
             if each.kind in (*WORKLOAD_KINDS, "PriorityClass") and each.built_in:
                 continue
-            if each.kind not in KINDS or each.kind in CONTROLLER_KINDS or not each.built_in:
+            if not each.watched_as or each.kind in CONTROLLER_KINDS:
                 passed_over.add(each.kind or "documents with no kind")
                 continue
             dumps.load_manifests(Snapshot(), [each], each.namespace)
