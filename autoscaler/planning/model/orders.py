@@ -14,6 +14,8 @@ class Grow:
     nodes: int
     reason: Reason
     pods: tuple[str, ...] = ()
+    atomic: bool = False
+    """Whether it is for a gang, and so of use only whole."""
 
 
 @dataclass(frozen=True, slots=True)

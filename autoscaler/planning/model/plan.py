@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autoscaler.planning.model.commands import Command, Remove, Validation
+from autoscaler.planning.model.gangs import GangOutcome
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
 from autoscaler.planning.model.situation import Memory
 from autoscaler.planning.model.statuses import StatusUpdate
@@ -48,6 +49,7 @@ class Plan:
     nominations: Mapping[str, str] = field(default_factory=dict)
     """By pod key, the node that the scheduler should try first; empty to take our nomination back."""
     pending: Mapping[str, Reason] = field(default_factory=dict)  # each unschedulable pod that buys nothing
+    gangs: Mapping[str, GangOutcome] = field(default_factory=dict)  # by key, each that needs room
     kept: Mapping[str, Reason] = field(default_factory=dict)  # each node that is in none of `commands`
     wanted: Mapping[str, Reason] = field(default_factory=dict)
     """By node name, why it must go though it may be needed. If it cannot yet, `kept` says why."""
