@@ -9,6 +9,7 @@ from nodegroups._checks import Check, CheckSource, Verdict
 from nodegroups._clock import Clock
 from nodegroups._context import Context, Flag, NodesSpec
 from nodegroups._declared import Declared
+from nodegroups._devices import Device, DevicePool
 from nodegroups._driver import Driver, GroupState
 from nodegroups._dumps import DumpSource, RecordedDriver
 from nodegroups._errors import (
@@ -59,6 +60,8 @@ __all__ = [
     "Declared",
     "Deletion",
     "Denied",
+    "Device",
+    "DevicePool",
     "Driver",
     "DriverProvider",
     "DumpSource",

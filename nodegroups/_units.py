@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -15,6 +16,8 @@ _QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:([KMGTPE]i)|[eE]([+-]?[0-9]{{1,3}})
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_NUMBER}(?:ns|us|µs|μs|ms|s|m|h))+)")
 _NANO = 10**9
 _LONGEST = 2000  # with the exponent, within the digits that Python converts to and from text
+
+Amounts = Mapping[str, Fraction | int | str]
 
 
 @lru_cache(maxsize=4096)
@@ -33,6 +36,10 @@ def parse_quantity(text: str) -> Fraction:
     scale = _BINARY[binary] if binary else Fraction(10) ** int(exponent or _DECIMAL[decimal])
     nanos = Fraction(number) * scale * _NANO
     return Fraction(math.ceil(nanos) if nanos > 0 else math.floor(nanos), _NANO)
+
+
+def exact(amounts: Amounts) -> dict[str, Fraction]:
+    return {name: parse_quantity(a) if isinstance(a, str) else Fraction(a) for name, a in amounts.items()}
 
 
 def format_quantity(value: Fraction | int) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
 
-from nodegroups._units import parse_quantity
+from nodegroups._devices import DevicePool
+from nodegroups._units import Amounts, exact
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
@@ -108,13 +109,6 @@ class Taint:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
-Amounts = Mapping[str, Fraction | int | str]
-
-
-def _exact(amounts: Amounts) -> dict[str, Fraction]:
-    return {name: parse_quantity(a) if isinstance(a, str) else Fraction(a) for name, a in amounts.items()}
-
-
 @dataclass(frozen=True, init=False)
 class NodeTemplate:
     """The node that a group's next machine will become.
@@ -135,6 +129,8 @@ class NodeTemplate:
     """The most volumes per CSI driver."""
     static_pods: tuple[Mapping[str, Fraction], ...]
     """The requests of each pod that the machine starts by itself."""
+    devices: tuple[DevicePool, ...]
+    """What its DRA drivers publish. A device plugin's devices are in `capacity` instead."""
 
     def __init__(
         self,
@@ -147,17 +143,19 @@ class NodeTemplate:
         spot: bool = False,
         attach_limits: Mapping[str, int] | None = None,
         static_pods: Sequence[Amounts] = (),
+        devices: Sequence[DevicePool] = (),
     ) -> None:
-        whole = _exact({"pods": 110, **capacity})
+        whole = exact({"pods": 110, **capacity})
         vars(self).update(
             capacity=whole,
-            allocatable=whole | _exact(allocatable or {}),
+            allocatable=whole | exact(allocatable or {}),
             labels=dict(labels or {}),
             taints=tuple(taints),
             zones=tuple(zones),
             spot=spot,
             attach_limits=dict(attach_limits or {}),
-            static_pods=tuple(map(_exact, static_pods)),
+            static_pods=tuple(map(exact, static_pods)),
+            devices=tuple(devices),
         )
 
 
