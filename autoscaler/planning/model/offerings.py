@@ -30,6 +30,11 @@ class Price:
         return self.source is PriceOrigin.ESTIMATE
 
 
+def is_below(price: float, other: float) -> bool:
+    """Sums of prices carry rounding errors, which are no difference."""
+    return price < other * (1 - 1e-9)
+
+
 @dataclass(frozen=True, eq=False)
 class Offering:
     """One machine type, in one zone and of one capacity type, with its price."""

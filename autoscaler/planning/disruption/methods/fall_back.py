@@ -15,7 +15,7 @@ from functools import cache, partial
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidate
 from autoscaler.planning.disruption.context import Context
-from autoscaler.planning.model import Command, Group, Grow, Memory, NodeState, Offering, Plan
+from autoscaler.planning.model import Command, Group, Grow, Memory, NodeState, Offering, Plan, is_below
 from autoscaler.planning.provisioning import expander_of
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import lifecycle_of
@@ -25,7 +25,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 300, 3600
 # For how long a new node shows that its group delivers.
 _PROOF_TIME = 1800
 _MOST_TRIES = 20
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -198,7 +197,7 @@ class _Returns:
         may_come_back = each.pool.consolidates and each.pool.allow.lower_priority
         if self._rank(bought[0].group) > self._rank(each.group.id) and not may_come_back:
             return False
-        return sum(offering.price.hourly for offering in bought) > each.price.hourly + _ROUNDING
+        return is_below(each.price.hourly, sum(offering.price.hourly for offering in bought))
 
     def _veto(self, each: Candidate, command: Command) -> Reason | None:
         """A group may have as many machines on their way as it has lately delivered."""

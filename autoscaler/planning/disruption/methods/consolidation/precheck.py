@@ -12,8 +12,8 @@ from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidate, needs_room
 from autoscaler.planning.disruption.methods.consolidation.memory import Search
-from autoscaler.planning.disruption.methods.consolidation.savings import Savings, is_below
-from autoscaler.planning.model import Command
+from autoscaler.planning.disruption.methods.consolidation.savings import Savings
+from autoscaler.planning.model import Command, is_below
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.packing import batches
 

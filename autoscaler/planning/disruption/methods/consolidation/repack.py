@@ -12,11 +12,11 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.disruption.candidates import Candidate, Nodes, needs_room
 from autoscaler.planning.disruption.methods.consolidation.memory import Search
-from autoscaler.planning.disruption.methods.consolidation.savings import Savings, is_below, price_of
+from autoscaler.planning.disruption.methods.consolidation.savings import Savings, price_of
 from autoscaler.planning.disruption.methods.consolidation.selection import Choice, choose, is_hopeless
 from autoscaler.planning.disruption.replacements import too_little_choice
 from autoscaler.planning.disruption.reschedule import Rows
-from autoscaler.planning.model import Command, Offering, OutOfTime, Placement
+from autoscaler.planning.model import Command, Offering, OutOfTime, Placement, is_below
 from autoscaler.planning.provisioning import Floats, LinearProgram, OfferingTable, cheapest_fleet
 from autoscaler.scheduling.packing import Batch, batches
 

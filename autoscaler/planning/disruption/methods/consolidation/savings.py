@@ -16,14 +16,9 @@ from autoscaler.planning.disruption.methods.consolidation.memory import Search
 from autoscaler.planning.disruption.methods.consolidation.screening import Screening
 from autoscaler.planning.disruption.replacements import too_little_choice
 from autoscaler.planning.disruption.reschedule import Places
-from autoscaler.planning.model import Command, Offering, Placement, Saving
+from autoscaler.planning.model import Command, Offering, Placement, Saving, is_below
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.packing import Batch
-
-
-def is_below(price: float, other: float) -> bool:
-    """Sums of prices carry rounding errors, which are no saving."""
-    return price < other * (1 - 1e-9)
 
 
 def price_of(nodes: Nodes | Sequence[Offering]) -> float:
