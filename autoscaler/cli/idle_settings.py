@@ -21,7 +21,7 @@ def idle_settings(settings: Settings, flags: Mapping[str, Any] | None = None) ->
     if settings.lifecycle.repair_condition and not any(each.repair_after for each in anywhere):
         yield "--repair-condition repairs no node without --repair-after or repairAfter"
     named = (rule for each in anywhere for rule in each.repair_condition)
-    if any((rule.type.casefold(), rule.status) == ("ready", "True") for rule in named):
+    if any(rule.matches("Ready", "True") for rule in named):
         yield "the repair condition Ready=True matches no node without another status: False or Unknown"
     if not settings.scale_down.scale_down_enabled and any(each.causes for each in anywhere):
         yield "--scale-down-enabled=false keeps every node, even those that other settings would replace"

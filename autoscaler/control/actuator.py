@@ -11,7 +11,7 @@ from autoscaler.control.writer import Resized, is_transient
 from autoscaler.planning import reasons
 from autoscaler.planning.model import STRANDED_TIME, Discard, Fleet, Grow, Plan
 from autoscaler.planning.reasons import Reason
-from nodegroups import Deletion
+from nodegroups import Deletion, Membership
 
 # After this many transient errors in a row, a group is as good as broken, and its pods should go elsewhere.
 _MOST_FAILURES = 6
@@ -36,6 +36,18 @@ class Actuator:
     @property
     def idle(self) -> bool:
         return self.executor.idle and self._deps.writer.idle
+
+    @property
+    def discarding(self) -> set[Membership]:
+        """The machines that were given up for having no node, and whose deletion cannot be called off."""
+        sent = (discard for discard, deletion in self._discards.items() if deletion.running())
+        return {Membership(discard.group, discard.instance) for discard in sent}
+
+    def node_opened(self) -> bool:
+        """It may be a machine's that was given up. Returns whether a plan must tell that at once."""
+        for deletion in self._discards.values():
+            deletion.cancel()  # unless it is sent; that plan asks again for those that still have no node
+        return bool(self._discards)
 
     def halt(self, reason: Reason, groups: Collection[str] | None = None) -> None:
         """Undo the removals that have not been sent to the cloud yet, in these groups or in all."""

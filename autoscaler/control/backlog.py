@@ -15,10 +15,10 @@ class _Arrival(NamedTuple):
     at: float
 
 
-def postponed(asked_at: list[float], requests: int, by: float, late: float, now: float) -> list[float]:
-    """Moves the newest `requests` of these times on, but for those that are `late` or earlier."""
+def postponed(asked_at: list[float], requests: int, by: float, now: float) -> list[float]:
+    """Moves the newest `requests` of these times on."""
     first = len(asked_at) - requests
-    return [min(time + by, now) if i >= first and time > late else time for i, time in enumerate(asked_at)]
+    return [min(time + by, now) if i >= first else time for i, time in enumerate(asked_at)]
 
 
 class Backlog:
@@ -69,8 +69,8 @@ class Backlog:
             repeated, self._dropped = self._dropped[:-surplus], self._dropped[-surplus:]
             self._asked_at = sorted(asked_at + repeated + [now] * (-surplus - len(repeated)))
 
-    def postpone(self, requests: int, by: float, late: float, now: float) -> None:
-        self._asked_at = postponed(self._asked_at, requests, by, late, now)
+    def postpone(self, requests: int, by: float, now: float) -> None:
+        self._asked_at = postponed(self._asked_at, requests, by, now)
 
     def forget_dropped(self) -> None:
         self._dropped = []

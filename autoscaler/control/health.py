@@ -66,15 +66,15 @@ class GroupHealth:
             self._back_off = reasons.BackedOff(str(cause), code, now + self._duration)
             self._tell(Note(Act.BACK_OFF, (self._group_id,), cause, f"for {span(self._duration)}"))
 
-    def note_target(self, shown: int, asked: int, limit: float, now: float) -> None:
-        """Machines have their whole time from when the cloud accepts a request, if it does so within `limit`.
+    def note_target(self, shown: int, asked: int, now: float) -> None:
+        """Machines have their whole time from when the cloud accepts a request, however late that is.
 
         Until then the time runs from asking, so that a write which never ends holds no pod for ever.
         """
         if (increase := self._in_doubt) and shown > increase.before:
             accepted, waited = min(shown, increase.after) - increase.before, now - increase.since
-            self._requested_at = postponed(self._requested_at, accepted, waited, now - limit, now)
-            self._backlog.postpone(accepted, waited, now - limit, now)
+            self._requested_at = postponed(self._requested_at, accepted, waited, now)
+            self._backlog.postpone(accepted, waited, now)
         if asked <= shown:
             self._in_doubt = None
         elif not increase or (increase.before, increase.after) != (shown, asked):

@@ -133,6 +133,7 @@ class Loop:
         recovered = news.fresh and not deps.fresh
         deps.fresh = news.fresh
         switched = self._apply_pause()
+        may_be_given_up = news.node_opened and actuator.node_opened()
         actuator.advance()
         if self._stopping:
             return actuator.due
@@ -142,7 +143,7 @@ class Loop:
         noticed = self._listener.take(news.marked)
         if noticed and self.fleet:  # it may be for a node that is newer than the last refresh
             self._has_unmatched_nodes |= any(group.upcoming for group in self.fleet.groups.values())
-        if noticed or news.retiring:
+        if noticed or news.retiring or may_be_given_up:
             self._urgent_at = min(self._urgent_at, max(now, self._planned_at + _PLAN_GAP))
         scan = self._refresh(now)
         if news.pods_wait:
@@ -255,7 +256,13 @@ class Loop:
         outdated = self._refresher.outdated(now, max(120, 3 * deps.settings.loop.scan_interval))
         asked = self._writer.asked(now)
         fleet = self._observer.observe(
-            deps.settings, now, asked=asked, awaited=journal.awaited, outdated=outdated, fresh=deps.fresh
+            deps.settings,
+            now,
+            asked=asked,
+            awaited=journal.awaited,
+            discarding=self._actuator.discarding,
+            outdated=outdated,
+            fresh=deps.fresh,
         )
         self._apply_pause()  # a refresh may have found new groups since the step began
         fleet = self._audited(replace(journal.applied_to(fleet, now), leaving=executor.leaving), now)

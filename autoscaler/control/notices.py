@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from autoscaler.planning.settings import (
     Settings,
     lifecycle_of_group,
 )
-from nodegroups import Notice
+from nodegroups import Membership, Notice
 
 
 class _Kind(NamedTuple):
@@ -61,6 +61,17 @@ _AZURE_TIME = re.compile(r"\w+ Scheduled: (\w{3}, \d\d? \w{3} 2\d{3} \d\d:\d\d:\
 
 def handles_interruptions(settings: Settings, group_id: str) -> bool:
     return lifecycle_of_group(settings, group_id).handle_interruptions
+
+
+def late_notices(
+    members: Mapping[str, Membership], discarding: Collection[Membership], now: float
+) -> dict[str, Notice]:
+    """For the nodes that registered after we had asked to delete their machines, whatever the settings.
+
+    That call may land at any moment, so they are due now: a drain waits for no room.
+    """
+    notice = Notice(what="a deletion that was sent before it registered", deadline=now)
+    return {name: notice for name, member in members.items() if member in discarding} if discarding else {}
 
 
 class NoticeReader:
@@ -156,7 +167,7 @@ def _of_condition(
 ) -> _Kind | None:
     state = condition.type, condition.status
     for given in settings.interruption_condition:
-        if (given.type, given.status) == state:
+        if given.matches(*state):
             return _Kind(f"an interruption, by the condition {given}", given.seconds, is_spot)
     if state in (("PreemptionScheduled", "True"), ("Terminating", "True")):
         return _AWS_SPOT if node.provider_id.startswith("aws:") else _OTHER_SPOT

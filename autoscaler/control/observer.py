@@ -7,11 +7,12 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import Gate
 from autoscaler.control.notes import Tell
-from autoscaler.control.notices import NoticeReader, handles_interruptions
+from autoscaler.control.notices import NoticeReader, handles_interruptions, late_notices
 from autoscaler.control.pricing import node_prices, spot_nodes
 from autoscaler.control.readiness import Readiness
 from autoscaler.control.templates import LearnedTemplate
 from autoscaler.control.tracker import GroupTracker, Observation
+from autoscaler.control.vacancies import Vacancies
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, NodeState
 from autoscaler.planning.settings import Settings
@@ -34,6 +35,7 @@ class Observer:
         self._never_ready: set[str] = set()  # by UID, the managed nodes that failed to start
         self._last_groups: dict[str, str] = {}  # by node UID, the group that it was last seen in
         self._notices = NoticeReader()
+        self._vacancies = Vacancies()
 
     @property
     def learned(self) -> dict[str, LearnedTemplate]:
@@ -56,11 +58,13 @@ class Observer:
         *,
         asked: Mapping[str, int] | None = None,
         awaited: Mapping[str, int] | None = None,
+        discarding: Collection[Membership] = (),
         outdated: str | None = None,
         fresh: bool = True,
     ) -> Fleet:
         """`asked` has the targets of our unconfirmed writes, and `awaited` the machines that the run before
-        bought. `outdated` says why no size can be trusted.
+        bought. `discarding` has the machines that we are deleting for having no node. `outdated` says why no
+        size can be trusted.
         """
         gate, nodes = self._gate, self._snapshot.nodes
         readiness = Readiness(self._snapshot, settings, gate.gpu_label(), now)
@@ -82,7 +86,7 @@ class Observer:
             self._states,
             self._unmanaged,
             self._never_ready,
-            self._read_notices(by_group, members, settings, now),
+            self._read_notices(by_group, members, settings, now) | late_notices(members, discarding, now),
         )
         for name, node in nodes.items():
             if name in members:
@@ -116,9 +120,20 @@ class Observer:
             gpu_label=gate.gpu_label(),
             balancing_ignored_labels=gate.balancing_ignored_labels(),
             virtual_nodes=virtual,
+            vacancies=self._review_vacancies(seen, by_group, {*members, *virtual}),
             notices=seen.notices,
             unhealthy=unhealthy,
         )
+
+    def _review_vacancies(self, seen: Observation, listed: Collection[str], known: set[str]) -> list[Node]:
+        """`known` names the nodes that are of no unlisted group."""
+        if all(group_id in listed for group_id in self._trackers):
+            self._vacancies = Vacancies()
+            return []
+        nodes, limit = seen.snapshot.nodes, seen.settings.groups.max_node_provision_time
+        known = known | {name for name, state in seen.states.items() if state is NodeState.DELETING}
+        unmanaged = (node for name, node in nodes.items() if name not in known)
+        return self._vacancies.review(unmanaged, {nodes[name].uid for name in known}, limit, seen.now)
 
     def _read_notices(
         self, groups: Collection[str], members: Mapping[str, Membership], settings: Settings, now: float

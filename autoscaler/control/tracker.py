@@ -139,7 +139,7 @@ class GroupTracker:
             unregistered = [instance for instance in staying.values() if instance.id not in registered]
             error, limit = group.status.launch_error, group.options.max_node_provision_time
             there = {members[n.name]: seen.states[n.name] is NodeState.STARTING for n in nodes}
-            self.health.note_target(shown, asked, limit, seen.now)
+            self.health.note_target(shown, asked, seen.now)
             deliveries, failure = self.health.review(missing, there, unregistered, error, limit, seen.now)
             if failure:
                 self.health.fail(failure, seen.settings.health, seen.now)

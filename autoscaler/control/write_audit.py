@@ -16,6 +16,8 @@ DOUBT_TIME, _DELETION_TIME = 90, 900
 # A size that has lasted this long was left alone. Controllers that apply a manifest do so more often.
 _LASTING_TIME = 900
 _UNDONE_STOP_TIME = 3600
+# Throttling passes, and no write may come to show it. Each drain that meets it again doubles the stop.
+_FIRST_THROTTLED_STOP, _LONGEST_THROTTLED_STOP = 1800, 4 * 3600
 
 
 class _Resizes:
@@ -102,7 +104,8 @@ class GroupAudit:
         self._refusal: reasons.DeletionFailed | None = None  # until a read tells whether it had a cause
         self._refused_in_place = False
         self._failed: reasons.DeletionFailed | None = None
-        self._was_throttled = False  # whether that is all that `_failed` is about
+        self._throttled_at: float | None = None  # set if that is all that `_failed` is about
+        self._throttled_stop = _FIRST_THROTTLED_STOP
         self._bystander: reasons.BystanderRemoved | None = None
         self._undone: reasons.ResizeUndone | None = None
         self._undone_at = -math.inf
@@ -119,8 +122,9 @@ class GroupAudit:
         self.accepted_write()
 
     def accepted_write(self) -> None:
-        if self._was_throttled:
-            self._failed, self._was_throttled = None, False
+        self._throttled_stop = _FIRST_THROTTLED_STOP
+        if self._throttled_at is not None:
+            self._failed = self._throttled_at = None
 
     def lose_track(self) -> None:
         """A write may have landed, so the next change of size may be our own."""
@@ -143,7 +147,7 @@ class GroupAudit:
     def deletion_failed(self, order: Remove, error: BaseException, now: float, *, in_doubt: bool) -> None:
         failure = reasons.DeletionFailed(order.node, str(error))
         if not isinstance(error, Refused):
-            self._fail(failure, throttled=isinstance(error, Throttled) and not in_doubt)
+            self._fail(failure, now if isinstance(error, Throttled) and not in_doubt else None)
         elif order.drains:  # a refusal may be about one machine alone, so that of an empty node stops nothing
             self._refusal, self._refused_in_place = failure, order.in_place
         if in_doubt:  # if the machine goes after all, deletions work
@@ -154,6 +158,9 @@ class GroupAudit:
         if self._refusal and not self._explains_refusal(group, self._refusal.node):
             self._fail(self._refusal)
         self._refusal = None
+        if self._throttled_at is not None and now - self._throttled_at >= self._throttled_stop:
+            self._failed = self._throttled_at = None
+            self._throttled_stop = min(2 * self._throttled_stop, _LONGEST_THROTTLED_STOP)
         if not self._undone and self.noticed.intersection(self._nodes).difference(group.nodes):
             self.lose_track()  # some clouds lower the size as they take a machine, and some put it back
         self._lost = {each.id: each.created for each, _ in group.lost}
@@ -187,8 +194,9 @@ class GroupAudit:
     def _unexplained_losses(self, bystanders: frozenset[str], group: Group) -> frozenset[str]:
         return bystanders.difference(self._named, self.noticed, group.nodes)
 
-    def _fail(self, failure: reasons.DeletionFailed, *, throttled: bool = False) -> None:
-        self._was_throttled = throttled and (self._was_throttled or not self._failed)
+    def _fail(self, failure: reasons.DeletionFailed, throttled_at: float | None = None) -> None:
+        has_other_cause = self._failed and self._throttled_at is None
+        self._throttled_at = None if has_other_cause else throttled_at
         self._failed = failure
         for node, deletion in self._deletions.items():
             deletion.is_evidence = node == failure.node

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from autoscaler.cluster.keys import HARD_TAINT
 from autoscaler.control.notes import Act
 from autoscaler.planning import reasons
 from autoscaler.sandbox.sandbox import Inline
@@ -144,19 +145,59 @@ def test_a_template_that_nodes_have_shown_serves_while_the_declared_one_cannot_b
     assert grown(world.add(pods(2, cpu=3)).plan(after=MINUTE)) == {"web": 2}
 
 
-@pytest.mark.parametrize(("hangs", "codes"), [(150, []), (240, ["never-registered"])])
-def test_the_provision_time_runs_from_when_a_slow_write_is_accepted(hangs, codes, monkeypatch):
-    world, held, submit = World(group(boot_time=2 * MINUTE), pod(cpu=3), **LIMIT), [], Inline.submit
+@pytest.fixture
+def held(monkeypatch):
+    """The first write of the given name hangs. Returns a function that ends it."""
 
-    def hold_the_first_write(executor, send, *arguments):
-        if held or getattr(send, "__name__", "") != "increase_size":
-            return submit(executor, send, *arguments)
-        held.append((future := Future(), partial(send, *arguments)))
-        return future
+    def hold(name):
+        calls, submit = [], Inline.submit
 
-    monkeypatch.setattr(Inline, "submit", hold_the_first_write)
+        def hold_the_first(executor, send, *arguments):
+            if calls or getattr(getattr(send, "func", send), "__name__", "") != name:
+                return submit(executor, send, *arguments)
+            calls.append((future := Future(), partial(send, *arguments)))
+            return future
+
+        def end():
+            ((future, send),) = calls
+            future.set_result(send())
+
+        monkeypatch.setattr(Inline, "submit", hold_the_first)
+        return end
+
+    return hold
+
+
+@pytest.mark.parametrize(("hangs", "codes"), [(150, []), (200, ["never-registered"])])
+def test_the_provision_time_runs_from_when_a_slow_write_is_accepted(hangs, codes, held):
+    flags = {"initial_node_group_backoff_duration": MINUTE, **LIMIT}
+    world, end = World(group(boot_time=2 * MINUTE), pod(cpu=3), **flags), held("increase_size")
     world.run(hangs)
-    ((future, send),) = held
-    future.set_result(send())
+    end()
 
     assert back_offs(world.run(3 * MINUTE)) == codes
+    assert (world.launches, world.pending) == ({"web": 1}, set())
+
+
+def test_a_machine_that_registers_while_its_deletion_hangs_is_drained(held):
+    world, end = World(group(boot_time=4 * MINUTE), pod(cpu=3), **LIMIT), held("delete_nodes")
+    world.run(5 * MINUTE)
+    assert HARD_TAINT in world.taints("web-1")
+    assert not world.api.pods_on("web-1")
+
+    end()
+    world.run(MINUTE)
+
+    assert (world.deleted, world.kubelets.casualties) == (["web-1"], [])
+
+
+@pytest.mark.parametrize(("boot_time", "waits"), [(2 * MINUTE, 4 * MINUTE), (20 * MINUTE, 150)])
+def test_the_successor_of_an_unlisted_groups_node_counts_toward_the_limits(boot_time, waits):
+    groups = group("dark", boot_time=boot_time), group("other", cpu=8)
+    world = World(*groups, node("n1", pod(cpu=3), group="dark"), max_nodes_total=1, **LIMIT).run(MINUTE)
+    world.crash()
+    world.cloud.inject(Fault.THROTTLED_READS, "dark")
+    world.add(pod(cpu=6)).run(MINUTE).cloud.preempt("n1")
+
+    assert world.run(waits).sizes == {"dark": 1, "other": 0}
+    assert world.run(MINUTE).sizes["other"] == (boot_time > LIMIT["max_node_provision_time"])

@@ -18,7 +18,7 @@ AKS_DRAIN = taint("remediator.kubernetes.azure.com/unschedulable")
 GKE = taint("cloud.google.com/impending-node-termination")
 OWN = {
     "interruption_taint": ("example.com/going",),
-    "interruption_condition": (Condition("Going", "True", 90),),
+    "interruption_condition": (Condition("going", "True", 90),),
 }
 
 

@@ -365,3 +365,19 @@ def test_a_pod_that_needs_no_room_elsewhere_can_stop_a_drain_too(kind):
 
     assert undone(world) == reasons.DoNotDisrupt("default/b")
     assert is_untouched(world)
+
+
+def test_a_taint_that_an_outage_kept_is_lifted_as_soon_as_that_ends():
+    world = doomed()
+    world.cloud.inject(Fault.THROTTLED_WRITES)
+    world.run_until(lambda: (record := world.api.truth.nodes["n1"].removal) and record.deleting_since)
+    update, outage_ends = world.api.update_node, world.clock.now() + 15
+
+    def update_unless_down(name, edit):
+        if world.clock.now() < outage_ends:
+            raise CloudError("the API server cannot be reached")
+        return update(name, edit)
+
+    world.api.update_node = update_unless_down
+
+    assert is_untouched(world.run(18))

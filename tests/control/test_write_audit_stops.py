@@ -57,6 +57,19 @@ def test_an_accepted_increase_shows_that_throttling_has_ended_but_not_that_delet
     assert bool(web(world).cannot_drain) is (drains == 1)
 
 
+@pytest.mark.parametrize(("is_over", "drains"), [(True, 3), (False, 1)])
+def test_throttling_stops_drains_only_while_it_lasts_even_if_no_write_shows_its_end(is_over, drains):
+    world = underused()
+    world.cloud.inject(Fault.THROTTLED_WRITES)
+    world.run_until(lambda: world.told(Act.UNDO), step=30)
+    if is_over:
+        world.bind("n1", pod(cpu=0.5))
+        world.cloud.clear(Fault.THROTTLED_WRITES)
+
+    assert len(drained(world.run(25 * MINUTE))) == 1
+    assert len(set(drained(world.run(20 * MINUTE)))) == drains
+
+
 @pytest.mark.parametrize("rival_stays", [False, True])
 def test_a_group_that_is_resized_every_few_minutes_resumes_once_its_rival_has_gone(rival_stays):
     world = one_at_a_time()

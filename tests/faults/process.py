@@ -26,6 +26,8 @@ class Origin(NamedTuple):
     era: int
     facts: object
     at: float
+    given_up: frozenset[str]
+    """The machines whose deletion was under way, and had been sent before the loop saw a node of theirs."""
 
 
 class Hung(BaseException):
@@ -39,7 +41,7 @@ class Process(Executor):
         self._trial = trial
         self.alive = self.leads = True
         self.frozen_until = self.due = 0
-        self.origin = None
+        self.origin, self._discards = None, {}
         self.fresh, self.era, self.facts = False, -1, trial.ageing.facts
         self.clock = trial.machine_clock()
         with patch.object(trial.cloud, "clock", self.clock):
@@ -67,15 +69,27 @@ class Process(Executor):
         self.due = self._trial.clock.now() + max(due - self.clock.now(), 0.25)
 
     def submit(self, function, /, *args, **kwargs):
-        future, origin = (
-            Future(),
-            Origin(
-                self.fresh, self.loop.plan, self.loop.fleet, self.era, self.facts, self._trial.clock.now()
-            ),
-        )
+        future, loop, now = Future(), self.loop, self._trial.clock.now()
+        self._discards = {call: ids for call, ids in self._discards.items() if not call.done()}
+        if unseen := self._unseen_machines(function):
+            self._discards[future] = unseen
+        given_up = frozenset().union(*self._discards.values())
+        origin = Origin(self.fresh, loop.plan, loop.fleet, self.era, self.facts, now, given_up)
         future.set_running_or_notify_cancel()
         self._soon(partial(self._call, future, origin, partial(function, *args, **kwargs)))
         return future
+
+    def _unseen_machines(self, function):
+        """Those that a call to the gate would delete, and whose nodes the loop has not seen."""
+        if not (isinstance(function, partial) and function.func in self._deletions):
+            return set()
+        group_id, named = function.args
+        machines = (m for m in self._trial.cloud.machines(group_id) if m.id in _listed(named))
+        return {m.id for m in machines if m.node_name not in self.loop.snapshot.nodes}
+
+    @property
+    def _deletions(self):
+        return self.loop._gate.delete_nodes, self.loop._gate.replace_node
 
     def _call(self, future, origin, function):
         self.origin = origin
@@ -107,6 +121,10 @@ class Process(Executor):
 
     def _leads(self):
         return self.leads
+
+
+def _listed(named):
+    return [named] if isinstance(named, str) else named
 
 
 class _Link:

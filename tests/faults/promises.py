@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 from autoscaler.cluster import keys
 from autoscaler.planning import reasons
+from nodegroups import Throttled
 from nodegroups.testing import Fault
+from tests.faults.latecomers import Latecomers
 
 _LAUNCH_FAULTS = (Fault.OUT_OF_CAPACITY, Fault.OVER_QUOTA, Fault.NEVER_REGISTERS, Fault.DYING_LAUNCHES)
 
@@ -31,6 +33,8 @@ class Promises:
         self.upsets = 0
         """Likewise, with whatever of that the cluster does not show."""
         self.opted_out = set()
+        self.refused = set()
+        """The UIDs of the pods whose eviction a pod budget has refused."""
         self.written_at = 0
         self.windows = 0
         """How many writes met a hand that no read could have shown."""
@@ -41,6 +45,7 @@ class Promises:
         self._machines, self._accounted, self._seen = set(), set(), None
         self._handled, self._hidden_hands, self._to_report = set(), set(), {}
         self._failed_launches, self._plan = set(), None
+        self.latecomers = Latecomers(trial)
 
     def excuse(self, machine_ids):
         self._accounted.update(machine_ids)
@@ -59,6 +64,7 @@ class Promises:
 
     def look(self):
         """After the cluster has moved."""
+        self.latecomers.look()
         machines = {m.id for group_id in self._trial.specs for m in self._machines_of(group_id).values()}
         self._accounted.update(
             m.id for group in self._cloud.groups.values() for m in group.members if m.dies_at
@@ -108,17 +114,24 @@ class Promises:
             require(process.origin.fresh, 5, f"{name} was tainted on a stale view")
             require(not before.opted_out, 6, f"{name} was tainted though it had opted out")
             rules = self._trial.settings.consolidation
+            if self.latecomers.tainted(process, before):
+                return changed
             if self._trial.scenario.life:
                 self._trial.renewals.tainted(process, before)
             elif rules.disruption_budget:
-                out = sorted(n.name for n in self._truth.nodes.values() if n.hard_tainted is not None)
+                nodes = (n for n in self._truth.nodes.values() if not self.latecomers.includes(n.name))
+                out = sorted(n.name for n in nodes if n.hard_tainted is not None)
                 require(len(out) <= rules.disruption_budget.nodes, 6, f"{out} are out of service at once")
         return changed
 
     def evict(self, process, pod, grace):
         self._check_ending(process, pod)
         self._trial.renewals.evicted(pod)
-        self._trial.api.evict(pod, grace)
+        try:
+            self._trial.api.evict(pod, grace)
+        except Throttled:
+            self.refused.add(pod.uid)
+            raise
 
     def delete_pod(self, process, pod, grace):
         self._check_ending(process, pod)
@@ -138,6 +151,7 @@ class Promises:
         is_doomed = (
             self._trial.renewals.cause_of(pod.node) == "Interrupted" or pod.key not in self._truth.pods
         )
+        is_doomed |= self.latecomers.includes(pod.node)
         require(is_doomed or not is_guess, 7, f"{pod.key} was evicted on a guess")
         self._trial.harm.evicted(pod)
 
@@ -185,10 +199,13 @@ class Promises:
         now, on_time = self._trial.clock.now(), process.is_on_time
         for machine in machines:
             if node := self._truth.nodes.get(machine.node_name):
-                require(node.uid not in self.opted_out, 6, f"{node.name} was deleted though it had opted out")
+                is_late = machine.id in process.origin.given_up
+                is_kept = node.uid in self.opted_out and not is_late
+                require(not is_kept, 6, f"{node.name} was deleted though it had opted out")
                 for pod in self._truth.pods_on(node.name):
                     evicted = pod.deleted is not None and (pod.deleted <= now or not on_time)
-                    require(pod.is_daemon_or_mirror or evicted, 1, f"{node.name} was deleted under {pod.key}")
+                    may_end = pod.is_daemon_or_mirror or (is_late and self.latecomers.is_past_help(pod))
+                    require(evicted or may_end, 1, f"{node.name} was deleted under {pod.key}")
                 self._trial.renewals.machine_deleted(group_id, node.name, in_place)
                 if self.steady_since is not None:
                     self._shrunk_in_peace.add(group_id)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from autoscaler.control import observer
 from nodegroups.testing import Fault
+from tests.builders import settings
 from tests.faults.life import draw
 from tests.faults.scenario import Mishap
 from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, staged
@@ -82,3 +84,13 @@ def test_a_machine_lost_to_a_hand_that_no_read_showed_is_reported():
 
     assert (trial.failure, trial.promises.windows) == (None, 1)
     assert any("machine g0-1 left just after the size was changed" in line for line in trial.trace)
+
+
+def test_a_machine_that_registers_under_a_hung_deletion_is_excused_only_if_it_is_drained(monkeypatch):
+    scenario = staged(Mishap(100, "hang", 0, 190, 0), boot_time=220)
+    scenario = replace(scenario, settings=settings(scenario.settings, max_node_provision_time=180))
+    with monkeypatch.context() as planting:
+        planting.setattr(observer, "late_notices", lambda *_: {})
+        assert "was deleted under" in str(run(0, scenario=scenario).failure)
+
+    assert "was deleted under" not in str(run(0, scenario=scenario).failure)

@@ -21,7 +21,7 @@ from autoscaler.scheduling.topology import REMOVAL_TAINT
 from nodegroups import CloudError, Deletion
 
 _DELETE_TIME, _DELETE_RETRY_TIME = 180, 5
-_WATCH_TIME = 30
+_WATCH_TIME, _UNDO_RETRY_TIME = 30, 2
 # Why a group buys no node for a pod that would fit on one.
 _SHORTAGES = (reasons.AtMaxSize, reasons.LimitReached, reasons.BackedOff)
 
@@ -147,14 +147,26 @@ class Removal(Task):
     def _undo(self, edit: Callable[[Manifest], bool], stop: GiveUp) -> Steps[None]:
         self.stage, self.stop, self.drains = Stage.UNDOING, None, False
         try:
-            if (yield from self._update(edit)) or stop.failed:
+            if (yield from self._keep_trying(edit)) or stop.failed:
                 self.deps.tell(Note(Act.UNDO, (self.node.name,), stop.reason))
         except CloudError as error:  # the record on the node brings us back to it
             failure = reasons.CallFailed(str(error))
             self.deps.tell(Note(Act.WARN, (self.node.name,), failure, "is still tainted"))
-        # Until the watch shows the taint gone, a plan would buy a node in place of this one.
-        yield from self.until(lambda: not (node := self._latest()) or node.hard_tainted is None, _WATCH_TIME)
+        else:  # until the watch shows the taint gone, a plan would buy a node in place of this one
+            yield from self.until(lambda: not (n := self._latest()) or n.hard_tainted is None, _WATCH_TIME)
         self.ended = True
+
+    def _keep_trying(self, edit: Callable[[Manifest], bool]) -> Steps[bool]:
+        """Meanwhile plans count on the node's room, so its taint must go as soon as it can."""
+        deadline, may_have_changed = self.deps.clock.now() + _WATCH_TIME, False
+        while True:
+            try:
+                return (yield from self._update(edit)) or may_have_changed
+            except CloudError as error:
+                if not is_transient(error) or self.deps.clock.now() >= deadline:
+                    raise
+                may_have_changed |= may_have_landed(error)
+            yield from self.sleep(_UNDO_RETRY_TIME)
 
     def _latest(self) -> Node | None:
         return self.deps.snapshot.nodes.get(self.node.name)

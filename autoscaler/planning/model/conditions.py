@@ -31,8 +31,7 @@ class BadCondition(NamedTuple):
 
 def bad_conditions(node: Node, settings: LifecycleSettings) -> Iterator[BadCondition]:
     for has in node.conditions:
-        kind = has.type.casefold(), has.status
         rules = (*(settings.repair_condition or _USUAL), *_UNREADY)
-        if rule := next((rule for rule in rules if (rule.type.casefold(), rule.status) == kind), None):
+        if rule := next((rule for rule in rules if rule.matches(has.type, has.status)), None):
             tolerated = settings.repair_after if rule.seconds is None else rule.seconds
             yield BadCondition(f"{has.type}={has.status}", wire.seconds(has.last_transition_time), tolerated)

@@ -102,8 +102,11 @@ class Fleet:
     gpu_label: str = ""
     balancing_ignored_labels: frozenset[str] = frozenset()
     virtual_nodes: frozenset[str] = frozenset()  # those of no group that are not machines
+    vacancies: Sequence[Node] = ()
+    """Nodes that have gone, and that a group which is not listed may be replacing."""
     notices: Mapping[str, Notice] = field(default_factory=dict)
-    """By name, for the managed nodes of the pools that handle interruptions."""
+    """By name, for the managed nodes of the pools that handle interruptions, and those that we are
+    deleting since before they registered."""
     unhealthy: reasons.ClusterUnhealthy | None = None
     stale: bool = False  # whether the snapshot may be behind the cluster
 

@@ -33,6 +33,8 @@ class RemainingLimits:
         totals: Counter[str] = Counter()
         for name, node in nodes.items():
             totals.update(limits.share(node, fleet.group_of(name)))
+        for node in fleet.vacancies:
+            totals.update(limits.share(node))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
             share = limits.share(offering.node) if (offering := group.offering()) else {_NODES: 1}

@@ -18,6 +18,10 @@ class Condition(NamedTuple):
     def __str__(self) -> str:
         return f"{self.type}={self.status}"
 
+    def matches(self, kind: str, status: str) -> bool:
+        """The type may be written in any case."""
+        return self.status == status and self.type.casefold() == kind.casefold()
+
 
 def parse_condition(text: str) -> Condition:
     if not (found := _CONDITION.fullmatch(text.strip())):
