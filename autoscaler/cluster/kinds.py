@@ -10,6 +10,7 @@ from autoscaler.cluster import admission, storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
 from autoscaler.cluster.daemon_sets import decode_daemon_set
 from autoscaler.cluster.deployments import decode_deployment
+from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.kind import Kind, Stub, key_of
 from autoscaler.cluster.nodes import Node, decode_node
 from autoscaler.cluster.pods import Pod, decode_pod
@@ -116,6 +117,7 @@ KINDS = {
             admission.decode_runtime,
         ),
         *map(_controller, CONTROLLER_KINDS),
+        *DEVICE_KINDS,
         _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
         _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
         _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),

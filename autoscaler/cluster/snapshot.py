@@ -13,6 +13,8 @@ from autoscaler.cluster.budgets import Budget
 from autoscaler.cluster.classes import ClassTable
 from autoscaler.cluster.daemon_sets import DaemonSet
 from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment_key
+from autoscaler.cluster.devices.claims import DeviceClass
+from autoscaler.cluster.devices.store import Devices
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resource_columns import BASIC, ResourceColumns, demand_of
@@ -51,6 +53,7 @@ class Snapshot:
         self.replicas: dict[str, dict[str, int]] = {kind: {} for kind in CONTROLLER_KINDS}
         self.deployments: dict[str, Deployment] = {}
         self.storage = Storage()
+        self.devices = Devices()
         self.admission = Admission()
         self.unread: frozenset[str] = frozenset()
         """The names of the optional kinds that are not served, or that we may not list."""
@@ -167,6 +170,13 @@ class Snapshot:
             deployment = msgspec.structs.replace(deployment, restart=old.restart)
         if deployment:
             self.deployments[key] = deployment
+
+    def set_device_class(self, name: str, device_class: DeviceClass | None) -> None:
+        """An extended resource that it serves has a column, even if no node lists it."""
+        for each, change in ((device_class, 1), (self.devices.classes.pop(name, None), -1)):
+            self.resource_columns.count_offers(dict.fromkeys(each.resources if each else (), 1), change)
+        if device_class is not None:
+            self.devices.classes[name] = device_class
 
     def admission_changed(self) -> None:
         self._changed_daemon_sets |= dict.fromkeys(self.daemon_sets)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autoscaler.cluster.classes import PodClass
+from autoscaler.cluster.devices.wire import SliceSpec
 from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.node_storage import Space
 from autoscaler.cluster.nodes import Node
@@ -38,6 +39,8 @@ class TemplateNode:
     attach_limits: Mapping[str, int] = field(default_factory=dict)
     host_ports: frozenset[HostPort] = frozenset()  # of its static pods
     storage: Mapping[str, Space] = field(default_factory=dict)  # that it will publish, by class
+    slices: Sequence[SliceSpec] = ()
+    """The devices that each such node has for itself. Their `nodeName` is not read."""
 
 
 class Simulation:

@@ -20,6 +20,7 @@ CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 BEYOND_STOCK = [
     rule("", ["limitranges"], READ),
     rule("node.k8s.io", ["runtimeclasses"], READ),
+    rule("resource.k8s.io", ["resourceclaimtemplates"], READ),
     rule("", ["configmaps"], ["update"]) | {"resourceNames": ["nodegroups-state"]},
 ]
 
@@ -64,6 +65,7 @@ def test_the_stock_role_gives_only_warnings_and_our_own_autoscaler_is_no_rival(a
     lacking = [
         "list, watch limitranges",
         "list, watch runtimeclasses.node.k8s.io",
+        "list, watch resourceclaimtemplates.resource.k8s.io",
         "get, update configmaps nodegroups-state in namespace kube-system",
     ]
     assert (status, findings) == (0, {f"permission to {each}": "warning" for each in lacking})
