@@ -20,10 +20,12 @@ class Selector:
     def __init__(self, expression: str) -> None:
         if not is_installed():
             raise SelectorError("CEL is not installed: reinstall this package with its [dra] extra")
-        from autoscaler.cluster.cel.engine import Program
+        from autoscaler.cluster.cel.program import Program
 
         self.expression = expression
         self._program = Program(expression)
+        self.cost = self._program.cost
+        """The most that one call of `matches` can cost. A typical selector has a few thousand."""
 
     def matches(
         self,
@@ -40,11 +42,20 @@ class Selector:
         return self._program.run(driver, attributes, capacity, allow_multiple)
 
 
-@lru_cache(maxsize=1024)
 def compile_selector(expression: str) -> Selector:
     """The selector for an expression.
 
     Raises:
         SelectorError: The expression is not valid, is past a limit, or uses what we cannot evaluate.
     """
-    return Selector(expression)
+    if isinstance(compiled := _compiled(expression), str):
+        raise SelectorError(compiled)
+    return compiled
+
+
+@lru_cache(maxsize=1024)
+def _compiled(expression: str) -> Selector | str:
+    try:
+        return Selector(expression)
+    except SelectorError as error:
+        return str(error)
