@@ -29,7 +29,8 @@ _RARE = """
     daemonset-eviction-for-empty-nodes daemonset-eviction-for-occupied-nodes node-deletion-delay-timeout
     kube-client-burst max-inactivity max-failing-time max-startup-time status-config-map-name
     leader-elect-resource-name leader-elect-resource-lock leader-elect-lease-duration
-    leader-elect-renew-deadline leader-elect-retry-period"""
+    leader-elect-renew-deadline leader-elect-retry-period scale-up-from-zero node-deletion-candidate-ttl
+    allowed-scheduler-names bypassed-scheduler-names"""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def _flag(name: str, parse: Callable[[str], Any], help: str, *aliases: str) -> O
         shown = span(default)
     elif isinstance(default, tuple):
         shown = (":" if isinstance(default, Range) else ",").join(map(str, default))
-    repeats = parse in (str, values.gpu_bounds, parse_condition)
+    repeats = parse in (str, values.names, values.gpu_bounds, parse_condition)
     return Option(name, parse, help, default, repeats, aliases, shown)
 
 
@@ -35,6 +35,10 @@ SETTINGS_FLAGS = {
         _flag("cores-total", values.bounds, "MIN:MAX cores in the cluster"),
         _flag("memory-total", values.bounds, "MIN:MAX GiB in the cluster"),
         _flag("gpu-total", values.gpu_bounds, "TYPE:MIN:MAX GPUs in the cluster"),
+        _flag(
+            "max-nodes-per-scaleup", count, "the most nodes ordered in any --scan-interval; 0 for no limit"
+        ),
+        _flag("capacity-quotas-enabled", switch, "enforce CapacityQuotas, and keep their status"),
     ],
     "scale-up": [
         _flag("scan-interval", values.interval, "time between plans when nothing happens"),
@@ -45,6 +49,9 @@ SETTINGS_FLAGS = {
             values.integer,
             "pods of lower priority buy nothing and keep no node",
         ),
+        _flag("allowed-scheduler-names", values.names, "if any are named, only their pending pods count"),
+        _flag("bypassed-scheduler-names", values.names, "their pods may buy before they have been tried"),
+        _flag("scale-up-from-zero", switch, "act while the cluster has no ready node"),
         _flag("enforce-node-group-min-size", switch, "grow groups that are below their minimum"),
         _flag(
             "predict-preemption",
@@ -88,6 +95,11 @@ SETTINGS_FLAGS = {
         _flag("scale-down-delay-after-delete", duration, "pause after a removal"),
         _flag("scale-down-delay-after-failure", duration, "pause after a failed removal"),
         _flag("scale-down-delay-type-local", switch, "those pauses hold for their own group only"),
+        _flag(
+            "node-deletion-candidate-ttl",
+            duration,
+            "at a start, a younger soft taint counts as unneeded time",
+        ),
         _flag("unremovable-node-recheck-timeout", duration, "how long a node rests once found unremovable"),
         _flag("scale-down-simulation-timeout", duration, "the longest search for unneeded nodes"),
         _flag(
@@ -167,6 +179,7 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
         raise BadConfiguration(
             "--balancing-label and --balancing-ignore-label exclude each other. Use one of them."
         )
+    flags = {**flags, **_scheduler_names(flags)}
     sections = {
         name: replace(section, **{f.name: flags[f.name] for f in fields(section) if f.name in flags})
         for name, section in _SECTIONS.items()
@@ -176,3 +189,14 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
 
         sections["config"] = read_config(Path(flags["config"]).expanduser())
     return Settings(**sections)
+
+
+def _scheduler_names(flags: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    """Each of the two flags may be repeated, and may list several."""
+    allowed, bypassed = (sum(flags[f"{each}_scheduler_names"], ()) for each in ("allowed", "bypassed"))
+    if allowed and (others := [name for name in bypassed if name not in allowed]):
+        raise BadConfiguration(
+            f"--bypassed-scheduler-names has {others[0]}, which --allowed-scheduler-names lacks. "
+            "Add it there, or leave it out."
+        )
+    return {"allowed_scheduler_names": allowed, "bypassed_scheduler_names": bypassed}

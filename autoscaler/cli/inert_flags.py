@@ -20,7 +20,7 @@ _IGNORED = {
         log-json-info-buffer-size= log-text-info-buffer-size= log-json-split-stream log-text-split-stream
         scheduler-verbosity=""",
     _ONE_PLAN: """
-        parallel-scale-up salvo-scale-up salvo-scale-up-budget= max-nodes-per-scaleup=
+        parallel-scale-up salvo-scale-up salvo-scale-up-budget=
         max-nodegroup-binpacking-duration= fastpath-binpacking-enabled enable-graceful-degradation""",
     "it tunes the Cluster Autoscaler's own simulator": """
         cluster-snapshot-parallelism= predicate-parallelism= enable-inter-pod-affinity-hostname-fast-path""",
@@ -38,7 +38,6 @@ _IGNORED = {
     "--node-delete-delay-after-taint applies, and a node's pods are read again before it is deleted": """
         dynamic-node-delete-delay-after-taint-enabled""",
     "deletions that are ready together are sent together": "node-deletion-batcher-interval=",
-    "after a restart, a node's unneeded time starts again": "node-deletion-candidate-ttl=",
     "a learned template lasts until its group changes": "node-info-cache-expire-time=",
     "--max-drain-parallelism alone decides": "parallel-drain",
     "there is no such endpoint or metric": """
@@ -65,21 +64,11 @@ REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
     "enable-provisioning-requests": ((False,), _NO_REQUESTS),
     "capacity-buffer-controller-enabled": ((False,), _NO_BUFFERS),
     "capacity-buffer-pod-injection-enabled": ((False,), _NO_BUFFERS),
-    "capacity-quotas-enabled": (
-        (False,),
-        "CapacityQuotas would not be enforced; use --cores-total and its like",
-    ),
     "node-autoprovisioning-enabled": ((False,), _NO_NEW_GROUPS),
     "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
     "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),
-    "scale-up-from-zero": ((True,), "a cluster with no ready node is scaled up like any other"),
     "estimator": (("binpacking",), "there is no other estimator"),
     "scheduler-config-file": (("",), "only the default scheduler's filters are simulated"),
-    "allowed-scheduler-names": (("",), "unschedulable pods buy nodes whichever scheduler they name"),
-    "bypassed-scheduler-names": (
-        ("", "default-scheduler"),
-        "a pod buys a node only once its scheduler has marked it unschedulable",
-    ),
     "kubernetes": (("",), "the API server is named by --kubeconfig or by the pod's service account"),
 }
 

@@ -67,6 +67,10 @@ def gpu_bounds(text: str) -> GpuRange:
     return GpuRange(kind, *bounds(rest))
 
 
+def names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def expanders(text: str) -> tuple[str, ...]:
     for name in (chain := tuple(name.strip() for name in text.split(","))):
         if name == "grpc":

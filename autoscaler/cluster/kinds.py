@@ -8,6 +8,7 @@ import msgspec
 
 from autoscaler.cluster import admission, storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
+from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA, CapacityQuota, QuotaObject, decode_quota
 from autoscaler.cluster.daemon_sets import decode_daemon_set
 from autoscaler.cluster.deployments import decode_deployment
 from autoscaler.cluster.devices.kinds import DEVICE_KINDS
@@ -115,6 +116,17 @@ KINDS = {
             admission.RuntimeClass,
             "runtimes",
             admission.decode_runtime,
+        ),
+        Kind(
+            CAPACITY_QUOTA,
+            "/apis/autoscaling.x-k8s.io/v1alpha1/capacityquotas",
+            QuotaObject,
+            attrgetter("capacity_quotas"),
+            decode_quota,
+            stand_in=lambda stub: CapacityQuota(name=stub.metadata.name, is_unreadable=True),
+            optional=True,
+            on_demand=True,
+            wakes=True,
         ),
         *map(_controller, CONTROLLER_KINDS),
         *DEVICE_KINDS,

@@ -72,6 +72,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     cordoned: bool = False
     """By another hand."""
     soft_tainted: bool = False
+    soft_tainted_at: float = 0  # 0 if that is not known
     hard_tainted: float | None = None
     """Since when."""
     removal: RemovalRecord | None = None
@@ -125,6 +126,7 @@ def decode_node(node: wire.Node) -> Node:
         c.last_transition_time for c in status.conditions if c.type == "Ready" and c.status != "True"
     )
     hard = next((taint for taint in spec.taints if taint.key == keys.HARD_TAINT), None)
+    soft = next((taint for taint in spec.taints if taint.key == keys.SOFT_TAINT), None)
     removal, removal_is_unreadable = _removal(meta.annotations, hard)
     ours = {
         keys.HARD_TAINT,
@@ -151,7 +153,8 @@ def decode_node(node: wire.Node) -> Node:
         conditions=tuple(c for c in status.conditions if (c.type, c.status) not in _USUAL_CONDITIONS),
         taints=frozenset(taint for taint in spec.taints if taint.key not in ours),
         cordoned=spec.unschedulable and not (removal and removal.cordoned),
-        soft_tainted=any(taint.key == keys.SOFT_TAINT for taint in spec.taints),
+        soft_tainted=soft is not None,
+        soft_tainted_at=float(soft.value) if soft and soft.value.isdecimal() else 0,
         hard_tainted=None if hard is None else float(hard.value) if hard.value.isdecimal() else 0.0,
         removal=removal,
         removal_is_unreadable=removal_is_unreadable,

@@ -24,6 +24,7 @@ _TERMINATION_SLACK = 30
 _LONGEST_GRACE_ON_A_DOWN_NODE = 600
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _UNSCHEDULABLE = wire.Condition("PodScheduled", "False", "Unschedulable")
+_DEFAULT_SCHEDULER = "default-scheduler"
 _NO_TEMPLATES: Mapping[str, ClaimTemplate] = {}  # one for all the pods that have none
 
 
@@ -53,6 +54,7 @@ class Traits:
     """For how long from its start."""
     deletion_cost: int = 0
     claims_devices: bool = False
+    scheduler: str = _DEFAULT_SCHEDULER
 
     def is_owned_by_any(self, kind: str) -> bool:
         """By this kind of any API group. One that takes a built-in kind's name is taken to act like it."""
@@ -235,6 +237,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         math.inf if is_pinned else _duration(notes.get(DO_NOT_DISRUPT)),
         cost,
         bool(pod.spec.resource_claims),
+        scheduler=pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from autoscaler.cluster.admission import Admission
 from autoscaler.cluster.budgets import Budget
+from autoscaler.cluster.capacity_quotas import CapacityQuota
 from autoscaler.cluster.classes import ClassTable
 from autoscaler.cluster.daemon_sets import DaemonSet
 from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment_key
@@ -52,6 +53,7 @@ class Snapshot:
         self.config_maps: dict[str, Mapping[str, str]] = {}
         self.replicas: dict[str, dict[str, int]] = {kind: {} for kind in CONTROLLER_KINDS}
         self.deployments: dict[str, Deployment] = {}
+        self.capacity_quotas: dict[str, CapacityQuota] = {}
         self.storage = Storage()
         self.devices = Devices()
         self.admission = Admission()

@@ -191,6 +191,7 @@ class PodSpec(Wire):
     priority: int = 0
     preemption_policy: str = ""
     scheduling_gates: tuple[Wire, ...] = ()
+    scheduler_name: str = ""
     resource_claims: tuple[Wire, ...] = ()
     host_network: bool = False
     host_users: bool = True

@@ -74,6 +74,9 @@ class Actuator:
             deps.writer.resize(withdraw, deps.clock.now())
         for grow in plan.grow:
             deps.writer.resize(grow, deps.clock.now())
+        if nodes := sum(grow.nodes for grow in plan.grow):
+            recent = deps.history.orders_within(deps.settings.loop.scan_interval, deps.clock.now())
+            deps.history.ordered = [*recent, (deps.clock.now(), nodes)]
         wanted = {(discard.group, discard.instance): discard for discard in plan.discard}
         for discard, deletion in self._discards.items():
             if not wanted.pop((discard.group, discard.instance), None):

@@ -146,7 +146,9 @@ class Loop:
         if noticed or news.retiring or may_be_given_up:
             self._urgent_at = min(self._urgent_at, max(now, self._planned_at + _PLAN_GAP))
         scan = self._refresh(now)
-        if news.pods_wait:
+        if news.pods_wait or not news.schedulers.isdisjoint(
+            self.settings.schedulers.bypassed_scheduler_names
+        ):
             self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
             self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
         self._plan_if_wanted(
@@ -203,7 +205,10 @@ class Loop:
     def _scheduler_is_busy(self, now: float) -> bool:
         """Whether new pods are still to be tried. One purchase for a whole burst packs better than two."""
         untried = (p for p in self.snapshot.unbound.values() if not (p.unschedulable or p.shape.gated))
-        return any(now - pod.created < _BURST_TIME for pod in untried)
+        rules = self.settings.schedulers
+        return any(
+            now - p.created < _BURST_TIME and rules.allows(p) and not rules.bypasses(p) for p in untried
+        )
 
     def _awaits_nodes(self) -> bool:
         noticed = self.fleet and self.fleet.notices
@@ -226,7 +231,7 @@ class Loop:
         situation = Situation(
             snapshot=self.snapshot,
             fleet=self.fleet,
-            memory=self.plan.memory if self.plan else Memory(),
+            memory=self.plan.memory if self.plan else Memory.at_start(self.snapshot, deps.settings, now),
             settings=all_at_once(deps.settings) if self.dry_run else deps.settings,
             now=now,
             random=self._random,

@@ -24,6 +24,7 @@ class News(NamedTuple):
     """The nodes that have gained a taint, or whose conditions have changed."""
     retiring: bool = False  # whether a node has newly been asked to retire
     changed: bool = False  # whether an object has, of a kind that `wakes`
+    schedulers: frozenset[str] = frozenset()  # those that have a new pod to try
 
 
 class NewsCollector:
@@ -32,9 +33,12 @@ class NewsCollector:
     def __init__(self) -> None:
         self._pods_wait = self._node_opened = self._retiring = self._changed = False
         self._marked: set[str] = set()
+        self._schedulers: set[str] = set()
 
     def pod(self, old: Pod | None, new: Pod) -> None:
         self._pods_wait |= new.unschedulable and not (old and old.unschedulable)
+        if not (new.node or new.shape.gated) and (old is None or old.shape.gated):
+            self._schedulers.add(new.traits.scheduler)
 
     def node(self, old: Node | None, new: Node) -> None:
         self._node_opened |= old is None or (new.ready and not old.ready) or bool(old.taints - new.taints)
@@ -47,7 +51,14 @@ class NewsCollector:
 
     def news(self, fresh: bool, warnings: tuple[str, ...] = ()) -> News:
         return News(
-            fresh, self._pods_wait, warnings, self._node_opened, self._marked, self._retiring, self._changed
+            fresh,
+            self._pods_wait,
+            warnings,
+            self._node_opened,
+            self._marked,
+            self._retiring,
+            self._changed,
+            frozenset(self._schedulers),
         )
 
 

@@ -45,6 +45,10 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
             yield Permission(("patch",), "deployments.apps", _NO_SUCCESSOR_FIRST)
         if any(each.termination_grace_period for each in all_lifecycles(settings)):
             yield Permission(("delete",), "pods", "terminationGracePeriod ends no drain")
+    if settings.limits.capacity_quotas_enabled:
+        stale = "the status of a CapacityQuota is not kept"
+        yield Permission(("get",), "capacityquotas.autoscaling.x-k8s.io", stale)
+        yield Permission(("update",), "capacityquotas.autoscaling.x-k8s.io/status", stale)
     if settings.scale_up.nominate_pods:
         yield Permission(("update",), "pods/status", "no pod is nominated for its node", optional=True)
     yield Permission(("create", "patch"), "events", "no event is recorded", optional=True)

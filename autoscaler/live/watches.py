@@ -18,6 +18,7 @@ from nodegroups.kube._events import Changed, ListBegan, ListEnded, Removed, Unde
 from nodegroups.kube._watch import Watch
 
 ON_DEMAND: dict[str, Callable[[Settings], bool]] = {
+    "CapacityQuota": lambda settings: settings.limits.capacity_quotas_enabled,
     DEPLOYMENT.name: lambda settings: any(each.start_successors_first for each in all_lifecycles(settings)),
 }
 """For each kind that is watched on demand, whether these settings want it."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import disrupt
-from autoscaler.planning.model import Memory, Plan, Situation
-from autoscaler.planning.provisioning import provision, repair
+from autoscaler.planning.model import Memory, NodeState, Plan, Situation
+from autoscaler.planning.provisioning import provision, repair, report_quotas
 from autoscaler.planning.reasons import Reason
 
 
@@ -13,7 +13,11 @@ def make_plan(situation: Situation) -> Plan:
     """Use each situation once: planning uses up its simulation."""
     if situation.fleet.stale:
         return _stand_still(situation, reasons.StaleView(), situation.memory)
-    plan = repair(situation)
+    if not (
+        situation.settings.scale_up.scale_up_from_zero or NodeState.READY in situation.fleet.states.values()
+    ):
+        return _stand_still(situation, reasons.NoReadyNode(), Memory())
+    plan = repair(situation) + report_quotas(situation) + _when_pace_allows(situation)
     if situation.fleet.unhealthy:
         # An outage is no time spent unneeded, so nothing is remembered.
         return plan + _stand_still(situation, situation.fleet.unhealthy, Memory())
@@ -21,6 +25,13 @@ def make_plan(situation: Situation) -> Plan:
         plan += provision(situation)
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
     return plan + disrupt(situation, plan)
+
+
+def _when_pace_allows(situation: Situation) -> Plan:
+    """Asks for a plan as soon as `--max-nodes-per-scaleup` has room again."""
+    if situation.settings.limits.max_nodes_per_scaleup and (orders := situation.recent_orders):
+        return Plan(due=orders[0][0] + situation.settings.loop.scan_interval)
+    return Plan()
 
 
 def _stand_still(situation: Situation, reason: Reason, memory: Memory) -> Plan:

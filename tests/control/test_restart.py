@@ -6,7 +6,7 @@ from autoscaler.cluster.keys import HARD_TAINT
 from autoscaler.control.disruption import taints
 from autoscaler.control.notes import Act
 from nodegroups.testing import Fault
-from tests.builders import MINUTE, World, group, node, pod, pods, taint
+from tests.builders import HOUR, MINUTE, World, group, node, pod, pods, taint
 from tests.control.scene import doomed, is_untouched
 
 
@@ -110,3 +110,12 @@ def test_a_removal_by_an_autoscaler_of_other_groups_is_left_alone():
     world.api.update_node("theirs", lambda m: taints.begin_removal(m, seen, cordon=True, now=now))
 
     assert HARD_TAINT in world.run(MINUTE).taints("theirs")
+
+
+@pytest.mark.parametrize(("ttl", "left"), [(0, {"n1"}), (5 * MINUTE, {"n1"}), (HOUR, set())])
+def test_a_soft_taint_younger_than_the_ttl_keeps_its_unneeded_time(ttl, left):
+    world = World(node("n1"), node_deletion_candidate_ttl=ttl).run(8 * MINUTE)
+
+    world.crash()
+
+    assert world.run(4 * MINUTE).nodes == left

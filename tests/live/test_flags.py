@@ -47,13 +47,10 @@ def test_a_providers_flag_works_for_it_and_is_ignored_by_the_others():
     "flag",
     [
         "--enable-provisioning-requests",
-        "--capacity-quotas-enabled=true",
         "--force-delete-unregistered-nodes",
-        "--scale-up-from-zero=false",
         "--expander=priority,grpc",
         "--leader-elect-resource-lock=endpoints",
         "--scheduler-config-file=scheduler.yaml",
-        "--bypassed-scheduler-names=volcano",
         "--kubernetes=https://127.0.0.1:1",
     ],
 )

@@ -28,12 +28,12 @@ DEFAULTS = """
     estimator=binpacking kubernetes= scheduler-config-file= allowed-scheduler-names= bypassed-scheduler-names=
     capacity-buffer-controller-enabled=false capacity-buffer-pod-injection-enabled=false
     capacity-quotas-enabled=false enable-provisioning-requests=false force-delete-failed-nodes=false
-    force-delete-unregistered-nodes=false node-autoprovisioning-enabled=false
+    node-deletion-candidate-ttl=0s force-delete-unregistered-nodes=false node-autoprovisioning-enabled=false
 """
 OTHER_VALUES = """
     nodes=0:10:web node-group-auto-discovery=asg:tag=k gpu-total=t4:0:8 balancing-ignore-label=pool
     startup-taint=a ignore-taint=b status-taint=c startup-taint-prefix=d
-    scale-down-non-empty-candidates-count=30 max-empty-bulk-delete=10
+    scale-down-non-empty-candidates-count=30 max-empty-bulk-delete=10 max-nodes-per-scaleup=1000
 """
 WITHOUT_EFFECT = """
     logtostderr alsologtostderr add-dir-header async-node-groups aws-use-static-instance-list
@@ -53,7 +53,7 @@ WITHOUT_EFFECT = """
     grpc-expander-url=a:1 kube-api-content-type=application/json leader-elect-resource-namespace=a
     log-backtrace-at=a.go:1 log-dir=a log-file=a log-file-max-size=1800 log-flush-frequency=5s
     log-json-info-buffer-size=0 log-text-info-buffer-size=0 max-nodegroup-binpacking-duration=10s
-    max-nodes-per-scaleup=1000 node-deletion-candidate-ttl=0s node-info-cache-expire-time=87600h
+    node-info-cache-expire-time=87600h
     pending-pods-batching-timeout=1s pod-injection-limit=5000 predicate-parallelism=4
     provisioning-request-initial-backoff-time=1m provisioning-request-max-backoff-cache-size=1000
     provisioning-request-max-backoff-time=10m salvo-scale-up-budget=1m scheduler-verbosity=0 user-agent=a

@@ -16,7 +16,7 @@ from autoscaler.planning.disruption.suspects import Suspects
 from autoscaler.planning.model import Command, Placement, Situation
 from autoscaler.planning.reasons import Reason
 
-_FULL = (reasons.AtMaxSize, reasons.LimitReached)
+_FULL = (reasons.AtMaxSize, reasons.LimitReached, reasons.QuotaReached)
 _SEARCH_TIME, _MOST_FAILURES = 1, 20
 
 
@@ -92,6 +92,8 @@ class Vacator:
         fleet, group = self._fleet, each.group
         is_busy = any(name in going or name in fleet.leaving for name in group.nodes)
         if is_busy or len(group.nodes) < group.target or fleet.starting(group):
+            return full
+        if in_place and isinstance(full, reasons.QuotaReached):  # its like may count for more, or elsewhere
             return full
         failure = self._suspects.failures.get(group.id)
         if failure and each.name not in self._situation.unhealthy and failure.reason.node in group.nodes:

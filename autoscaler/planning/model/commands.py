@@ -168,3 +168,8 @@ class History:
     stranded: tuple[str, ...] = ()
     """The keys of the successors that stayed pending after a command of consolidation, if that was lately."""
     stranded_at: float = 0  # when one of them was last seen pending
+    ordered: list[tuple[float, int]] = field(default_factory=list)
+    """When machines were lately ordered, and how many."""
+
+    def orders_within(self, seconds: float, now: float) -> list[tuple[float, int]]:
+        return [(time, nodes) for time, nodes in self.ordered if time <= now < time + seconds]

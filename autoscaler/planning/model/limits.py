@@ -1,20 +1,23 @@
-"""The cluster's limits on nodes, cores, memory and GPUs, and the groups' maximums."""
+"""The cluster's limits, CapacityQuotas, the pace of scale-up, and the groups' maximums."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.planning import reasons
-from autoscaler.planning.model.fleet import Group
+from autoscaler.planning.model.fleet import Group, NodeState
 from autoscaler.planning.model.offerings import Offering
 from autoscaler.planning.model.orders import Grow
+from autoscaler.planning.model.shares import CORES, NODES, Shares, limit_name
 from autoscaler.planning.model.situation import Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import LimitSettings, Range
 
-_NODES, _CORES = "nodes", "cores"
+# Each purchase counts 1 towards these. They come last, so that a lasting limit is named before them.
+_UNREAD, _PACE = "unread quotas", "nodes per scale-up"
 # How old a read may be while its group still counts as readable.
 _READ_AGE = 120
 
@@ -24,33 +27,59 @@ class RemainingLimits:
     """How much of each limited thing may still be added, or removed. None stands for unknown."""
 
     left: dict[str, int | None]
-    gpu_label: str = ""
+    shares: Shares = field(default_factory=Shares)
+    causes: dict[str, Reason] = field(default_factory=dict)
+    """What to say of each limit that is not one of the cluster's."""
 
     @classmethod
     def to_grow(cls, situation: Situation) -> "RemainingLimits":
+        settings = situation.settings
+        quotas = situation.snapshot.capacity_quotas if settings.limits.capacity_quotas_enabled else {}
+        limits = cls({}, Shares(situation.fleet.gpu_label, quotas.values()))
+        totals = limits._totals(situation)
+        for name, bounds in _ranges(settings.limits).items():
+            limits.left[name] = max(0, bounds.most - totals[name])
+        for quota in limits.shares.quotas:
+            for resource, most in quota.limits.items():
+                name = limit_name(quota, resource)
+                limits._set(name, most - totals[name], reasons.QuotaReached(quota.name, resource))
+        if unreadable := situation.unreadable_quotas:
+            limits._set(_UNREAD, 0, unreadable)
+        if most := settings.limits.max_nodes_per_scaleup:
+            ordered = sum(nodes for _, nodes in situation.recent_orders)
+            limits._set(_PACE, most - ordered, reasons.ScaleUpLimited(most, settings.loop.scan_interval))
+        return limits
+
+    def _set(self, name: str, left: int, cause: Reason) -> None:
+        self.left[name], self.causes[name] = max(0, left), cause
+
+    def _totals(self, situation: Situation) -> Counter[str]:
+        """Of all nodes, and of the machines that have none yet."""
         fleet, nodes = situation.fleet, situation.machines
-        limits = cls({}, fleet.gpu_label)
         totals: Counter[str] = Counter()
         for name, node in nodes.items():
-            totals.update(limits.share(node, fleet.group_of(name)))
-        for node in fleet.vacancies:
-            totals.update(limits.share(node))
+            group = fleet.group_of(name)
+            if self.shares.quotas and group and fleet.states[name] is NodeState.STARTING:
+                # It may lack labels that it will have.
+                likely = (each.node for each in group.offerings if node.labels.get(ZONE) in (None, each.zone))
+                totals.update(self.shares.at_most(node, likely, group))
+            else:
+                totals.update(self.shares.of(node, group))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
-            share = limits.share(offering.node) if (offering := group.offering()) else {_NODES: 1}
+            offering = group.offering()
+            share = self.share_of_next(offering, group) if offering else self.shares.of_unknown()
             unregistered = max(0, group.target - len(group.nodes))
             if group.unreadable and unregistered:  # those that have registered meanwhile are counted already
                 arrived = [node for node in unmanaged if _came_unseen(node, group)][:unregistered]
                 unmanaged = [node for node in unmanaged if node not in arrived]
                 unregistered -= len(arrived)
             totals.update({name: amount * unregistered for name, amount in share.items()})
-        for name, bounds in _ranges(situation.settings.limits).items():
-            limits.left[name] = max(0, bounds.most - totals[name])
-        return limits
+        return totals
 
     @classmethod
     def to_shrink(cls, situation: Situation) -> "RemainingLimits":
-        limits = cls({}, situation.fleet.gpu_label)
+        limits = cls({}, Shares(situation.fleet.gpu_label))
         minimums = {name: r.least for name, r in _ranges(situation.settings.limits).items() if r.least}
         if not minimums:
             return limits
@@ -66,12 +95,13 @@ class RemainingLimits:
         return limits
 
     def share(self, node: Node, group: Group | None = None) -> dict[str, int]:
-        """What one node counts for. A GPU node whose driver is not up counts as its group's template."""
-        share = {_NODES: 1, _CORES: node.capacity.get(CPU, 0), MEMORY: node.capacity.get(MEMORY, 0)}
-        if gpu_type := node.labels.get(self.gpu_label):
-            known = [node, *(offering.node for offering in (group.offerings if group else ()))]
-            share[f"{gpu_type} GPUs"] = next(filter(None, map(_gpus, known)), 0)
-        return share
+        """What one node counts for."""
+        return self.shares.of(node, group)
+
+    def share_of_next(self, offering: Offering, group: Group) -> dict[str, int]:
+        """Likewise for a machine to come. A group of several zones may launch it in any of them."""
+        share = self.shares.at_most(offering.node, (each.node for each in group.offerings))
+        return share | {name: 1 for name in (_UNREAD, _PACE) if name in self.left}
 
     def exceeded(self, share: Mapping[str, int]) -> list[str]:
         return [name for name in share if name in self.left and share[name] > (self.left[name] or 0)]
@@ -82,7 +112,7 @@ class RemainingLimits:
                 self.left[name] = left - amount
 
     def copy(self) -> "RemainingLimits":
-        return RemainingLimits(dict(self.left), self.gpu_label)
+        return replace(self, left=dict(self.left))
 
 
 @dataclass
@@ -113,7 +143,7 @@ class Purchases:
         if self.size(offering.group) >= (max_size := self.groups[offering.group].max_size):
             return reasons.AtMaxSize(max_size)
         exceeded = self.limits.exceeded(self.share(offering))
-        return reasons.LimitReached(exceeded[0]) if exceeded else None
+        return self.limits.causes.get(exceeded[0]) or reasons.LimitReached(exceeded[0]) if exceeded else None
 
     def add(self, offering: Offering) -> None:
         self.added[offering.group] += 1
@@ -121,9 +151,9 @@ class Purchases:
         self.limits.take(self.share(offering))
 
     def share(self, offering: Offering) -> dict[str, int]:
-        """What one node counts for in the cluster's limits."""
+        """What one node counts for in each limit."""
         if offering not in self._shares:
-            self._shares[offering] = self.limits.share(offering.node)
+            self._shares[offering] = self.limits.share_of_next(offering, self.groups[offering.group])
         return self._shares[offering]
 
     def in_turn(self, offerings: Sequence[Offering]) -> list[Offering]:
@@ -133,14 +163,6 @@ class Purchases:
 
     def copy(self) -> "Purchases":
         return Purchases(self.groups, self.limits.copy(), self.zones.copy(), self.added.copy(), self._shares)
-
-
-def _gpus(node: Node) -> int:
-    """Of GPUs that are offered only in parts, a label may tell how many there are."""
-    if resource := node.gpu_resource:
-        return node.allocatable[resource]
-    counted = node.labels.get("nvidia.com/gpu.count", "")
-    return (int(counted) if counted.isdecimal() else 1) if node.gpu_resources else 0
 
 
 def _came_unseen(node: Node, group: Group) -> bool:
@@ -154,8 +176,8 @@ def _came_unseen(node: Node, group: Group) -> bool:
 
 def _ranges(limits: LimitSettings) -> dict[str, Range]:
     ranges = {
-        _CORES: Range(*(cores * 1000 for cores in limits.cores_total)),
+        CORES: Range(*(cores * 1000 for cores in limits.cores_total)),
         MEMORY: Range(*(gib * GIB for gib in limits.memory_total)),
         **{f"{gpus.type} GPUs": Range(gpus.least, gpus.most) for gpus in limits.gpu_total},
     }
-    return ranges | ({_NODES: Range(0, limits.max_nodes_total)} if limits.max_nodes_total else {})
+    return ranges | ({NODES: Range(0, limits.max_nodes_total)} if limits.max_nodes_total else {})

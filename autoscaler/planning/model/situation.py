@@ -8,6 +8,7 @@ from random import Random
 from typing import TypeVar
 
 from autoscaler.cluster.budgets import RemainingPdbs
+from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -37,6 +38,13 @@ class Memory:
     """What provisioning and each method returned in the last plan. Each has a type of its own."""
     interrupted: bool = False
     """Whether the last plan had a stale view or an unhealthy cluster, and so asked no method."""
+
+    @classmethod
+    def at_start(cls, snapshot: Snapshot, settings: Settings, now: float) -> "Memory":
+        """What the soft taints of an earlier run tell, within `--node-deletion-candidate-ttl`."""
+        ttl = settings.scale_down.node_deletion_candidate_ttl
+        tainted = ((name, node.soft_tainted_at) for name, node in snapshot.nodes.items())
+        return cls(unneeded_since={name: since for name, since in tainted if 0 <= now - since < ttl})
 
     def recall(self, kind: type[T]) -> T:
         """The part of this type, or else a new one."""
@@ -111,6 +119,21 @@ class Situation:
                 elif states[node.name] is NodeState.UNREADY:
                     found[node.name] = reasons.Unhealthy("NotReady", 0)
         return found
+
+    @property
+    def unreadable_quotas(self) -> reasons.QuotasUnreadable | None:
+        """Set if quotas are to be enforced, and some may be unknown to us."""
+        if not self.settings.limits.capacity_quotas_enabled:
+            return None
+        if CAPACITY_QUOTA in self.snapshot.unread:
+            return reasons.QuotasUnreadable("the CapacityQuotas")
+        names = sorted(name for name, quota in self.snapshot.capacity_quotas.items() if quota.is_unreadable)
+        return reasons.QuotasUnreadable(f"CapacityQuota {names[0]}") if names else None
+
+    @property
+    def recent_orders(self) -> list[tuple[float, int]]:
+        """When each plan of the last scan interval ordered machines, and how many."""
+        return self.fleet.history.orders_within(self.settings.loop.scan_interval, self.now)
 
     def is_expendable(self, pod: Pod) -> bool:
         return self.settings.drain.is_expendable(pod)

@@ -3,6 +3,7 @@
 from autoscaler.planning.provisioning.expanders import PRIORITY_CONFIG_MAP, expander_of
 from autoscaler.planning.provisioning.misfits import misfit
 from autoscaler.planning.provisioning.placer import ProvisioningMemory
+from autoscaler.planning.provisioning.quotas import report_quotas
 from autoscaler.planning.provisioning.repairs import repair
 from autoscaler.planning.provisioning.scale_up import provision
 from autoscaler.planning.provisioning.solver.linear_program import Floats, LinearProgram

@@ -143,6 +143,8 @@ class PendingPodPlacer:
     def _never_buys(self, pod: Pod) -> Reason | None:
         if pod.is_daemon_or_mirror:
             return reasons.RunsWithNode()
+        if not self._situation.settings.schedulers.allows(pod) and pod.key in self._situation.snapshot.pods:
+            return reasons.SchedulerNotAllowed(pod.traits.scheduler)
         if self._situation.is_expendable(pod):
             return reasons.Expendable(self._situation.settings.drain.expendable_pods_priority_cutoff)
         return None

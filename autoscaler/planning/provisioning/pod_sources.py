@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+import msgspec
+
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.model import Situation, Stage
 
@@ -38,7 +40,10 @@ def noticed_pods(situation: Situation) -> Iterable[Pod]:
 
 
 def unbound_pods(situation: Situation) -> Iterable[Pod]:
-    return (pod for pod in situation.snapshot.unbound.values() if pod.deleted is None)
+    for pod in situation.snapshot.unbound.values():
+        if pod.deleted is None:
+            is_bypassed = not pod.unschedulable and situation.settings.schedulers.bypasses(pod)
+            yield msgspec.structs.replace(pod, unschedulable=True) if is_bypassed else pod
 
 
 SOURCES: list[PodSource] = [draining_pods, noticed_pods, unbound_pods]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.settings.conditions import Condition
 from autoscaler.planning.settings.config import Budget, Config
+from autoscaler.planning.settings.schedulers import SchedulerSettings
 from nodegroups import GroupOptions
 
 EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "price", "random")
@@ -41,6 +42,8 @@ class LimitSettings:
     cores_total: Range = Range(0, 320_000)
     memory_total: Range = Range(0, 6_400_000)  # in GiB
     gpu_total: tuple[GpuRange, ...] = ()
+    max_nodes_per_scaleup: int = 0
+    capacity_quotas_enabled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +68,7 @@ class ScaleUpSettings:
     predict_preemption: bool = True
     nominate_pods: bool = True
     max_binpacking_time: float = 300
+    scale_up_from_zero: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +110,7 @@ class ScaleDownSettings:
     max_bulk_soft_taint_count: int = 10
     max_bulk_soft_taint_time: float = 3
     scale_down_unmeasurable_nodes: bool = False
+    node_deletion_candidate_ttl: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +199,7 @@ class Settings:
     limits: LimitSettings = LimitSettings()
     balance: BalanceSettings = BalanceSettings()
     scale_up: ScaleUpSettings = ScaleUpSettings()
+    schedulers: SchedulerSettings = field(default_factory=SchedulerSettings)
     health: HealthSettings = HealthSettings()
     scale_down: ScaleDownSettings = ScaleDownSettings()
     drain: DrainRules = DrainRules()

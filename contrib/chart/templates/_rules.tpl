@@ -40,6 +40,14 @@
   resources: [deployments]
   verbs: [list, watch, patch]
 {{- end }}
+{{- if include "nodegroups.isOn" (list . "capacity-quotas-enabled" "") }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacityquotas]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacityquotas/status]
+  verbs: [update]
+{{- end }}
 {{- if include "nodegroups.isOn" (list . "" "terminationGracePeriod") }}
 - apiGroups: [""]  # past a disruption budget
   resources: [pods]
