@@ -67,6 +67,15 @@ SETTINGS_FLAGS = {
         _flag("max-free-difference-ratio", ratio, "how far like groups' free resources may differ"),
         _flag("memory-difference-ratio", ratio, "how far like groups' memory may differ"),
     ],
+    "headroom": [
+        _flag("capacity-buffer-controller-enabled", switch, "size each CapacityBuffer, and write its status"),
+        _flag("capacity-buffer-pod-injection-enabled", switch, "keep room for each CapacityBuffer's pods"),
+        _flag(
+            "capacity-buffer-pod-dry-run-enabled", switch, "size those pods by LimitRanges and RuntimeClasses"
+        ),
+        _flag("enable-proactive-scaleup", switch, "buy for the pods that controllers have yet to create"),
+        _flag("pod-injection-limit", count, "it adds such pods until this many wait, with the real ones"),
+    ],
     "health": [
         _flag("max-node-provision-time", duration, "how long a machine may take to become a node"),
         _flag("max-node-startup-time", duration, "how long a node may take to become ready"),

@@ -6,7 +6,6 @@ from autoscaler.cli.parsing import Option, Unsupported
 from autoscaler.cli.values import switch
 
 _NO_REQUESTS = "ProvisioningRequests are not supported"
-_NO_BUFFERS = "CapacityBuffers are not supported"
 _NO_NEW_GROUPS = "groups are never created or deleted"
 _ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
 _ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
@@ -26,7 +25,6 @@ _IGNORED = {
         cluster-snapshot-parallelism= predicate-parallelism= enable-inter-pod-affinity-hostname-fast-path""",
     "a new unschedulable pod always wakes the loop, after a pause of at most 2s": """
         frequent-loops-enabled pending-pods-batching-timeout=""",
-    "only pods that exist buy nodes": "enable-proactive-scaleup pod-injection-limit=",
     "every group that a pod cannot use has a reason anyway": """
         scaleup-simulation-for-skipped-node-groups-enabled""",
     "volume limits are always simulated": "enable-csi-node-aware-scheduling",
@@ -47,7 +45,6 @@ _IGNORED = {
     "the Lease is in --namespace, as with the Cluster Autoscaler": "leader-elect-resource-namespace=",
     "it matters only to --expander=grpc, which is refused": "grpc-expander-cert= grpc-expander-url=",
     _NO_NEW_GROUPS: "async-node-groups max-autoprovisioned-node-group-count=",
-    _NO_BUFFERS: "capacity-buffer-pod-dry-run-enabled",
     _NO_REQUESTS: """
         check-capacity-batch-processing check-capacity-processor-instance=
         check-capacity-provisioning-request-batch-timebox= check-capacity-provisioning-request-max-batch-size=
@@ -62,8 +59,6 @@ _IGNORED = {
 # Each with the values that ask for nothing, and with why any other is refused.
 REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
     "enable-provisioning-requests": ((False,), _NO_REQUESTS),
-    "capacity-buffer-controller-enabled": ((False,), _NO_BUFFERS),
-    "capacity-buffer-pod-injection-enabled": ((False,), _NO_BUFFERS),
     "node-autoprovisioning-enabled": ((False,), _NO_NEW_GROUPS),
     "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
     "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from autoscaler.cluster import admission, storage, wire
+from autoscaler.cluster import admission, buffer_kinds, storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
 from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA, CapacityQuota, QuotaObject, decode_quota
 from autoscaler.cluster.daemon_sets import decode_daemon_set
@@ -130,6 +130,7 @@ KINDS = {
         ),
         *map(_controller, CONTROLLER_KINDS),
         *DEVICE_KINDS,
+        *buffer_kinds.KINDS,
         _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
         _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
         _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),

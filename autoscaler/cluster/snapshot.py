@@ -17,6 +17,7 @@ from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment
 from autoscaler.cluster.devices.claims import DeviceClass
 from autoscaler.cluster.devices.store import Devices
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pod_templates import PodTemplate
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resource_columns import BASIC, ResourceColumns, demand_of
 from autoscaler.cluster.resources import Amounts
@@ -54,6 +55,7 @@ class Snapshot:
         self.replicas: dict[str, dict[str, int]] = {kind: {} for kind in CONTROLLER_KINDS}
         self.deployments: dict[str, Deployment] = {}
         self.capacity_quotas: dict[str, CapacityQuota] = {}
+        self.pod_templates: dict[str, PodTemplate] = {}
         self.storage = Storage()
         self.devices = Devices()
         self.admission = Admission()

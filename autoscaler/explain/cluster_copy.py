@@ -105,6 +105,7 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.replicas, copy.storage, copy.admission = snapshot.replicas, snapshot.storage, snapshot.admission
     copy.deployments, copy.unread = snapshot.deployments, snapshot.unread
     copy.capacity_quotas = snapshot.capacity_quotas
+    copy.pod_templates = snapshot.pod_templates
     for name, node in snapshot.nodes.items():
         copy.set_node(name, node)
     for key, daemon_set in snapshot.daemon_sets.items():

@@ -27,6 +27,7 @@ DEFAULTS = """
     scale-down-simulation-timeout=30s scale-down-unready-enabled=true scale-up-from-zero=true
     estimator=binpacking kubernetes= scheduler-config-file= allowed-scheduler-names= bypassed-scheduler-names=
     capacity-buffer-controller-enabled=false capacity-buffer-pod-injection-enabled=false
+    capacity-buffer-pod-dry-run-enabled=true enable-proactive-scaleup=false pod-injection-limit=5000
     capacity-quotas-enabled=false enable-provisioning-requests=false force-delete-failed-nodes=false
     node-deletion-candidate-ttl=0s force-delete-unregistered-nodes=false node-autoprovisioning-enabled=false
 """
@@ -37,11 +38,11 @@ OTHER_VALUES = """
 """
 WITHOUT_EFFECT = """
     logtostderr alsologtostderr add-dir-header async-node-groups aws-use-static-instance-list
-    bulk-mig-instances-listing-enabled capacity-buffer-pod-dry-run-enabled check-capacity-batch-processing
+    bulk-mig-instances-listing-enabled check-capacity-batch-processing
     clusterapi-cloud-config-authoritative debugging-snapshot-enabled
     dynamic-node-delete-delay-after-taint-enabled enable-csi-node-aware-scheduling
     enable-dynamic-resource-allocation enable-graceful-degradation
-    enable-inter-pod-affinity-hostname-fast-path enable-proactive-scaleup fastpath-binpacking-enabled force-ds
+    enable-inter-pod-affinity-hostname-fast-path fastpath-binpacking-enabled force-ds
     frequent-loops-enabled log-json-split-stream log-text-split-stream max-node-skip-eval-time-tracker-enabled
     node-removal-latency-tracking-enabled one-output parallel-scale-up profiling regional salvo-scale-up
     scale-from-unschedulable scaleup-simulation-for-skipped-node-groups-enabled skip-headers skip-log-headers
@@ -54,7 +55,7 @@ WITHOUT_EFFECT = """
     log-backtrace-at=a.go:1 log-dir=a log-file=a log-file-max-size=1800 log-flush-frequency=5s
     log-json-info-buffer-size=0 log-text-info-buffer-size=0 max-nodegroup-binpacking-duration=10s
     node-info-cache-expire-time=87600h
-    pending-pods-batching-timeout=1s pod-injection-limit=5000 predicate-parallelism=4
+    pending-pods-batching-timeout=1s predicate-parallelism=4
     provisioning-request-initial-backoff-time=1m provisioning-request-max-backoff-cache-size=1000
     provisioning-request-max-backoff-time=10m salvo-scale-up-budget=1m scheduler-verbosity=0 user-agent=a
     vmodule=a=1 max-autoprovisioned-node-group-count=15
