@@ -14,6 +14,7 @@ from autoscaler.cluster.deployments import decode_deployment
 from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.kind import Kind, Stub, key_of
 from autoscaler.cluster.nodes import Node, decode_node
+from autoscaler.cluster.pod_group_kinds import POD_GROUP_KINDS
 from autoscaler.cluster.pods import Pod, decode_pod
 from autoscaler.cluster.selectors import EVERYTHING
 from autoscaler.cluster.shapes import EVERY_PLACE, Shape
@@ -131,6 +132,7 @@ KINDS = {
         *map(_controller, CONTROLLER_KINDS),
         *DEVICE_KINDS,
         *buffer_kinds.KINDS,
+        *POD_GROUP_KINDS,
         _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
         _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
         _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),

@@ -14,6 +14,7 @@ import msgspec
 from autoscaler.cluster import wire
 from autoscaler.cluster.complexity import volume_excess
 from autoscaler.cluster.keys import CA, DO_NOT_DISRUPT, NOMINATION, SAFE_TO_EVICT, is_true
+from autoscaler.cluster.memberships import Membership, membership_of, role_of
 from autoscaler.cluster.shapes import Shape, shape_of
 from autoscaler.cluster.storage import ClaimTemplate
 from nodegroups import parse_duration
@@ -25,6 +26,8 @@ _LONGEST_GRACE_ON_A_DOWN_NODE = 600
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _UNSCHEDULABLE = wire.Condition("PodScheduled", "False", "Unschedulable")
 _DEFAULT_SCHEDULER = "default-scheduler"
+# Volcano's mark for a member that would fit, if the rest of its gang did.
+_AWAITS_GANG = wire.Condition("PodScheduled", "False", "Schedulable")
 _NO_TEMPLATES: Mapping[str, ClaimTemplate] = {}  # one for all the pods that have none
 
 
@@ -55,6 +58,8 @@ class Traits:
     deletion_cost: int = 0
     claims_devices: bool = False
     scheduler: str = _DEFAULT_SCHEDULER
+    membership: Membership | None = None
+    role: str = ""  # in its gang
 
     def is_owned_by_any(self, kind: str) -> bool:
         """By this kind of any API group. One that takes a built-in kind's name is taken to act like it."""
@@ -150,7 +155,8 @@ def decode_pod(pod: wire.Pod) -> Pod:
         steered_to=meta.annotations.get(NOMINATION, ""),
         phase=sys.intern(status.phase),
         ready="Ready" in holding,
-        unschedulable=not spec.node_name and _UNSCHEDULABLE in status.conditions,
+        unschedulable=not spec.node_name
+        and (_UNSCHEDULABLE in status.conditions or _AWAITS_GANG in status.conditions),
         preempted=holding.get("DisruptionTarget") == "PreemptionByScheduler",
         created=wire.seconds(meta.creation_timestamp) or 0,
         started=wire.seconds(status.start_time),
@@ -224,6 +230,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         with suppress(ValueError):
             cost = max(-(2**31), min(int(text), 2**31))
     evict_daemon = notes.get(CA + "enable-ds-eviction")
+    membership = membership_of(pod)
     return _traits(
         owner.kind if group in _BUILT_IN_GROUPS else f"{owner.kind}.{group}",
         owner.name,
@@ -238,6 +245,8 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         cost,
         bool(pod.spec.resource_claims),
         scheduler=pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
+        membership=membership,
+        role=role_of(pod) if membership else "",
     )
 
 

@@ -17,6 +17,7 @@ from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment
 from autoscaler.cluster.devices.claims import DeviceClass
 from autoscaler.cluster.devices.store import Devices
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pod_groups import PodGroups
 from autoscaler.cluster.pod_templates import PodTemplate
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resource_columns import BASIC, ResourceColumns, demand_of
@@ -58,6 +59,7 @@ class Snapshot:
         self.pod_templates: dict[str, PodTemplate] = {}
         self.storage = Storage()
         self.devices = Devices()
+        self.pod_groups = PodGroups()
         self.admission = Admission()
         self.unread: frozenset[str] = frozenset()
         """The names of the optional kinds that are not served, or that we may not list."""

@@ -176,6 +176,16 @@ class Volume(Disks):
     empty_dir: Source | None = None
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
+class WorkloadRef(Wire):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Wire):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -195,6 +205,8 @@ class PodSpec(Wire):
     resource_claims: tuple[Wire, ...] = ()
     host_network: bool = False
     host_users: bool = True
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadRef | None = None
     termination_grace_period_seconds: int = 30
 
 

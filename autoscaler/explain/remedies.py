@@ -39,6 +39,14 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.ExpanderDeclined: "See why the server at --grpc-expander-url answers with no option.",
     reasons.RunsWithNode: "Give the DaemonSet a higher priority, or lower its requests.",
     reasons.NotSimulated: "Bring {pod} within any limit named, or add or drain a node for it by hand.",
+    # A gang
+    reasons.GangShort: "Make room for the whole gang in the groups and limits named, or lower its minimum.",
+    reasons.OutsideDomain: "Use groups of one zone each, whose nodes all have the same {key}.",
+    reasons.TooFewMembers: "See why its other pods are not created or are gated, or lower its minimum.",
+    reasons.QueueIsFull: "Wait for the queue's other jobs, or raise the capability of queue {queue}.",
+    reasons.QueueIsClosed: "Open queue {queue}, or move the job to another.",
+    reasons.GangRunning: f"Let the gang finish, or set allow.evictGangPods {_IN_POOL}.",
+    reasons.AwaitsGang: "Wait for the gang to start, or delete it.",
     # A node
     reasons.Unmanaged: "Name its group in --nodes or --node-group-auto-discovery, or mend its providerID.",
     reasons.NotReady: "Repair it. Unless its pods keep it, it goes after --scale-down-unready-time.",

@@ -23,6 +23,7 @@ _NOT_STUCK = (
     reasons.Nominated,
     reasons.WillPreempt,
     reasons.TooYoung,
+    reasons.PodGroupMissing,
     reasons.WorkLimitReached,
     reasons.StaleView,
 )

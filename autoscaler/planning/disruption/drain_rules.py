@@ -29,6 +29,7 @@ def drain_blockers(situation: Situation, node: str, cause: str = "Underutilized"
     is_consolidated = pool.consolidates and situation.fleet.states[node] is NodeState.READY
     allow = pool.allow if is_consolidated or (cause and cause not in SAVING_CAUSES) else None
     lifecycle, is_bounded = lifecycle_of(settings, pool), grace_period(settings, pool, cause) > 0
+    spares_gangs = cause != INTERRUPTED and not pool.allow.evict_gang_pods
     sole = SoleReplicas(situation.snapshot, settings, situation.fleet.history, situation.now)
     for pod in pods:
         is_sole = lifecycle.start_successors_first and cause != INTERRUPTED and sole.includes(pod)
@@ -40,6 +41,8 @@ def drain_blockers(situation: Situation, node: str, cause: str = "Underutilized"
             if isinstance(reason, _BY_BUDGETS):
                 if is_evicted and not is_bounded:
                     yield reason
+            elif isinstance(reason, reasons.GangRunning):
+                yield from [reason] if spares_gangs else []
             elif not (allow and _is_allowed(allow, reason, pod)):
                 yield reason
         if hindrance and not is_evicted:
@@ -80,6 +83,12 @@ def pod_blockers(situation: Situation, pods: Iterable[Pod]) -> Iterator[Reason]:
             yield reasons.DoNotDisrupt(pod.key)
         if pod.is_daemon_or_mirror or situation.is_stuck(pod):
             continue
+        if (
+            pod.deleted is None
+            and (gang := situation.snapshot.pod_groups.gang_of(pod))
+            and not situation.snapshot.is_dead(pod)
+        ):
+            yield reasons.GangRunning(pod.key, str(gang))
         if not situation.is_expendable(pod):
             yield from _protections(situation, pod)
         if pod.deleted is None:  # these would fail the drain, even for an expendable pod

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 
+from autoscaler.planning import reasons
 from autoscaler.planning.disruption import methods
 from autoscaler.planning.disruption.budgets import nodes_above_minimum
 from autoscaler.planning.disruption.candidates import Candidates
@@ -17,6 +18,9 @@ def disrupt(situation: Situation, earlier: Plan) -> Plan:
     """`earlier` is what the stages before have ordered."""
     modules = {name: import_module(f"{methods.__name__}.{name}") for name in methods.METHODS}
     candidates = Candidates(situation)
+    kept_for = {name: key for key, outcome in earlier.gangs.items() for name in outcome.nodes}
+    for name, key in kept_for.items():
+        candidates.blockers.setdefault(name, reasons.AwaitsGang(key))
     wants = {
         name: each.want(situation, candidates) for name, each in modules.items() if hasattr(each, "want")
     }

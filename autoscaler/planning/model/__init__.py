@@ -16,7 +16,7 @@ from autoscaler.planning.model.commands import (
 )
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
-from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, Role
+from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, Quota, Role
 from autoscaler.planning.model.limits import Purchases, RemainingLimits
 from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is_below
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import Amounts
 from autoscaler.planning.reasons import Reason
 
 
@@ -14,6 +15,14 @@ class Role:
 
     pods: frozenset[str]  # their keys
     minimum: int
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """What a scheduler's queue may still give to pods, however many nodes there are."""
+
+    queue: str
+    left: Amounts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,10 +39,12 @@ class Gang:
     topology_key: str = ""
     """A label of which all their nodes must have the same value."""
     topology_value: str = ""  # that value, if running members fix it
+    quotas: Sequence[Quota] = ()
     may_buy: bool = True
+    """If not, the pods beyond its minimum take what room there is in its turn, and are in its outcome."""
     priority: int = 0
     created: float = 0
-    avoid: Collection[str] = ()  # the groups not to buy from
+    avoid: Collection[str] = ()  # the groups whose nodes it neither buys nor uses
     blocker: Reason | None = None
     """Why no node would help it. It then takes no room."""
 
@@ -60,7 +71,8 @@ class GangOutcome:
     state: GangState
     short: int = 0
     """How many more of its pods would need room, or to exist, for its minimum."""
-    reason: Reason | None = None  # why it is short
+    reason: Reason | None = None
+    """Why it is short. `WorkLimitReached` means that this plan had no time to find out."""
     rows: Mapping[str, int] = field(default_factory=dict)
     """By pod key, where its minimum is in the plan's simulation."""
     nodes: Sequence[str] = ()

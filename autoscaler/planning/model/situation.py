@@ -169,8 +169,10 @@ class Situation:
         down = (name for name, node in snapshot.nodes.items() if node.down)
         return {snapshot.rows[name] for name in (*down, *(pod.node for pod in snapshot.terminating.values()))}
 
-    def drop_expendable_pods(self) -> None:
-        """Take them off their nodes in the simulation."""
-        for row in self.rows_with_expendable_pods:
-            for pod in filter(self.is_expendable, self.sim.pods_on(row)):
-                self.sim.unplace(pod, row)
+    def drop_expendable_pods(self) -> list[tuple[Pod, int]]:
+        """Take them off their nodes in the simulation. Returns each with its row."""
+        rows = self.rows_with_expendable_pods
+        dropped = [(pod, row) for row in rows for pod in self.sim.pods_on(row) if self.is_expendable(pod)]
+        for pod, row in dropped:
+            self.sim.unplace(pod, row)
+        return dropped

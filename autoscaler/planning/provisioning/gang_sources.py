@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from autoscaler.planning.model import Gang, Situation
+from autoscaler.planning.provisioning.gang_pod_groups import pod_group_gangs
 
 GangSource = Callable[[Situation], Iterable[Gang]]
 """Gives gangs that need room. It may read the snapshot, the fleet and the memory, but not the simulation.
@@ -11,7 +12,7 @@ GangSource = Callable[[Situation], Iterable[Gang]]
 A gang's pods may be virtual, and need no pod source. `Plan.gangs` tells what came of each, by its key.
 """
 
-GANG_SOURCES: list[GangSource] = []
+GANG_SOURCES: list[GangSource] = [pod_group_gangs]
 
 
 def pending_gangs(situation: Situation) -> list[Gang]:

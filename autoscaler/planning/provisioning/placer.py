@@ -1,7 +1,8 @@
 """Finds room for pending pods without buying: on nodes that exist or are upcoming, or by preemption."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
-from autoscaler.planning.model import NodeState, Purchases, RemainingLimits, Situation, Stage
+from autoscaler.planning.model import NodeState, Offering, Purchases, RemainingLimits, Situation, Stage
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
 from autoscaler.planning.provisioning.planned_nodes import PlannedNodes, Reservations, has_our_nomination
 from autoscaler.planning.provisioning.portions import past_their_owners_limit
@@ -46,37 +47,54 @@ class PendingPodPlacer:
         self.reasons: dict[str, Reason] = {}  # by pod key
         self.needed_again: dict[str, Reason] = {}  # the tainted nodes that took pods
         self.predicted_since: dict[str, float] = {}
-        self._unzoned: dict[str, int] = {}  # by group, the upcoming machines that have no row yet
+        self.held_back: dict[str, Reason] = {}  # by key, the members of gangs that may not buy
+        self.dropped: list[tuple[Pod, int]] = []  # the expendable pods that were taken off their rows
+        self.waiting: list[Pod] = []
+        self._untried: list[Pod] = []
+        self.unzoned: dict[str, int] = {}  # by group, the upcoming machines that have no row yet
         self._guessed: dict[Batch, list[tuple[Pod, int]]] = defaultdict(list)
         """The pods that first fit, and no earlier plan, put on an upcoming node."""
         nodes, rows = situation.snapshot.nodes, situation.snapshot.rows
         ready = (rows[name] for name in nodes if self._fleet.states[name] is NodeState.READY)
         unhealthy = {rows[name] for name in situation.unhealthy}
-        self._ready = [row for row in ready if not (self._sim.leaving[row] or row in unhealthy)]
+        self.ready = [row for row in ready if not (self._sim.leaving[row] or row in unhealthy)]
         zoned = (group for group in self._fleet.groups.values() if len(group.offerings) > 1)
         self.zones = Counter((g.id, nodes[name].labels.get(ZONE)) for g in zoned for name in g.nodes)
 
     @property
     def rows(self) -> Ints:
         """Those that take pending pods."""
-        return np.array([*self._ready, *self._upcoming.groups], np.int64)
+        return np.array([*self.ready, *self._upcoming.groups], np.int64)
 
     @property
     def lost_the_plan(self) -> bool:
         """Whether pods were placed on machines that no plan of ours is known for, as after a restart."""
         return any(row not in self.planned.rows for placed in self._guessed.values() for _, row in placed)
 
-    def place(self, pods: Sequence[Pod]) -> list[Batch]:
-        """Returns those that only a new node can help."""
+    def admit(self, pods: Sequence[Pod], members: Container[str]) -> None:
+        """Queue the pods for `place`, but for the members of gangs, whose keys are given."""
         self._add_upcoming_nodes()
         if not self._situation.settings.scale_up.predict_preemption:
-            self._situation.drop_expendable_pods()
-        waiting, untried = self._split_unbound([pod for pod in pods if not pod.node])
-        without_room = self._move_to_destinations([pod for pod in pods if pod.node])
-        left = self._place_by_priority([*without_room, *waiting])
+            self.dropped = self._situation.drop_expendable_pods()
+        waiting, self._untried = self._split_unbound([pod for pod in pods if not pod.node], members)
+        self.waiting = self._move_to_destinations([pod for pod in pods if pod.node]) + waiting
+
+    def enqueue(self, pods: Iterable[Pod]) -> None:
+        """Let these members of a gang go on as ordinary pods."""
+        for pod in pods:
+            (self.waiting if pod.unschedulable else self._untried).append(pod)
+
+    def has_waiting(self, down_to: float) -> bool:
+        return any(pod.shape.priority >= down_to for pod in self.waiting)
+
+    def place(self, down_to: float) -> list[Batch]:
+        """Place the queue down to this priority. Returns those that only a new node can help."""
+        self._guessed.clear()
+        left = self._place_by_priority(down_to)
         self._place_on_unzoned_nodes(left)
         self._take_back_tainted_nodes(left)
-        self._explain(settle_all(batches(self._sim, untried), self.rows))
+        if down_to == -math.inf:
+            self.explain(settle_all(batches(self._sim, self._untried), self.rows))
         return [batch for batch in left if batch.pods]
 
     def hold_displaced(self, pending: list[Batch]) -> bool:
@@ -108,7 +126,7 @@ class PendingPodPlacer:
         self._upcoming.groups |= {row: offering.group for row, offering in estimate.nodes.items()}
         placed += settle_all(pending, np.array(list(estimate.nodes), np.int64))
         placed += settle_all([batch for batch in pending if batch.follows_others], self.rows)
-        self._explain(placed)
+        self.explain(placed)
         return placed
 
     def _add_upcoming_nodes(self) -> None:
@@ -120,11 +138,11 @@ class PendingPodPlacer:
                     self.zones[group.id, planned.zone] += 1
             unplanned = group.upcoming - len(unregistered)
             if len(group.offerings) > 1:
-                self._unzoned[group.id] = unplanned
+                self.unzoned[group.id] = unplanned
             elif offering := group.offering():
                 self._upcoming.add(offering, unplanned)
 
-    def _split_unbound(self, pods: Sequence[Pod]) -> tuple[list[Pod], list[Pod]]:
+    def _split_unbound(self, pods: Sequence[Pod], members: Container[str]) -> tuple[list[Pod], list[Pod]]:
         """The pods that may buy, and those that only take room."""
         waiting, untried, past = [], [], past_their_owners_limit(pods)
         for pod in pods:
@@ -134,7 +152,9 @@ class PendingPodPlacer:
             is_new = reason is None and self._situation.now - pod.created < _UNTRIED_TIME
             if reason and pod.unschedulable:
                 self.reasons[pod.key] = reason
-            if reason is None and pod.unschedulable:
+            if pod.key in members:
+                self.held_back |= {pod.key: reason} if reason else {}
+            elif reason is None and pod.unschedulable:
                 waiting.append(pod)
             elif is_new or isinstance(reason, reasons.TooYoung):
                 untried.append(pod)
@@ -166,7 +186,7 @@ class PendingPodPlacer:
 
     def _move_to_destinations(self, pods: Iterable[Pod]) -> list[Pod]:
         """Move pods that are about to be evicted to their planned nodes. Returns those that no longer fit."""
-        rows, ready = self._situation.snapshot.rows, set(self._ready)
+        rows, ready = self._situation.snapshot.rows, set(self.ready)
         destinations = {key: to for each in self._fleet.in_flight for key, to in each.destinations.items()}
         without_room = []
         for pod in pods:
@@ -177,21 +197,20 @@ class PendingPodPlacer:
                 without_room.append(pod)
         return without_room
 
-    def _place_by_priority(self, pods: list[Pod]) -> list[Batch]:
+    def _place_by_priority(self, down_to: float) -> list[Batch]:
         """Victims join the queue below their preemptor, so this ends."""
         left: list[Batch] = []
-        if not pods:
+        if not self.has_waiting(down_to):
             return left
         lowest = min((c.shape.priority for c in self._situation.snapshot.classes if c.rows), default=2**31)
-        while pods:
-            top = max(pod.shape.priority for pod in pods)
-            tier = batches(self._sim, (pod for pod in pods if pod.shape.priority == top))
-            pods = [pod for pod in pods if pod.shape.priority < top]
-            self._explain(self.planned.place(tier))
+        while self.waiting and (top := max(pod.shape.priority for pod in self.waiting)) >= down_to:
+            tier = batches(self._sim, (pod for pod in self.waiting if pod.shape.priority == top))
+            self.waiting = [pod for pod in self.waiting if pod.shape.priority < top]
+            self.explain(self.planned.place(tier))
             self._first_fit([batch for batch in tier if batch.pods])
             if top > lowest and self._situation.settings.scale_up.predict_preemption:
                 for batch in tier:
-                    pods += self._preempt(batch)
+                    self.waiting += self._preempt(batch)
             left += tier
         return left
 
@@ -204,7 +223,7 @@ class PendingPodPlacer:
         rows = rows[(self._sim.free[rows] >= least)[:, least > 0].all(axis=1)]
         batch_of = {pod.key: batch for batch in waiting for pod in batch.pods}
         placed = settle_all(waiting, rows) if len(rows) else []
-        self._explain(placed)
+        self.explain(placed)
         for pod, row in placed:
             if row in self._upcoming.groups and self._situation.awaits_room(pod):
                 self._guessed[batch_of[pod.key]].append((pod, row))
@@ -220,7 +239,11 @@ class PendingPodPlacer:
             pod = batch.pods[0]
             since = predicted_since.get(pod.uid, situation.now)
             is_overdue = not pod.node and situation.now - since >= _PREDICTION_TIME
-            if is_overdue or pod.key in situation.snapshot.virtual:
+            if (
+                is_overdue
+                or pod.key in situation.snapshot.virtual
+                or situation.snapshot.pod_groups.gang_of(pod)
+            ):
                 self.predicted_since[pod.uid] = since
                 passed_over.append(batch.pods.pop(0))
                 continue
@@ -236,36 +259,58 @@ class PendingPodPlacer:
             if pod.unschedulable:
                 self.reasons[pod.key] = reasons.WillPreempt(found.node, len(found.victims))
             victims += found.victims
-            self._explain(batch.settle(np.array([row])))
+            self.explain(batch.settle(np.array([row])))
         batch.pods += passed_over
         owned = (pod for pod in victims if pod.traits.owner_kind and not pod.shape.unsimulated)
         return list(filter(situation.must_move, owned))
 
-    def _place_on_unzoned_nodes(self, left: list[Batch]) -> None:
+    def estimate_unzoned(self, group_id: str, left: list[Batch], rows: Ints) -> Estimate:
         """Until a multi-zone group's machine arrives, assume that it comes where it is wanted."""
-        for group_id, machines in self._unzoned.items():
-            if machines and left:
-                group = replace(self._fleet.groups[group_id], target=0, max_size=machines)
-                purchases = Purchases({group_id: group}, RemainingLimits({}), self.zones)
-                self.accept(Estimator(self._sim, left).estimate(group.offerings, purchases, self.rows), left)
+        group = replace(self._fleet.groups[group_id], target=0, max_size=self.unzoned[group_id])
+        purchases = Purchases({group_id: group}, RemainingLimits({}), self.zones.copy())
+        return Estimator(self._sim, left).estimate(group.offerings, purchases, rows)
 
-    def _take_back_tainted_nodes(self, left: list[Batch]) -> None:
-        """A node that has lost no pod yet is cheaper and quicker than a new one."""
+    def count_unzoned(self, offerings: Iterable[Offering]) -> None:
+        """These machines have rows now."""
+        for offering in offerings:
+            self.unzoned[offering.group] -= 1
+            self.zones[offering.group, offering.zone] += 1
+
+    def _place_on_unzoned_nodes(self, left: list[Batch]) -> None:
+        for group_id, machines in self.unzoned.items():
+            if machines > 0 and left:
+                estimate = self.estimate_unzoned(group_id, left, self.rows)
+                self.count_unzoned(estimate.nodes.values())
+                self.accept(estimate, left)
+
+    def tainted_rows(self) -> list[int]:
+        """The leaving nodes that have lost no pod yet, and so are cheaper and quicker than new ones."""
+        rows = []
         for name, leaving in self._fleet.leaving.items():
             is_untouched = leaving.stage in (Stage.TAINTING, Stage.TAINTED, Stage.UNDOING)
             is_usable = self._fleet.states.get(name) is NodeState.READY and name not in self._fleet.notices
-            if not (is_untouched and is_usable):
-                continue
-            row, mark = self._situation.snapshot.rows[name], self._sim.mark()
+            if is_untouched and is_usable:
+                rows.append(self._situation.snapshot.rows[name])
+        return rows
+
+    def take_back(self, row: int, pod: Pod) -> None:
+        """Return one of `tainted_rows` to service for this pod."""
+        name = self._sim.node(row).name
+        self._sim.set_leaving(row, False)
+        if self._fleet.leaving[name].stage is not Stage.UNDOING:
+            self.needed_again.setdefault(name, reasons.NeededAgain(pod.key))
+
+    def _take_back_tainted_nodes(self, left: list[Batch]) -> None:
+        for row in self.tainted_rows() if left else ():
+            mark = self._sim.mark()
             self._sim.set_leaving(row, False)
             if placed := settle_all(left, np.array([row])):
-                self._explain(placed)
-                if leaving.stage is not Stage.UNDOING:
-                    self.needed_again[name] = reasons.NeededAgain(placed[0][0].key)
+                self.explain(placed)
+                self.take_back(row, placed[0][0])
             else:
                 self._sim.undo(mark)
 
-    def _explain(self, placed: Iterable[tuple[Pod, int]]) -> None:
+    def explain(self, placed: Iterable[tuple[Pod, int]]) -> None:
         fits, upcoming = reasons.FitsExistingNode(), self._upcoming.groups
         awaits = {group: reasons.AwaitsNode(group) for group in self._fleet.groups}
         for pod, row in placed:

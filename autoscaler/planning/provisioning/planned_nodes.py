@@ -5,7 +5,7 @@ and 4+3+3; the next plan, by first fit, would find no room for the last pod and 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -104,6 +104,18 @@ class PlannedNodes:
         for pod_class, pods in planned.pods.items():
             if (missing := pods - self._arrived(pod_class, row)) > 0:
                 self._reserved[pod_class][row] = missing
+
+    def sent_to(self, pods: Iterable[Pod]) -> dict[int, list[Pod]]:
+        """By row, those of these pods that the last plan sent there."""
+        sent = defaultdict(list)
+        for pod in pods:
+            if pod.uid in self._sent:
+                sent[self._sent[pod.uid]].append(pod)
+        return sent
+
+    def name_of(self, row: int) -> str:
+        """The registered node that an upcoming row stands for, if any."""
+        return self._names.get(row, "")
 
     def place(self, pending: Sequence[Batch]) -> list[tuple[Pod, int]]:
         """Place the pods that have a reservation, each on the node that it was sent to if it can be."""

@@ -1,6 +1,6 @@
 """Where the pods that need a node come from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
@@ -49,9 +49,10 @@ def unbound_pods(situation: Situation) -> Iterable[Pod]:
 SOURCES: list[PodSource] = [draining_pods, noticed_pods, unbound_pods]
 
 
-def pending_pods(situation: Situation) -> list[Pod]:
-    """The pods of all sources. The virtual ones join the snapshot's classes, to be simulated."""
+def pending_pods(situation: Situation, members: Mapping[str, Pod]) -> list[Pod]:
+    """The pods of all sources and gangs. The virtual ones join the snapshot's classes, to be simulated."""
     snapshot = situation.snapshot
-    pods = [pod for source in SOURCES for pod in source(situation)]
+    pods = [pod for source in SOURCES for pod in source(situation) if pod.key not in members]
+    pods += members.values()
     snapshot.set_virtual_pods({pod.key: pod for pod in pods if pod.key not in snapshot.pods})
     return pods

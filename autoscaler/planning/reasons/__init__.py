@@ -8,6 +8,7 @@ from autoscaler.planning.reasons.base import span as span
 from autoscaler.planning.reasons.consolidation import *
 from autoscaler.planning.reasons.drains import *
 from autoscaler.planning.reasons.fall_back import *
+from autoscaler.planning.reasons.gangs import *
 from autoscaler.planning.reasons.groups import *
 from autoscaler.planning.reasons.lifecycle import *
 from autoscaler.planning.reasons.limits import *

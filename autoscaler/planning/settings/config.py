@@ -103,6 +103,7 @@ class Allow(_Section, frozen=True):
     worse_zone_balance: bool = False
     groups_outside_pool: bool = False
     evict_job_pods: bool = False
+    evict_gang_pods: bool = False
     evict_ownerless_pods: bool = False
     evict_local_storage_pods: bool = False
     evict_system_pods: bool = False

@@ -1,0 +1,198 @@
+"""The PodGroups of coscheduling, of Volcano and of Kubernetes itself, and Volcano's queues."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.memberships import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD, Membership
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import CPU, MEMORY, Amounts, exact, rounded
+
+# Volcano sets its capability to the size of the cluster, which more nodes do raise.
+_ROOT_QUEUE = "root"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PodGroup:
+    """What any scheduler's group of pods asks for."""
+
+    minimum: int
+    created: float
+    roles: Mapping[str, int] = field(default_factory=dict)  # the minimum of each
+    succeeded: int = 0  # the members that have ended, if they count towards the minimum
+    min_resources: Amounts = field(default_factory=dict)
+    """What must be free before its scheduler tries it."""
+    topology_key: str = ""
+    queue: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """One of Volcano's queues."""
+
+    is_open: bool
+    left: Amounts  # of its capability
+    parent: str
+
+
+class PodGroups:
+    """The cluster's groups of pods."""
+
+    def __init__(self) -> None:
+        kinds = COSCHEDULING, VOLCANO, NATIVE, WORKLOAD
+        self.by_kind: dict[str, dict[str, Mapping[str, PodGroup]]] = {kind: {} for kind in kinds}
+        """By kind and key, an object's groups. Only a Workload has several, and names for them."""
+        self.queues: dict[str, Queue] = {}
+
+    def find(self, membership: Membership) -> PodGroup | None:
+        return self.by_kind[membership.kind].get(membership.key, {}).get(membership.group)
+
+    def gang_of(self, pod: Pod) -> Membership | None:
+        """Its group, if that needs more than one pod, or might."""
+        if (membership := pod.traits.membership) is None:
+            return None
+        group = self.find(membership)
+        is_gang = group.minimum > 1 if group else not membership.is_automatic
+        return membership if is_gang else None
+
+    def queues_of(self, group: PodGroup) -> dict[str, Queue]:
+        """By name, its queue and those above it."""
+        found, name = dict[str, Queue](), group.queue
+        while name in self.queues and name != _ROOT_QUEUE and name not in found:
+            found[name] = self.queues[name]
+            name = found[name].parent
+        return found
+
+
+class _Spec(wire.Wire):
+    """The spec of coscheduling's PodGroup, or of Volcano's."""
+
+    min_member: int = 0
+    min_resources: wire.Amounts | None = None
+    min_task_member: dict[str, int] | None = None
+    queue: str = ""
+
+
+class _Status(wire.Wire):
+    phase: str = ""
+    succeeded: int = 0
+
+
+class CustomPodGroup(wire.Object):
+    """Coscheduling's PodGroup, or Volcano's."""
+
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+class _Gang(wire.Wire):
+    min_count: int = 0
+
+
+class _Policy(wire.Wire):
+    gang: _Gang = msgspec.field(default_factory=_Gang)
+
+
+class _Topology(wire.Wire):
+    key: str = ""
+
+
+class _Constraints(wire.Wire):
+    topology: tuple[_Topology, ...] = ()
+
+
+class _NativeSpec(wire.Wire):
+    scheduling_policy: _Policy = msgspec.field(default_factory=_Policy)
+    scheduling_constraints: _Constraints | None = None
+
+
+class NativePodGroup(wire.Object):
+    """The PodGroup of Kubernetes 1.36."""
+
+    spec: _NativeSpec = msgspec.field(default_factory=_NativeSpec)
+
+
+class _WorkloadGroup(wire.Wire):
+    name: str = ""
+    policy: _Policy = msgspec.field(default_factory=_Policy)
+
+
+class _WorkloadSpec(wire.Wire):
+    pod_groups: tuple[_WorkloadGroup, ...] = ()
+
+
+class Workload(wire.Object):
+    """The Workload of Kubernetes 1.35."""
+
+    spec: _WorkloadSpec = msgspec.field(default_factory=_WorkloadSpec)
+
+
+class _QueueSpec(wire.Wire):
+    capability: wire.Amounts | None = None
+    parent: str = ""
+
+
+class _QueueStatus(wire.Wire):
+    state: str = ""
+    allocated: wire.Amounts | None = None
+
+
+class VolcanoQueue(wire.Object):
+    """Volcano's Queue."""
+
+    spec: _QueueSpec = msgspec.field(default_factory=_QueueSpec)
+    status: _QueueStatus = msgspec.field(default_factory=_QueueStatus)
+
+
+def _created(item: wire.Object) -> float:
+    return wire.seconds(item.metadata.creation_timestamp) or 0
+
+
+def _amounts(amounts: wire.Amounts | None) -> dict[str, int]:
+    return rounded(exact(amounts or {}))
+
+
+def decode_coscheduling(item: CustomPodGroup) -> dict[str, PodGroup]:
+    """Its scheduler does not watch pods that have ended, so they do not count."""
+    asked = _amounts(item.spec.min_resources)
+    return {"": PodGroup(minimum=item.spec.min_member, created=_created(item), min_resources=asked)}
+
+
+def decode_volcano(item: CustomPodGroup) -> dict[str, PodGroup]:
+    """Volcano ignores the roles' minimums if they add up to more than the group's."""
+    spec, roles = item.spec, item.spec.min_task_member or {}
+    group = PodGroup(
+        minimum=spec.min_member,
+        created=_created(item),
+        roles=roles if sum(roles.values()) <= spec.min_member else {},
+        succeeded=max(0, item.status.succeeded),
+        min_resources=_amounts(spec.min_resources) if item.status.phase in ("", "Pending") else {},
+        queue=spec.queue or "default",
+    )
+    return {"": group}
+
+
+def decode_native(item: NativePodGroup) -> dict[str, PodGroup]:
+    topology = (item.spec.scheduling_constraints or _Constraints()).topology
+    minimum, key = item.spec.scheduling_policy.gang.min_count, topology[0].key if topology else ""
+    return {"": PodGroup(minimum=minimum, created=_created(item), topology_key=key)}
+
+
+def decode_workload(item: Workload) -> dict[str, PodGroup]:
+    groups = item.spec.pod_groups
+    return {
+        each.name: PodGroup(minimum=each.policy.gang.min_count, created=_created(item)) for each in groups
+    }
+
+
+def decode_queue(item: VolcanoQueue) -> Queue:
+    """A capability of 0 cpu or memory is no limit."""
+    limits, used = _amounts(item.spec.capability), _amounts(item.status.allocated)
+    left = {
+        name: max(0, most - used.get(name, 0))
+        for name, most in limits.items()
+        if most or name not in (CPU, MEMORY)
+    }
+    return Queue(item.status.state in ("", "Open"), left, item.spec.parent)

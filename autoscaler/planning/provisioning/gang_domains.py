@@ -1,0 +1,83 @@
+"""The parts of the cluster that a gang can stay within: one for each value of its topology key."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+
+from autoscaler.cluster.keys import HOSTNAME, ZONE
+from autoscaler.planning.model import Group, NodeState, Situation
+from autoscaler.planning.provisioning.planned_nodes import PlannedNodes
+
+_EACH_ITS_OWN = ("a value for each node",)
+
+
+@dataclass
+class Domain:
+    """The rows that have one value of a label, and the groups whose next nodes are sure to have it."""
+
+    rows: list[int] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    one_node: bool = False  # whether no two of those nodes would have the same
+
+
+class Domains:
+    """Each row's and each group's value of one label. None stands for no value, or an unknown one."""
+
+    def __init__(self, situation: Situation, planned: PlannedNodes, key: str) -> None:
+        self._situation, self._planned, self._key = situation, planned, key
+        self._of_group = {group.id: self._promise(group) for group in situation.fleet.groups.values()}
+        self._of_row: dict[int, Hashable] = {}
+
+    def split(self, rows: Iterable[int], groups: Collection[str], only: str = "") -> list[Domain]:
+        """These rows and groups, in their order, by value. With `only`, just that value's."""
+        found: dict[Hashable, Domain] = defaultdict(Domain)
+        for row in rows:
+            if row not in self._of_row:
+                self._of_row[row] = self._value(row)
+            found[self._of_row[row]].rows.append(row)
+        for group in groups:
+            if self._of_group[group] == _EACH_ITS_OWN:
+                found[_EACH_ITS_OWN, group] = Domain([], [group], one_node=True)
+            else:
+                found[self._of_group[group]].groups.append(group)
+        found.pop(None, None)
+        return [found[only]] if only else list(found.values())
+
+    def value_of(self, row: int) -> Hashable:
+        return self._of_row[row] if row in self._of_row else self._value(row)
+
+    def around(self, row: int, rows: Iterable[int], groups: Collection[str]) -> Domain:
+        """Those of these rows and groups that have the same value as this row."""
+        value = self.value_of(row)
+        alike = [group for group in groups if self._of_group[group] == value]
+        return Domain([each for each in rows if self.value_of(each) == value], alike)
+
+    def _value(self, row: int) -> Hashable:
+        situation = self._situation
+        if (group := situation.upcoming.groups.get(row)) is None:
+            return situation.sim.node(row).labels.get(self._key)
+        node = situation.snapshot.nodes.get(self._planned.name_of(row))
+        if node and self._key in node.labels:
+            return node.labels[self._key]
+        return (_EACH_ITS_OWN, row) if self._of_group[group] == _EACH_ITS_OWN else self._of_group[group]
+
+    def _promise(self, group: Group) -> Hashable:
+        """The value that all of a group's next nodes will have.
+
+        A label that no template has, such as a rack, is taken to be the same throughout a group of one zone,
+        until its nodes show otherwise.
+        """
+        key, templates = self._key, [offering.node for offering in group.offerings]
+        if key == HOSTNAME or any(node.labels.get(key) == node.name for node in templates):
+            return _EACH_ITS_OWN
+        values = {node.labels.get(key) for node in templates}
+        if len(values) != 1 or (values == {None} and len(templates) > 1):
+            return None
+        if None not in values and (key == ZONE or (group.declared and key in group.declared.labels)):
+            return values.pop()
+        nodes, states = self._situation.snapshot.nodes, self._situation.fleet.states
+        known = (name for name in group.nodes if key in nodes[name].labels or states[name] is NodeState.READY)
+        shown = {nodes[name].labels.get(key) for name in known}
+        if shown:
+            return shown.pop() if len(shown) == 1 else None
+        return "the nodes of", group.id

@@ -1,0 +1,82 @@
+"""The rows that a gang may use, in the order that leaves the most for others."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from autoscaler.cluster.pods import Pod
+from autoscaler.planning.model import Gang, Situation
+from autoscaler.planning.provisioning.gang_domains import Domains
+from autoscaler.planning.provisioning.placer import PendingPodPlacer
+from autoscaler.scheduling.filters import Demand
+from autoscaler.scheduling.packing import Batch
+
+# How many classes of waiting pods are asked which groups suit them.
+_MOST_CLASSES = 500
+
+
+class GangRoom:
+    """The ready, upcoming and tainted nodes of one plan, as its gangs see them."""
+
+    def __init__(self, situation: Situation, placer: PendingPodPlacer, waiting: Sequence[Pod]) -> None:
+        self._situation, self._sim, self._placer, self._waiting = situation, situation.sim, placer, waiting
+        self._domains: dict[str, Domains] = {}
+        self.tainted = set(placer.tainted_rows())
+        self.unplanned = situation.upcoming.groups.keys() - placer.planned.rows
+        """The upcoming rows that no plan of ours is known for, as after a restart."""
+        rows = situation.snapshot.rows
+        self._groups = {rows[name]: member.group_id for name, member in situation.fleet.members.items()}
+
+    def is_ready(self, row: int) -> bool:
+        return row not in self._situation.upcoming.groups and row not in self.tainted
+
+    def has_unzoned(self, groups: Iterable[str]) -> bool:
+        unzoned = self._placer.unzoned
+        return bool(unzoned) and any(unzoned.get(group, 0) > 0 for group in groups)
+
+    def domains(self, key: str) -> Domains:
+        if key not in self._domains:
+            self._domains[key] = Domains(self._situation, self._placer.planned, key)
+        return self._domains[key]
+
+    def rows_for(self, gang: Gang, pods: Sequence[Batch]) -> list[int]:
+        """Those with room for one of the pods. Last come those that may have been bought for others."""
+        tainted = np.array(sorted(self.tainted) if gang.may_buy else [], np.int64)
+        rows = np.concatenate([self._placer.rows, tainted])
+        least = np.min([batch.demand.amounts for batch in pods], axis=0)
+        roomy: list[int] = rows[(self._sim.free[rows] >= least)[:, least > 0].all(axis=1)].tolist()
+        upcoming, planned = self._situation.upcoming.groups, self._placer.planned
+        groups = {row: upcoming.get(row) or self._groups.get(row, "") for row in roomy}
+        others = planned.rows - planned.sent_to(gang.pods).keys()
+        ranks = self._ranks(pods[0].demand) if self.unplanned and roomy else {}
+
+        def order(row: int) -> tuple[bool, bool, int, bool, float]:
+            suitors, idle = ranks.get(groups[row], (0, 0))
+            return row in self.tainted, row in others, suitors, row in upcoming, idle
+
+        return sorted((row for row in roomy if groups[row] not in gang.avoid), key=order)
+
+    def _ranks(self, demand: Demand) -> dict[str, tuple[int, float]]:
+        """By group, how many kinds of waiting pod it suits, and the share of a node that these leave idle."""
+        size = np.maximum(self._sim.allocatable[list(self._templates.values())][:, demand.columns], 1)
+        amounts = demand.amounts[demand.columns]
+        held = (size // amounts).min(axis=1)
+        idle = 1 - (held[:, None] * amounts / size).max(axis=1)
+        return {g: (self._suitors[g], share) for g, share in zip(self._templates, idle.tolist(), strict=True)}
+
+    @cached_property
+    def _templates(self) -> dict[str, int]:
+        groups, rows = self._situation.fleet.groups.values(), self._sim.template_nodes
+        return {group.id: rows[each.template_node] for group in groups if (each := group.offering())}
+
+    @cached_property
+    def _suitors(self) -> Counter[str]:
+        examples = {self._situation.snapshot.classes.of(pod): pod for pod in self._waiting}
+        rows, suitors = np.array(list(self._templates.values()), np.int64), Counter[str]()
+        for pod in islice(examples.values(), _MOST_CLASSES):
+            suited = Demand(self._sim, pod).suits(rows).tolist()
+            suitors.update(group for group, suits in zip(self._templates, suited, strict=True) if suits)
+        return suitors
