@@ -11,6 +11,7 @@ from autoscaler.cluster import wire
 RESOURCE_NAMES = 32
 TOLERATIONS = 128
 VOLUMES, INLINE_DISKS = 64, 32
+RESOURCE_CLAIMS = 32
 SPREAD_CONSTRAINTS = 16
 NODE_EXPRESSIONS, NODE_VALUES = 256, 5000
 POD_TERMS, POD_EXPRESSIONS, POD_VALUES = 32, 128, 1000
@@ -26,6 +27,7 @@ class Part(Enum):
     RESOURCES = auto()
     TOLERATIONS = auto()
     VOLUMES = auto()
+    DEVICES = auto()
     NODE_AFFINITY = auto()
     AFFINITY = auto()
     ANTI_AFFINITY = auto()
@@ -38,6 +40,7 @@ def excesses(spec: wire.PodSpec) -> dict[Part, str]:
     counts = {
         Part.RESOURCES: [(len(_resource_names(spec)), RESOURCE_NAMES, "resource names")],
         Part.TOLERATIONS: [(len(spec.tolerations), TOLERATIONS, "tolerations")],
+        Part.DEVICES: [(len(spec.resource_claims), RESOURCE_CLAIMS, "resource claims")],
         Part.NODE_AFFINITY: _node_counts(spec),
         Part.AFFINITY: _rule_counts(required_terms(affinity.pod_affinity), "affinity terms"),
         Part.ANTI_AFFINITY: _rule_counts(required_terms(affinity.pod_anti_affinity), "anti-affinity terms"),

@@ -10,7 +10,7 @@ from msgspec import structs
 from autoscaler.cluster import wire
 from autoscaler.cluster.admission import Admission
 from autoscaler.cluster.keys import UNSCHEDULABLE_TAINT
-from autoscaler.cluster.pods import Pod, Traits
+from autoscaler.cluster.pods import Pod, Traits, device_claims
 from autoscaler.cluster.resources import pod_requests
 from autoscaler.cluster.selectors import NAME_FIELD, NodeSelector, equal_to
 from autoscaler.cluster.shapes import shape_of
@@ -114,6 +114,7 @@ def decode_daemon_set(daemon_set: wire.DaemonSet) -> DaemonSet:
             labels=template.metadata.labels,
             shape=shape,
             traits=Traits("DaemonSet", meta.name, daemon=True),
+            device_claims=device_claims(pod),
         ),
         spec=None if shape.unsimulated else template.spec,
         generation=meta.annotations.get("deprecated.daemonset.template.generation", ""),

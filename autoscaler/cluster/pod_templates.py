@@ -58,7 +58,7 @@ def virtual_pods(like: Pod, kind: str, name: str, count: int, created: float = 0
     The keys are `namespace/kind:name-1` and so on, which no real pod can have. Two sets of one owner need two
     names. The caller bounds `count`.
     """
-    traits = Traits(kind, name, claims_devices=like.traits.claims_devices)
+    traits = Traits(kind, name)
     first = structs.replace(
         like,
         traits=traits,

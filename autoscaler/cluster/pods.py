@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from autoscaler.cluster import wire
-from autoscaler.cluster.complexity import volume_excess
+from autoscaler.cluster.complexity import RESOURCE_CLAIMS, volume_excess
 from autoscaler.cluster.keys import CA, DO_NOT_DISRUPT, NOMINATION, SAFE_TO_EVICT, is_true
 from autoscaler.cluster.memberships import Membership, membership_of, role_of
 from autoscaler.cluster.shapes import Shape, shape_of
@@ -39,6 +39,17 @@ class Disk(NamedTuple):
     read_only: bool
 
 
+class DeviceClaim(NamedTuple):
+    """A pod's reference to a resource claim."""
+
+    claim: str | None
+    """Its key. Empty until it is made from its template, and None if none has to be."""
+    template: str = ""
+    """The key of its template, if it has one."""
+    is_extended: bool = False
+    """Whether the scheduler made it, for the pod's extended resources."""
+
+
 @dataclass(frozen=True, slots=True)
 class Traits:
     """What the drain rules read. Pods of one workload share it."""
@@ -56,7 +67,6 @@ class Traits:
     do_not_disrupt: float = 0
     """For how long from its start."""
     deletion_cost: int = 0
-    claims_devices: bool = False
     scheduler: str = _DEFAULT_SCHEDULER
     membership: Membership | None = None
     role: str = ""  # in its gang
@@ -98,6 +108,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     inline_drivers: tuple[str, ...] = ()
     """The drivers of its inline CSI volumes."""
     disks: tuple[Disk, ...] = ()
+    device_claims: tuple[DeviceClaim, ...] = ()
 
     @property
     def name(self) -> str:
@@ -166,7 +177,28 @@ def decode_pod(pod: wire.Pod) -> Pod:
         ephemeral_claims=ephemeral or _NO_TEMPLATES,
         inline_drivers=tuple({volume.csi.driver: None for volume in spec.volumes if volume.csi}),
         disks=disks,
+        device_claims=device_claims(pod),
     )
+
+
+def device_claims(pod: wire.Pod) -> tuple[DeviceClaim, ...]:
+    listed, extended = pod.spec.resource_claims, pod.status.extended_resource_claim_status
+    if not (listed or extended) or len(listed) > RESOURCE_CLAIMS:
+        return ()
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+
+    def key(name: str | None) -> str | None:
+        return name and f"{pod.metadata.namespace}/{name}"
+
+    claims = [
+        DeviceClaim(key(made.get(each.name, "")), template)
+        if (template := key(each.resource_claim_template_name))
+        else DeviceClaim(key(each.resource_claim_name) or "")
+        for each in listed
+    ]
+    if extended:
+        claims.append(DeviceClaim(key(extended.resource_claim_name), is_extended=True))
+    return tuple(claims)
 
 
 def disks_of(source: wire.Disks) -> list[Disk]:
@@ -243,7 +275,6 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         _duration(notes.get(CA + "pod-scale-up-delay")),
         math.inf if is_pinned else _duration(notes.get(DO_NOT_DISRUPT)),
         cost,
-        bool(pod.spec.resource_claims),
         scheduler=pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
         membership=membership,
         role=role_of(pod) if membership else "",

@@ -97,6 +97,8 @@ class Shape:
     anti_affinity: tuple[Term, ...] = ()
     spread: tuple[Spread, ...] = ()
     features: frozenset[str] = frozenset()
+    claim_templates: tuple[str, ...] = ()
+    """For each of its resource claims, the template's name; empty for one that is named itself."""
     priority: int = 0
     preempts: bool = True
     gated: bool = False
@@ -151,6 +153,10 @@ _encode = msgspec.msgpack.Encoder().encode
 def shape_of(pod: wire.Pod, *, daemon: bool) -> Shape:
     """Built once for all pods of a workload: the rest find it by the bytes of their spec."""
     spec = msgspec.structs.replace(pod.spec, node_name="", volumes=())
+    if spec.resource_claims:  # the claims that it names are its own, as its volumes are
+        spec.resource_claims = tuple(
+            wire.PodClaim("", None, each.resource_claim_template_name) for each in spec.resource_claims
+        )
     if daemon and pod.spec.node_name and spec.affinity:  # it pins each pod to its node, which it never leaves
         spec.affinity = msgspec.structs.replace(spec.affinity, node_affinity=None)
     status = _resize_status(pod.status) if pod.spec.node_name else None
@@ -172,7 +178,14 @@ def shape_of(pod: wire.Pod, *, daemon: bool) -> Shape:
 
 def _resize_status(status: wire.PodStatus) -> wire.PodStatus:
     conditions = tuple([c for c in status.conditions if c.type == "PodResizePending"])
-    return msgspec.structs.replace(status, phase="", conditions=conditions, start_time=None)
+    return msgspec.structs.replace(
+        status,
+        phase="",
+        conditions=conditions,
+        start_time=None,
+        resource_claim_statuses=(),
+        extended_resource_claim_status=None,
+    )
 
 
 def _rules(spec: wire.PodSpec) -> tuple[Rule, ...]:
@@ -218,6 +231,7 @@ def _build(
     # It is not known to run anywhere, so a DaemonSet like this is charged to no new node.
     is_nowhere = Part.RESOURCES in past or Part.NODE_AFFINITY in past
     choices = () if is_nowhere else node_selector(required_nodes(spec))
+    claims = () if Part.DEVICES in past else spec.resource_claims
     return Shape(
         requests=tuple(sorted(pod_requests(spec, status, names).items())),
         nodes=frozenset(choice | equal_to(spec.node_selector) for choice in choices),
@@ -227,10 +241,11 @@ def _build(
         anti_affinity=() if Part.ANTI_AFFINITY in past else tuple(map(term, apart)),
         spread=() if Part.SPREAD in past else tuple(map(spread, enforced_spread(spec))),
         features=_features(spec),
+        claim_templates=tuple(each.resource_claim_template_name or "" for each in claims),
         priority=spec.priority,
         preempts=spec.preemption_policy != "Never",
         gated=bool(spec.scheduling_gates),
-        unsimulated=" and ".join([*["has resource claims"] * bool(spec.resource_claims), *past.values()]),
+        unsimulated=" and ".join(past.values()),
         unread_anti_affinity=_unread(apart, namespace) if Part.ANTI_AFFINITY in past else None,
     )
 

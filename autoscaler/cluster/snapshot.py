@@ -68,6 +68,8 @@ class Snapshot:
         self.unbound: dict[str, Pod] = {}
         self.terminating: dict[str, Pod] = {}
         self.with_volumes: dict[str, Pod] = {}
+        self.with_devices: dict[str, Pod] = {}
+        """The pods that have resource claims, with a node or without."""
         self.bound_by_owner: Counter[tuple[str, str, str]] = Counter()
         """How many of each controller's pods have a node, and are not terminating."""
         self.claim_users: dict[str, set[str]] = defaultdict(set)
@@ -264,7 +266,7 @@ class Snapshot:
                 del self.bound_by_owner[owner]
 
     def _tables(self, pod: Pod) -> list[dict[str, Pod]]:
-        tables = []
+        tables = [self.with_devices] if pod.device_claims else []
         if pod.traits.owner_kind == "DaemonSet":
             owner = f"{pod.namespace}/{pod.traits.owner_name}"
             self._changed_daemon_sets[owner] = None

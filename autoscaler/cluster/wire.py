@@ -186,6 +186,14 @@ class WorkloadRef(Wire):
     pod_group_replica_key: str = ""
 
 
+class PodClaim(Wire):
+    """An entry of a pod's `resourceClaims`, or of its `resourceClaimStatuses`."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Wire):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -202,7 +210,7 @@ class PodSpec(Wire):
     preemption_policy: str = ""
     scheduling_gates: tuple[Wire, ...] = ()
     scheduler_name: str = ""
-    resource_claims: tuple[Wire, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     host_network: bool = False
     host_users: bool = True
     scheduling_group: SchedulingGroup | None = None
@@ -233,6 +241,8 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: Amounts = {}
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
 
 
 class Pod(Object):

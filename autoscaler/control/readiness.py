@@ -91,7 +91,7 @@ class Readiness:
             for node in nodes
             if not _gpus(node) and (_kind(node) not in offering or self._now - node.created > _PLUGIN_TIME)
             for pod in self._snapshot.pods_on(node.name)
-            if pod.traits.claims_devices and pod.phase == "Running"
+            if pod.device_claims and pod.phase == "Running"
         }
 
     def _falls_short(self, node: Node, promised: Profile) -> bool:

@@ -173,7 +173,7 @@ def _without_room(situation: Situation, name: str, going: Collection[str]) -> li
     hosts = np.setdiff1d(rescheduler.ready, [rows[each] for each in going if each in rows])
     with situation.sim.trial():
         _, left = rescheduler.reschedule([name], [hosts], in_order=True)
-    return [pod for batch in left for pod in batch.pods if not pod.shape.unsimulated]
+    return [pod for batch in left for pod in batch.pods if not situation.sim.unsimulated(pod)]
 
 
 def _running_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:

@@ -38,7 +38,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.SchedulerNotAllowed: "Add {scheduler} to --allowed-scheduler-names.",
     reasons.ExpanderDeclined: "See why the server at --grpc-expander-url answers with no option.",
     reasons.RunsWithNode: "Give the DaemonSet a higher priority, or lower its requests.",
-    reasons.NotSimulated: "Bring {pod} within any limit named, or add or drain a node for it by hand.",
+    reasons.NotSimulated: "Mend what is named, or add or drain a node for {pod} by hand.",
     # A gang
     reasons.GangShort: "Make room for the whole gang in the groups and limits named, or lower its minimum.",
     reasons.OutsideDomain: "Use groups of one zone each, whose nodes all have the same {key}.",

@@ -12,7 +12,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.sandbox.api import SimulatedApi
 from autoscaler.sandbox.scores import Scores
-from autoscaler.scheduling.filters import Demand
+from autoscaler.scheduling.filters import DEVICES, Demand
 from autoscaler.scheduling.preemption import NoPreemption, Predictor, Preemption
 from autoscaler.scheduling.simulation import Simulation
 
@@ -125,7 +125,8 @@ class _Pass:
         demand = Demand(self._sim, pod)
         if nominated is not None and len(demand.feasible(np.array([nominated]))):
             return nominated
-        if not len(feasible := self._sample(demand.feasible(self._rows))):
+        left_out = DEVICES if demand.devices.problem else None  # as with all else that is not simulated
+        if not len(feasible := self._sample(demand.feasible(self._rows, ignoring=left_out))):
             if demand.needs_only_room and not (pod.claims or pod.disks):
                 self._full.add(demand.pod_class)
             return None

@@ -22,13 +22,14 @@ _CORDON = wire.Taint(keys.UNSCHEDULABLE_TAINT, effect="NoSchedule")
 
 
 class Demand:
-    """What some pods ask of a node in one simulation: their class, and their volumes' needs."""
+    """What some pods ask of a node in one simulation: their class, volumes and devices."""
 
     def __init__(self, sim: Simulation, pod: Pod) -> None:
         self.sim = sim
         self.pod_class: PodClass = sim.snapshot.classes.of(pod)
         self.pod, self.shape = pod, pod.shape
         self.volumes: VolumeNeeds = sim.mounts.claims.needs(pod)
+        self.devices = sim.devices.needs(pod)
         self.amounts = sim.snapshot.demand(pod.shape)
         self.columns: list[int] = self.amounts.nonzero()[0].tolist()
         self.repelled = topology.repelled_by(sim, self.pod_class)
@@ -95,11 +96,13 @@ class Filter:
     complaint: str | Callable[[Demand, int], str]
     implied: bool = False
     """Whether another rejects all that it does, so that it only tells hopeless rows from the rest."""
+    follows_pods: bool = False
+    """Whether other pods bear on it, though evicting them is not held to help."""
 
     @property
     def fixed(self) -> bool:
         """Whether its verdict is the same whatever pods run."""
-        return not self.resolvable and self.plugin != "InterPodAffinity"
+        return not self.resolvable and not self.follows_pods
 
     def explain(self, demand: Demand, row: int) -> str:
         return self.complaint if isinstance(self.complaint, str) else self.complaint(demand, row)
@@ -180,12 +183,28 @@ def _disks_free(demand: Demand, rows: Ints) -> Mask:
     return free & (not taken)
 
 
+def _devices_offered(demand: Demand, rows: Ints) -> Mask:
+    return demand.sim.devices.offered(demand.devices, rows)
+
+
+def _devices_free(demand: Demand, rows: Ints) -> Mask:
+    return demand.sim.devices.room(demand.devices, rows, 1) > 0
+
+
+def _device_shortage(demand: Demand, row: int) -> str:
+    return demand.sim.devices.complaint(demand.devices, row)
+
+
 ROOM = Filter(
     "NodeResourcesFit",
     True,
     lambda _: True,
     lambda d, rows: _within(d, d.sim.free, rows, d.columns),
     _shortage,
+)
+# The scheduler preempts for no device: its dry run leaves the victims' claims allocated.
+DEVICES = Filter(
+    "DynamicResources", False, lambda d: d.devices, _devices_free, _device_shortage, follows_pods=True
 )
 SKEW = Filter(
     "PodTopologySpread",
@@ -263,7 +282,10 @@ FILTERS = [
         lambda d: d.shape.affinity,
         lambda d, rows: topology.affinity(d.sim, d.pod_class, rows),
         "no pod that it must be near is there",
+        follows_pods=True,
     ),
+    Filter("DynamicResources", False, lambda d: d.devices, _devices_offered, _device_shortage, implied=True),
+    DEVICES,
     Filter("NodePorts", True, lambda d: d.shape.ports, _ports_free, "a host port is taken"),
     ROOM,
     Filter(

@@ -25,6 +25,15 @@ class Batch:
     def _keys(self) -> tuple[set[str], set[str]]:
         return topology.self_limiting_keys(self.demand.sim, self.demand.pod_class)
 
+    @cached_property
+    def _shares_devices(self) -> bool:
+        return self.demand.sim.devices.is_contended(self.demand.devices)
+
+    @property
+    def _contended(self) -> bool:
+        """Whether its pods compete across nodes, for volumes, devices or a claim."""
+        return self.demand.volumes.contended or self._shares_devices
+
     @property
     def follows_others(self) -> bool:
         """Whether placing other pods, or adding nodes, can open a node that was closed to it."""
@@ -34,7 +43,7 @@ class Batch:
     def independent(self) -> bool:
         """Whether every new node of one kind takes as many of its pods as the first does."""
         apart, _ = self._keys
-        return apart <= {HOSTNAME} and not self.follows_others and not self.demand.volumes.contended
+        return apart <= {HOSTNAME} and not self.follows_others and not self._contended
 
     def room(self, rows: Ints) -> Ints:
         """How many of its pods each of these feasible rows could take, were it the only one."""
@@ -46,6 +55,8 @@ class Batch:
         )
         if demand.volumes.own:
             room = np.minimum(room, sim.mounts.room(demand.volumes, rows, sim.origin[rows]))
+        if demand.devices:
+            room = np.minimum(room, sim.devices.room(demand.devices, rows, int(room.max(initial=0))))
         return room
 
     def fill(self, rows: Ints, pods: Sequence[Pod] | None = None) -> list[int]:
@@ -75,7 +86,7 @@ class Batch:
     def only_spreads(self) -> bool:
         """Whether its pods bear on one another through spread, and otherwise only within a node."""
         apart, spread = self._keys
-        return bool(spread and not (apart or self.demand.shape.affinity or self.demand.volumes.contended))
+        return bool(spread and not (apart or self.demand.shape.affinity or self._contended))
 
     def spread_over(self, rows: Ints, wanted: int, most: Mapping[int, int] | None = None) -> list[int]:
         """Where `fill` would put pods that only spread, with no more on a row than `most` has for it.
@@ -116,6 +127,8 @@ class Batch:
             or topology.is_first_of_its_kind(sim, self.demand.pod_class)
         ):
             return feasible[:1]
+        if self._shares_devices:
+            feasible = feasible[:1]
         if any(self._keys):
             return self._one_per_domain(feasible)[:wanted]
         feasible = feasible[:wanted]
@@ -128,7 +141,8 @@ def batches(sim: Simulation, pods: Iterable[Pod]) -> list[Batch]:
     classes = sim.snapshot.classes
     for pod in pods:
         # Only a pod that has a node heeds the terms that were not read.
-        key = classes.of(pod), sim.mounts.claims.needs(pod), bool(classes.with_unread_terms and pod.node)
+        is_wary = bool(classes.with_unread_terms and pod.node)
+        key = classes.of(pod), sim.mounts.claims.needs(pod), sim.devices.needs(pod), is_wary
         if key not in found:
             found[key] = Batch(Demand(sim, pod), [])
         found[key].pods.append(pod)

@@ -167,12 +167,12 @@ class Predictor:
         sim, victims = self.sim, []
         with sim.trial():
             for other in lower:
-                sim.unplace(other, row)
+                sim.unplace(other, row, with_devices=False)
             if reasons := self._objections(pod, demand, row):
                 return [], reasons
             for other in lower:
                 mark = sim.mark()
-                sim.place([other], [row])
+                sim.place([other], [row], with_devices=False)
                 if self._objections(pod, demand, row):
                     sim.undo(mark)
                     victims.append(other)
@@ -189,7 +189,7 @@ class Predictor:
         for company in [ahead, []] if ahead else [[]]:
             with self.sim.trial():
                 for other in company:
-                    self.sim.place([other], [row])
+                    self.sim.place([other], [row], with_devices=False)
                 if failed := demand.failed_filters(np.array([row])).get(row):
                     return _reasons(failed, demand, row)
         return []

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from autoscaler.cluster.classes import PodClass
 from autoscaler.cluster.devices.wire import SliceSpec
@@ -21,6 +22,7 @@ from autoscaler.cluster.shapes import HostPort, Shape, Term
 from autoscaler.cluster.snapshot import Ints, Mask, Snapshot
 from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.daemons import Daemons, land
+from autoscaler.scheduling.devices.allocations import Allocations
 from autoscaler.scheduling.mounts import Mounts
 
 _NO_NODE = Node(name="")
@@ -68,7 +70,11 @@ class Simulation:
         self.allocatable: Ints = np.vstack(
             [snapshot.allocatable, *(snapshot.vector(p.node.allocatable) for p in template_nodes)]
         )
-        """By origin."""
+        """By origin. It has the extended resources that devices stand in for."""
+        new_slices = {row: each.slices for each, row in self.template_nodes.items() if each.slices}
+        self.devices = Allocations(snapshot, self.columns, new_slices, self.origin)
+        for name, served in self.devices.served.items():
+            self.allocatable[:, snapshot.resources.index(name)] += served.amounts
         self.free: Ints = self.allocatable.copy()
         self.free[: len(nodes)] -= snapshot.requested
         self.alive: Mask = np.array([n is not _NO_NODE for n in nodes] + [False] * len(template_nodes), bool)
@@ -105,6 +111,10 @@ class Simulation:
     def arrivals(self) -> dict[str, int]:
         """By key, the row of each pod that was placed."""
         return {key: row for row, pods in self._arrived.items() for key in pods}
+
+    def unsimulated(self, pod: Pod) -> str:
+        """What it has that we cannot simulate, as a clause. Such a pod buys nothing, and is not drained."""
+        return pod.shape.unsimulated or self.devices.unsimulated(pod)
 
     def daemons(self, template_node: TemplateNode) -> Daemons:
         return self._daemons_of(template_node)[0]
@@ -173,12 +183,18 @@ class Simulation:
         finally:
             self.undo(mark)
 
-    def place(self, pods: Sequence[Pod], rows: Sequence[int]) -> None:
+    def place(self, pods: Sequence[Pod], rows: Sequence[int], *, with_devices: bool = True) -> None:
         """Put pods of one class on these rows, fit or not."""
         self._record_move(pods, rows, 1)
+        if with_devices and (pods[0].shape.claim_templates or self.devices.served):
+            for pod, row in zip(pods, rows, strict=True):
+                self._journal += self.devices.place(pod, row)
 
-    def unplace(self, pod: Pod, row: int) -> None:
+    def unplace(self, pod: Pod, row: int, *, with_devices: bool = True) -> None:
+        """A pod that would have to be preempted goes without its devices, as none is preempted for those."""
         self._record_move([pod], [row], -1)
+        if with_devices:
+            self._journal += self.devices.unplace(pod)
 
     def set_leaving(self, row: int, leaving: bool = True) -> None:
         """Put the taint of a removal on a node, or lift it."""
@@ -211,6 +227,9 @@ class Simulation:
             self.alive[rows], self.size = False, first
 
         self._record_layout(remove)
+        for pod in filter(self.devices.needs, self.daemons(template_node).landing):
+            for row in rows:
+                self._journal += self.devices.place(pod, row, f"{pod.key} on {row}")
         return rows
 
     def _has_own(self, key: str) -> Mask:
@@ -254,7 +273,10 @@ class Simulation:
                 if self.columns.matching(pod.shape.nodes)[row]
                 and self.columns.tolerated(pod.shape.tolerations)[row]
             )
-            daemons = land(selecting, template_node.node, template_node.static_pods)
+            node = template_node.node
+            served = {name: int(s.amounts[row]) for name, s in self.devices.served.items() if s.amounts[row]}
+            node = structs.replace(node, allocatable={**node.allocatable, **served})
+            daemons = land(selecting, node, template_node.static_pods)
             self._daemons[template_node] = daemons, list(map(self.snapshot.classes.of, daemons.landing))
         return self._daemons[template_node]
 
@@ -290,7 +312,7 @@ class Simulation:
     def _reserve(self, size: int) -> None:
         if size > len(self.origin):
             extra = (0, size - len(self.origin) + size // 4)
-            self.origin = np.pad(self.origin, extra)
+            self.origin = self.devices.origin = np.pad(self.origin, extra)
             self.alive, self.leaving = np.pad(self.alive, extra), np.pad(self.leaving, extra)
             self.free = np.pad(self.free, (extra, (0, 0)))
             self._counts = {name: np.pad(counts, extra) for name, counts in self._counts.items()}

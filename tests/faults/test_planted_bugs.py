@@ -16,9 +16,10 @@ from autoscaler.control.write_audit import GroupAudit
 from autoscaler.planning.disruption import drain_rules
 from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.model import RemainingLimits
-from autoscaler.planning.reasons import NotSimulated
 from autoscaler.scheduling import simulation
 from autoscaler.scheduling.daemons import Daemons
+from autoscaler.scheduling.devices.allocations import Allocations
+from autoscaler.scheduling.devices.needs import NO_NEEDS
 from nodegroups import CloudError, _write_history
 from nodegroups._write_history import WriteHistory
 from nodegroups.testing import Fault
@@ -68,10 +69,6 @@ def forget_what_is_coming(review=GroupHealth.review):
     return forgetful
 
 
-def guess_at_claims(situation, pods, blockers=drain_rules.pod_blockers):
-    return (each for each in blockers(situation, pods) if not isinstance(each, NotSimulated))
-
-
 def overlook_pods_without_room(*arguments, reschedule=Rescheduler.reschedule, **keywords):
     return reschedule(*arguments, **keywords)[0], []
 
@@ -94,10 +91,7 @@ BUGS = {
     ),
     "limits are ignored": ({6}, [(RemainingLimits, "exceeded", lambda *_: [])]),
     "writes in flight are not counted": ({4, 6}, [(writer.Writer, "asked", lambda *_: {})]),
-    "claims are drained on a guess": (
-        {7},
-        [(drain_rules, "pod_blockers", guess_at_claims), (Rescheduler, "open_to", lambda _, __, rows: rows)],
-    ),
+    "claims are drained on a guess": ({7}, [(Allocations, "needs", lambda *_: NO_NEEDS)]),
     "pods are drained whatever the rules and the room": (
         {6, 7, 8},
         [(Rescheduler, "reschedule", overlook_pods_without_room), (drain_rules, "pod_blockers", no_steps)],

@@ -73,10 +73,6 @@ def test_what_a_pod_of_one_core_requests(fields, millicores):
     assert decoded(asks={"cpu": "1"}, **fields).shape.amounts["cpu"] == millicores
 
 
-def test_resource_claims_are_flagged_as_not_simulated():
-    assert decoded(resourceClaims=[{"name": "gpu"}]).shape.unsimulated == "has resource claims"
-
-
 @pytest.mark.parametrize(
     ("annotations", "trait", "expected"),
     [

@@ -101,7 +101,7 @@ def likeness(situation: Situation, pod: Pod) -> Hashable:
     """Equal only for pods on which one plan's rules agree. A workload's pods share the objects."""
     timed = pod.deleted is not None or pod.namespace == _SYSTEM or pod.traits.do_not_disrupt
     came_back = situation.fleet.history.came_back
-    if timed or (came_back and (pod.key, pod.node) in came_back):
+    if timed or pod.device_claims or (came_back and (pod.key, pod.node) in came_back):
         return pod.key
     return id(pod.traits), id(pod.labels), id(pod.shape), pod.namespace, pod.phase, pod.ready
 
@@ -110,8 +110,8 @@ def _protections(situation: Situation, pod: Pod) -> Iterator[Reason]:
     if pod.traits.safe_to_evict in NOT_SAFE:
         yield reasons.NotSafeToEvict(pod.key, pod.traits.safe_to_evict)
     if pod.deleted is None:
-        if pod.shape.unsimulated:
-            yield reasons.NotSimulated(pod.key, pod.shape.unsimulated)
+        if what := situation.sim.unsimulated(pod):
+            yield reasons.NotSimulated(pod.key, what)
         yield from _controller(situation, pod)
         if pod.traits.safe_to_evict != "true":
             yield from _precautions(situation, pod)

@@ -170,7 +170,7 @@ class Rescheduler:
 
     def open_to(self, batch: Batch, rows: Ints) -> Ints:
         """The room of expendable pods is only for pods that may preempt them."""
-        if batch.demand.shape.unsimulated:
+        if self._sim.unsimulated(batch.demand.pod):
             return rows[:0]
         contested = () if batch.demand.shape.preempts else self._situation.rows_with_expendable_pods
         return rows[~np.isin(rows, contested)] if contested else rows

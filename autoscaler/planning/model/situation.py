@@ -174,5 +174,5 @@ class Situation:
         rows = self.rows_with_expendable_pods
         dropped = [(pod, row) for row in rows for pod in self.sim.pods_on(row) if self.is_expendable(pod)]
         for pod, row in dropped:
-            self.sim.unplace(pod, row)
+            self.sim.unplace(pod, row, with_devices=False)
         return dropped

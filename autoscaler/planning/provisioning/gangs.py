@@ -106,7 +106,7 @@ class GangPlacer:
 
     def _likeness(self, gang: Gang) -> Hashable:
         """Equal for gangs that fail alike, as long as no other has been given room in between."""
-        if gang.roles or any(pod.claims or pod.disks or pod.traits.claims_devices for pod in gang.pods):
+        if gang.roles or any(pod.claims or pod.disks or pod.device_claims for pod in gang.pods):
             return gang.key
         pods = frozenset(Counter(map(self._situation.snapshot.classes.of, gang.pods)).items())
         terms = gang.minimum, gang.topology_key, gang.topology_value, gang.may_buy, frozenset(gang.avoid)
@@ -195,7 +195,7 @@ class GangPlacer:
     def _expendable_pods_in_place(self) -> Iterator[None]:
         """A gang's scheduler may never preempt, so it cannot count on their room."""
         for pod, row in self._placer.dropped:
-            self._sim.place([pod], [row])
+            self._sim.place([pod], [row], with_devices=False)
         yield
         for pod, row in self._placer.dropped:
-            self._sim.unplace(pod, row)
+            self._sim.unplace(pod, row, with_devices=False)

@@ -77,9 +77,9 @@ def daemon_warnings(situation: Situation, group_ids: Iterable[str]) -> list[str]
             for pod, why in situation.sim.daemons(offering.template_node).left_out:
                 groups[pod.key, why].append(group_id)
     unsimulated = [
-        f"DaemonSet {key} {pod.shape.unsimulated}, so the room that it takes on a new node may be misjudged"
+        f"DaemonSet {key} {what}, so the room that it takes on a new node may be misjudged"
         for key, pod in situation.snapshot.next_daemons.items()
-        if pod.shape.unsimulated
+        if (what := situation.sim.unsimulated(pod))
     ]
     return unsimulated + [
         f"DaemonSet {key} does not fit the nodes of {', '.join(names)} ({why}), so no room is kept for it; "

@@ -175,10 +175,11 @@ class PendingPodPlacer:
             row = snapshot.rows[pod.nominated]
             victims = (each for each in snapshot.pods_on(pod.nominated) if each.preempted)
             can_free = self._sim.alive[row] and not any(map(self._situation.is_stuck, victims))
-            if can_free and not Demand(self._sim, pod).hopeless(np.array([row]))[0]:
+            is_taken_on_trust = self._sim.devices.unsimulated(pod)
+            if can_free and (is_taken_on_trust or not Demand(self._sim, pod).hopeless(np.array([row]))[0]):
                 self._sim.place([pod], [row])
                 return reasons.Nominated(pod.nominated)
-        return reasons.NotSimulated(pod.key, pod.shape.unsimulated) if pod.shape.unsimulated else None
+        return reasons.NotSimulated(pod.key, what) if (what := self._sim.unsimulated(pod)) else None
 
     def _too_young(self, pod: Pod) -> Reason | None:
         delay = max(self._situation.settings.scale_up.new_pod_scale_up_delay, pod.traits.scale_up_delay)
@@ -195,7 +196,7 @@ class PendingPodPlacer:
             row = rows.get(destinations.get(pod.key, ""))
             if row not in ready or not Batch(Demand(self._sim, pod), [pod]).fill(np.array([row])):
                 without_room.append(pod)
-        return without_room
+        return [pod for pod in without_room if not self._sim.unsimulated(pod)]
 
     def _place_by_priority(self, down_to: float) -> list[Batch]:
         """Victims join the queue below their preemptor, so this ends."""
@@ -261,7 +262,7 @@ class PendingPodPlacer:
             victims += found.victims
             self.explain(batch.settle(np.array([row])))
         batch.pods += passed_over
-        owned = (pod for pod in victims if pod.traits.owner_kind and not pod.shape.unsimulated)
+        owned = (pod for pod in victims if pod.traits.owner_kind and not sim.unsimulated(pod))
         return list(filter(situation.must_move, owned))
 
     def estimate_unzoned(self, group_id: str, left: list[Batch], rows: Ints) -> Estimate:

@@ -142,7 +142,7 @@ class _Review:
             self._context.hold(name, blockers[0])
         if in_flight.evictable is None:
             due = deadline - self._drain_time(moving)
-            without_room = [pod.key for pod in moving if not (pod.key in places or pod.shape.unsimulated)]
+            without_room = [p.key for p in moving if not (p.key in places or situation.sim.unsimulated(p))]
             if without_room and situation.now < due:
                 self._context.hold(name, reasons.AwaitsRoom(without_room[0]))
                 return waiting, due

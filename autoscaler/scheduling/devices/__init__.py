@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: which devices kube-scheduler would give to which claims."""

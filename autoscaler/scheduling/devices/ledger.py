@@ -1,0 +1,106 @@
+"""Which claims are allocated in a simulation, and for which pods."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from autoscaler.cluster.devices.claims import Allocation
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.selectors import ANY_NODE, NodeSelector
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.scheduling.devices.inventory import SHARED, Inventory
+from autoscaler.scheduling.devices.search import Take
+from autoscaler.scheduling.devices.usage import Usages
+
+Undo = Callable[[], None]
+
+# The consumer of a claim that no running pod has. No pod's move frees such a claim.
+_NOBODY = "nobody"
+
+
+class Holding(NamedTuple):
+    """An allocated claim."""
+
+    takes: tuple[Take, ...]
+    row: int
+    """Of the node whose own devices it has."""
+    consumers: frozenset[str] = frozenset()
+    nodes: tuple[NodeSelector, ...] = ()
+    """Its pods' nodes must match all of these."""
+    is_pinned: bool = False
+    """Whether its pods must be on `row`."""
+
+
+def private_key(consumer: str) -> str:
+    """The key of the one holding for all the claims that come and go with a pod. No real claim has it."""
+    return f"claims of {consumer}"
+
+
+class Ledger:
+    """The allocated claims. It begins with the snapshot's."""
+
+    def __init__(self, snapshot: Snapshot, inventory: Inventory) -> None:
+        self.usages = Usages()
+        self.holdings: dict[str, Holding] = {}
+        self._held_by: dict[str, set[str]] = defaultdict(set)
+        running = defaultdict(set)
+        for pod in snapshot.with_devices.values():
+            if pod.node:
+                for reference in pod.device_claims:
+                    running[reference.claim].add(pod.key)
+                self._cover_unknown(pod, snapshot, inventory)
+        for key, claim in snapshot.devices.claims.items():
+            if claim.allocation:
+                consumers = claim.consumers | (running.get(key) or {_NOBODY})
+                self._set(key, _holding(claim.allocation, inventory)._replace(consumers=consumers))
+
+    def reservations(self, key: str) -> int:
+        consumers = self.holdings[key].consumers
+        return len(consumers) - (_NOBODY in consumers)
+
+    def join(self, key: str, consumer: str, new: Holding | None = None) -> Undo:
+        """Reserve a claim for a pod. One that is not allocated yet becomes `new`."""
+        holding = self.holdings.get(key, new)
+        return self._set(key, holding and holding._replace(consumers=holding.consumers | {consumer}))
+
+    def leave(self, consumer: str) -> list[Undo]:
+        """A claim is freed with its last consumer."""
+        undos = []
+        for key in sorted(self._held_by.get(consumer, ())):
+            left = self.holdings[key].consumers - {consumer}
+            undos.append(self._set(key, self.holdings[key]._replace(consumers=left) if left else None))
+        return undos
+
+    def _set(self, key: str, new: Holding | None) -> Undo:
+        old = self.holdings.pop(key, None)
+        before, after = (each.consumers if each else frozenset() for each in (old, new))
+        for consumer in before - after:
+            self._held_by[consumer].remove(key)
+        for consumer in after - before:
+            self._held_by[consumer].add(key)
+        if new:
+            self.holdings[key] = new
+        if (changed := old or new) and not (old and new):
+            self.usages.occupy(changed.row, changed.takes, 1 if new else -1)
+
+        def undo() -> None:
+            self._set(key, old)
+
+        return undo
+
+    def _cover_unknown(self, pod: Pod, snapshot: Snapshot, inventory: Inventory) -> None:
+        """A running pod whose allocation we have not seen may have any of its node's devices."""
+        claims = (snapshot.devices.claims.get(r.claim) for r in pod.device_claims if r.claim is not None)
+        if not all(claim and claim.allocation for claim in claims):
+            row = snapshot.rows[pod.node]
+            self.join(private_key(pod.key), pod.key, Holding(tuple(map(Take, inventory.own(row).slots)), row))
+
+
+def _holding(allocation: Allocation, inventory: Inventory) -> Holding:
+    row, takes = SHARED, []
+    for device in allocation.devices:
+        place = inventory.locate(device)
+        if place and (SHARED in (row, place[0]) or row == place[0]):
+            row = max(row, place[0])
+            takes.append(Take(place[1], device.share))
+    return Holding(tuple(takes), row, nodes=() if allocation.nodes == ANY_NODE else (allocation.nodes,))
