@@ -30,7 +30,7 @@ _RARE = """
     kube-client-burst max-inactivity max-failing-time max-startup-time status-config-map-name
     leader-elect-resource-name leader-elect-resource-lock leader-elect-lease-duration
     leader-elect-renew-deadline leader-elect-retry-period scale-up-from-zero node-deletion-candidate-ttl
-    allowed-scheduler-names bypassed-scheduler-names"""
+    allowed-scheduler-names bypassed-scheduler-names grpc-expander-url grpc-expander-cert"""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from autoscaler.cli import values
 from autoscaler.cli.command_line import read_command_line
+from autoscaler.cli.grpc_expander import open_grpc_expander
 from autoscaler.cli.output_flags import OUTPUT
 from autoscaler.cli.parsing import Option
 from autoscaler.cli.process_flags import options_from
@@ -53,6 +54,13 @@ def main(argv: Sequence[str]) -> int:
     for name, why in line.refused.items():
         found = f"`autoscaler run` refuses it: {why}"
         report.add(Area.FLAGS, [Check(f"--{name}", Verdict.FAILED, found, "Leave it out.")])
+    try:
+        with open_grpc_expander(line, setup.context.clock):
+            pass
+    except BadConfiguration as error:
+        report.add(
+            Area.FLAGS, [Check("--expander", Verdict.FAILED, str(error), "Mend that, or leave grpc out.")]
+        )
     for warning in line.warnings:
         report.add(Area.FLAGS, [Check("settings", Verdict.WARNING, warning, "Add that, or leave this out.")])
     diagnosis = Diagnosis(setup, report)

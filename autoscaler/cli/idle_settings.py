@@ -18,6 +18,8 @@ def idle_settings(settings: Settings, flags: Mapping[str, Any] | None = None) ->
         for name in _FOR_INTERRUPTIONS:
             if given.get(name.replace("-", "_")):
                 yield f"--{name} has no effect without --handle-interruptions or handleInterruptions"
+    if given.get("grpc_expander_url") and "grpc" not in settings.scale_up.expander:
+        yield "--grpc-expander-url has no effect without grpc in --expander"
     if settings.lifecycle.repair_condition and not any(each.repair_after for each in anywhere):
         yield "--repair-condition repairs no node without --repair-after or repairAfter"
     named = (rule for each in anywhere for rule in each.repair_condition)

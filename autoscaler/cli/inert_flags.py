@@ -43,7 +43,6 @@ _IGNORED = {
         max-node-skip-eval-time-tracker-enabled""",
     "requests are always JSON, from the user agent nodegroups": "kube-api-content-type= user-agent=",
     "the Lease is in --namespace, as with the Cluster Autoscaler": "leader-elect-resource-namespace=",
-    "it matters only to --expander=grpc, which is refused": "grpc-expander-cert= grpc-expander-url=",
     _NO_NEW_GROUPS: "async-node-groups max-autoprovisioned-node-group-count=",
     _NO_REQUESTS: """
         check-capacity-batch-processing check-capacity-processor-instance=

@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from autoscaler.cli import values
+from autoscaler.cli.cloud import path
 from autoscaler.cli.output_flags import LOGGING_FORMAT
 from autoscaler.cli.parsing import Option, Unsupported
 from autoscaler.cli.values import switch
@@ -69,6 +70,11 @@ PROCESS_FLAGS = {
         _flag("max-inactivity", values.duration, "/health-check fails if the loop does not run for so long"),
         _flag("max-failing-time", values.duration, "likewise, if cluster or cloud is unreadable for so long"),
         _flag("max-startup-time", values.duration, "likewise, before they have first been read"),
+    ],
+    # These are not settings, which a dump may give.
+    "remote expander": [
+        Option("grpc-expander-url", str, "HOST:PORT of the server that --expander=grpc asks"),
+        Option("grpc-expander-cert", path, "the PEM certificate of that server, or of its authority"),
     ],
     "reports": [
         LOGGING_FORMAT,

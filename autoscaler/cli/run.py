@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from autoscaler.cli.command_line import read_command_line
+from autoscaler.cli.grpc_expander import open_grpc_expander
 from autoscaler.cli.process_flags import options_from
 from autoscaler.planning.settings import Settings
 from nodegroups import Provider, SettingsSource
@@ -31,4 +32,6 @@ def main(argv: Sequence[str]) -> int:
         log.info("flag", f"--{name} is ignored: {why}")
     for warning in line.warnings:
         log.warning("flag", warning)
-    return Runner(options, context, log, answer).run(lambda: line.cloud.plugin.create(context), settings)
+    with open_grpc_expander(line, context.clock) as expander:
+        runner = Runner(options, context, log, answer, expander)
+        return runner.run(lambda: line.cloud.plugin.create(context), settings)

@@ -2,7 +2,6 @@
 
 import re
 
-from autoscaler.cli.parsing import Unsupported
 from autoscaler.planning.settings import EXPANDERS, DrainBand, GpuRange, Range
 from nodegroups._scalars import is_number, parse_bool, parse_ratio, parse_wait
 
@@ -73,8 +72,6 @@ def names(text: str) -> tuple[str, ...]:
 
 def expanders(text: str) -> tuple[str, ...]:
     for name in (chain := tuple(name.strip() for name in text.split(","))):
-        if name == "grpc":
-            raise Unsupported("there is no gRPC expander; priority and price may do instead")
         if name not in EXPANDERS:
             raise ValueError(
                 f"there is no expander {name!r}; use {', '.join(EXPANDERS)}, or several with commas"

@@ -24,7 +24,7 @@ from autoscaler.control.statuses import StatusWriter
 from autoscaler.control.tasks import Dependencies
 from autoscaler.control.write_audit import stop_warnings
 from autoscaler.control.writer import Writer
-from autoscaler.planning.model import Fleet, Memory, Plan, Situation, WorkLimit
+from autoscaler.planning.model import Fleet, Memory, Plan, RemoteExpander, Situation, WorkLimit
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Settings
@@ -75,11 +75,13 @@ class Loop:
         fence: Fence = NO_FENCE,
         timed: Callable[[str], AbstractContextManager[object]] = nullcontext,
         wake: Callable[[], None] = lambda: None,
+        remote_expander: RemoteExpander | None = None,
     ) -> None:
         """`timed` measures a stage, given its name. `wake` asks for a step, from any thread."""
         self._timed = timed
         self._settings = settings
         self._work_limit = work_limit
+        self._remote_expander = remote_expander
         self._random = Random(seed)
         self.snapshot = Snapshot()
         self.fleet: Fleet | None = None
@@ -237,6 +239,7 @@ class Loop:
             random=self._random,
             work_limit=self._work_limit,
             timed=self._timed,
+            remote_expander=self._remote_expander,
         )
         self.plan = make_plan(situation)
         if self.dry_run:
@@ -296,6 +299,7 @@ class Loop:
         warnings = [self._refresher.warning, self._state.warning, self.pause.warning if self.plan else None]
         warnings += [self._nominator.warning, *self._gate.warnings(), *self._actuator.warnings()]
         warnings += self._statuses.warnings
+        warnings.append(self._remote_expander.warning if self._remote_expander else None)
         if self.fleet and self.plan:
             warnings += [*self.plan.warnings, *stop_warnings(self.fleet)]
             for group in self.fleet.groups.values():

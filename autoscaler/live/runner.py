@@ -21,6 +21,7 @@ from autoscaler.live.reporter import Reporter
 from autoscaler.live.serving import Server
 from autoscaler.live.threads import Threads
 from autoscaler.live.watches import Watches, kinds_to_watch
+from autoscaler.planning.model import RemoteExpander
 from autoscaler.planning.settings import Settings
 from nodegroups import Context, Provider
 from nodegroups.kube import Client
@@ -35,7 +36,15 @@ _FAREWELL_TIME = 4
 class Runner:
     """The process around the loop: it stands by, leads, and winds down."""
 
-    def __init__(self, options: Options, context: Context, log: Log, answer: Answer) -> None:
+    def __init__(
+        self,
+        options: Options,
+        context: Context,
+        log: Log,
+        answer: Answer,
+        expander: RemoteExpander | None = None,
+    ) -> None:
+        self._expander = expander
         self._options, self._context, self._log, self._clock = options, context, log, context.clock
         self.reporter = Reporter(options, log, context.clock)
         self._liveness = Liveness(options)
@@ -95,6 +104,7 @@ class Runner:
             seed=time.time_ns(),
             dry_run=options.dry_run,
             wake=wake,
+            remote_expander=self._expander,
         )
         self._loop = loop
         reporter.begin(loop, channel())

@@ -6,7 +6,7 @@ from typing import ParamSpec, TypeVar
 
 from autoscaler.control.loop import Loop
 from autoscaler.control.notes import Tell
-from autoscaler.planning.model import OutOfTime, WorkLimit
+from autoscaler.planning.model import OutOfTime, RemoteExpander, WorkLimit
 from autoscaler.planning.settings import Settings
 from autoscaler.sandbox.api import SimulatedApi
 from autoscaler.sandbox.controllers import Controllers
@@ -52,6 +52,7 @@ class Sandbox:
         self.kubelets = Kubelets(self.api, cloud, self.group_names)
         self.controllers = Controllers(self.api)
         self._scheduler, self._seed = Scheduler(self.api, seed), seed
+        self.remote_expander: RemoteExpander | None = None
         self._provider: Provider | None = None
         self._loop: Loop | None = None
 
@@ -71,6 +72,7 @@ class Sandbox:
                 work_limit=steps(),
                 tell=self._tell,
                 seed=self._seed,
+                remote_expander=self.remote_expander,
             )
         return self._loop
 

@@ -10,6 +10,13 @@ from typing import Self
 
 from nodegroups import BadConfiguration
 
+CHANNEL_OPTIONS = [
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_http_proxy", 0),  # it would be read from the process's environment, not the context's
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.max_reconnect_backoff_ms", 5000),  # by default, a restarted server is shunned for two minutes
+    ("grpc.use_local_subchannel_pool", 1),
+]
 _ADDRESS = re.compile(r"(\[[^\[\]\s/]+\]|[^\[\]\s/:]*):([0-9]{1,5})")
 
 
@@ -48,7 +55,7 @@ class MutualTls:
 
 def read_pems(tls: MutualTls) -> tuple[bytes, bytes, bytes]:
     """The certificate, key and authority. They are checked here, as gRPC would only fail to connect."""
-    cert, key, cacert = (_read(name, getattr(tls, name)) for name in ("cert", "key", "cacert"))
+    cert, key, cacert = (read_pem(name, getattr(tls, name)) for name in ("cert", "key", "cacert"))
     checker = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         checker.load_cert_chain(tls.cert, tls.key, password="")  # so that it never prompts
@@ -66,7 +73,7 @@ def read_pems(tls: MutualTls) -> tuple[bytes, bytes, bytes]:
     return cert, key, cacert
 
 
-def _read(name: str, path: str | os.PathLike[str]) -> bytes:
+def read_pem(name: str, path: str | os.PathLike[str]) -> bytes:
     try:
         return Path(path).read_text(encoding="utf-8-sig").encode()
     except OSError as error:

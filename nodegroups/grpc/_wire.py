@@ -1,4 +1,4 @@
-"""The messages of the `externalgrpc` protocol, and the few of Kubernetes that it embeds.
+"""The messages of the `externalgrpc` and expander protocols, and the few of Kubernetes that they embed.
 
 Only field numbers and types reach the wire, so the names are ours. Fields that we never use are left
 out, and a parser skips them.
@@ -57,7 +57,15 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     "Duration": {"seconds": (1, "int64"), "nanos": (2, "int32")},
     "OldDuration": {"nanos": (1, "int64")},
     "Node": {"metadata": (1, "Metadata"), "spec": (2, "NodeSpec"), "status": (3, "NodeStatus")},
-    "Metadata": {"name": (1, "string"), "labels": (11, "{string}"), "annotations": (12, "{string}")},
+    "Metadata": {
+        "name": (1, "string"),
+        "namespace": (3, "string"),
+        "uid": (5, "string"),
+        "labels": (11, "{string}"),
+        "annotations": (12, "{string}"),
+        "owners": (13, "[Owner]"),
+    },
+    "Owner": {"kind": (1, "string"), "name": (3, "string"), "controller": (6, "bool")},
     "NodeSpec": {"taints": (5, "[Taint]")},
     "Taint": {"key": (1, "string"), "value": (2, "string"), "effect": (3, "string")},
     "NodeStatus": {
@@ -84,10 +92,42 @@ _MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
     },
     "Price": {"price": (1, "double")},
     "Time": {"seconds": (1, "int64"), "nanos": (2, "int32")},
-    "Pod": {"spec": (2, "PodSpec")},
-    "PodSpec": {"containers": (2, "[Container]")},
-    "Container": {"resources": (8, "Resources")},
+    "Pod": {"metadata": (1, "Metadata"), "spec": (2, "PodSpec")},
+    "PodSpec": {
+        "containers": (2, "[Container]"),
+        "node_selector": (7, "{string}"),
+        "affinity": (18, "Affinity"),
+        "scheduler_name": (19, "string"),
+        "tolerations": (22, "[Toleration]"),
+        "priority": (25, "int32"),
+    },
+    "Affinity": {"nodes": (1, "NodeAffinity")},
+    "NodeAffinity": {"required": (1, "NodeSelector")},
+    "NodeSelector": {"terms": (1, "[Term]")},
+    "Term": {"labels": (1, "[Requirement]"), "fields": (2, "[Requirement]")},
+    "Requirement": {"key": (1, "string"), "operator": (2, "string"), "values": (3, "[string]")},
+    "Toleration": {
+        "key": (1, "string"),
+        "operator": (2, "string"),
+        "value": (3, "string"),
+        "effect": (4, "string"),
+    },
+    "Container": {"name": (1, "string"), "resources": (8, "Resources")},
     "Resources": {"requests": (2, "{Quantity}")},
+    # The bytes are encoded nodes and pods. The old fields held messages, which look the same on the wire.
+    "ExpanderQuery": {
+        "options": (1, "[ExpanderOption]"),
+        "old_nodes": (2, "{bytes}"),
+        "nodes": (3, "{bytes}"),
+    },
+    "ExpanderOption": {
+        "id": (1, "string"),
+        "nodes": (2, "int32"),
+        "debug": (3, "string"),
+        "old_pods": (4, "[bytes]"),
+        "pods": (5, "[bytes]"),
+    },
+    "ExpanderReply": {"options": (1, "[GroupId]")},
 }
 
 _CALLS = {

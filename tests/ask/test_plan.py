@@ -210,7 +210,7 @@ THEIRS = [
     "--scale-down-utilization-threshold=0.1",
     "--cluster-name=$(PASSWORD)",
     "--no-such-flag=1",
-    "--expander=grpc",
+    "--estimator=other",
 ]
 
 
@@ -227,7 +227,7 @@ def test_the_cluster_autoscaler_s_flags_are_taken_on_request_and_ours_win(ask, c
 
     theirs = ask(objects, "plan")["clusterAutoscaler"]
     assert theirs["deployment"] == "kube-system/cluster-autoscaler"
-    assert sorted(each["flag"] for each in theirs["refused"]) == ["--expander", "--no-such-flag"]
+    assert sorted(each["flag"] for each in theirs["refused"]) == ["--estimator", "--no-such-flag"]
     assert (removed(), removed("--ca-flags")) == (["idle", "light"], ["idle"])
     assert removed("--ca-flags", "--scale-down-utilization-threshold=0.4") == ["idle", "light"]
 

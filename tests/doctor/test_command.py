@@ -138,7 +138,7 @@ def test_a_plugins_checks_still_run_when_sign_in_fails(doctor):
 def test_bad_settings_are_findings_like_any_other(doctor):
     create = raising(BadConfiguration("Name a region."))
 
-    result = doctor("-o", "json", "--kubeconfig=/no/such/file", "--expander=grpc", create=create)
+    result = doctor("-o", "json", "--kubeconfig=/no/such/file", "--estimator=other", create=create)
 
     assert result.status == 1
     assert [check["area"] for check in having(result, "failed")] == ["flags", "cloud", "cluster"]

@@ -34,6 +34,7 @@ DEFAULTS = """
 OTHER_VALUES = """
     nodes=0:10:web node-group-auto-discovery=asg:tag=k gpu-total=t4:0:8 balancing-ignore-label=pool
     startup-taint=a ignore-taint=b status-taint=c startup-taint-prefix=d
+    grpc-expander-cert=a.pem grpc-expander-url=a:1
     scale-down-non-empty-candidates-count=30 max-empty-bulk-delete=10 max-nodes-per-scaleup=1000
 """
 WITHOUT_EFFECT = """
@@ -50,8 +51,8 @@ WITHOUT_EFFECT = """
     check-capacity-provisioning-request-batch-timebox=10s
     check-capacity-provisioning-request-max-batch-size=10 cloud-provider-gce-l7lb-src-cidrs=10.0.0.0/8
     cloud-provider-gce-lb-src-cidrs=10.0.0.0/8 cluster-snapshot-parallelism=16 feature-gates=A=true
-    gce-concurrent-refreshes=1 gce-mig-instances-min-refresh-wait-time=5s grpc-expander-cert=a.pem
-    grpc-expander-url=a:1 kube-api-content-type=application/json leader-elect-resource-namespace=a
+    gce-concurrent-refreshes=1 gce-mig-instances-min-refresh-wait-time=5s
+    kube-api-content-type=application/json leader-elect-resource-namespace=a
     log-backtrace-at=a.go:1 log-dir=a log-file=a log-file-max-size=1800 log-flush-frequency=5s
     log-json-info-buffer-size=0 log-text-info-buffer-size=0 max-nodegroup-binpacking-duration=10s
     node-info-cache-expire-time=87600h

@@ -4,6 +4,7 @@ import pytest
 
 from autoscaler.planning import reasons
 from tests.builders import MINUTE, World, group, grown, node, pod, pods
+from tests.planning.gangs import gang
 from tests.planning.lifecycle import DAY, old
 
 
@@ -42,3 +43,17 @@ def test_without_scale_up_from_zero_the_first_node_is_not_ours_to_buy():
     assert world.plan().pending == {"default/web": reasons.NoReadyNode()}
 
     assert grown(world.add(node("first", pod(cpu=4), group=None)).plan()) == {"web": 1}
+
+
+@pytest.mark.parametrize("expander", ["least-waste", "price"])
+def test_a_larger_gang_buys_nothing_and_is_told_why(expander):
+    world = World(group(boot_time=MINUTE), gang("large", 4), max_nodes_per_scaleup=3, expander=(expander,))
+
+    assert world.run(MINUTE).launches == {}
+    assert "allows only 3 nodes in 10s" in str(world.plan().pending["default/large-p1"])
+
+
+def test_a_gang_waits_for_an_interval_with_room_for_all_of_it():
+    world = World(group(boot_time=MINUTE), gang("first", 2), gang("second", 2), max_nodes_per_scaleup=3)
+
+    assert [world.run(seconds).launches for seconds in (8, 10)] == [{"web": 2}, {"web": 4}]

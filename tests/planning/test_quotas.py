@@ -9,6 +9,7 @@ from autoscaler.cluster.kinds import KINDS
 from autoscaler.planning import reasons
 from tests import builders
 from tests.builders import GPU, HOUR, MINUTE, apart, group, grown, node, pod, pods
+from tests.planning.gangs import gang
 from tests.planning.lifecycle import DAY, kept, old
 
 World = partial(builders.World, capacity_quotas_enabled=True)
@@ -141,3 +142,8 @@ def test_a_quota_with_a_malformed_selector_is_marked_and_harms_no_other(expressi
 
     assert (world.launches, status(world)) == ({"web": 2}, (None, {"Valid": "False", "Reconciled": "False"}))
     assert any("CapacityQuota q is not enforced" in warning for warning in world.warnings)
+
+
+@pytest.mark.parametrize(("most", "bought"), [(3, {}), (4, {"web": 4})])
+def test_a_gang_buys_only_if_the_quota_has_room_for_all_of_it(most, bought):
+    assert grown(World(group(), gang("job", 4), quota(nodes=most)).plan()) == bought

@@ -6,6 +6,7 @@ from autoscaler.cli.command_line import read_command_line
 from autoscaler.planning import reasons
 from nodegroups import BadConfiguration
 from tests.builders import World, group, grown, node, pod, unneeded
+from tests.planning.gangs import gang
 
 
 def untried(world, name, **spec):
@@ -59,3 +60,20 @@ def test_names_are_listed_or_repeated_and_the_bypassed_must_be_allowed():
     assert read_command_line(allowed, {}).settings.schedulers.allowed_scheduler_names == ("a", "b", "c")
     with pytest.raises(BadConfiguration, match="has d, which --allowed-scheduler-names lacks"):
         read_command_line([*allowed, "--bypassed-scheduler-names=a,d"], {})
+
+
+def test_the_gang_of_another_scheduler_buys_nothing():
+    plan = World(group(), gang("job", 2, schedulerName="other"), allowed_scheduler_names=("ours",)).plan()
+
+    assert (grown(plan), set(plan.pending.values())) == ({}, {reasons.SchedulerNotAllowed("other")})
+
+
+@pytest.mark.parametrize(("most", "bought"), [(2, {"web": 2}), (1, {})])
+def test_the_untried_gang_of_a_bypassed_scheduler_buys_all_or_nothing(most, bought):
+    world = World(
+        group(max_size=most), gang("job", 2, schedulerName="slow"), bypassed_scheduler_names=("slow",)
+    )
+    for key in world.pending:
+        world.api.edit("Pod", key, lambda manifest: manifest["status"].update(conditions=[]))
+
+    assert grown(world.plan()) == bought

@@ -54,7 +54,7 @@ def command_json():
 
 
 def _questions(file):
-    theirs = cluster_autoscaler("./cluster-autoscaler", "--expander=grpc")
+    theirs = cluster_autoscaler("./cluster-autoscaler", "--estimator=other")
     busy = "-f", file("busy.json", [*busy_cluster(), theirs])
     shrinking = [
         node("full"),

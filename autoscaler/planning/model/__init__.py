@@ -21,6 +21,7 @@ from autoscaler.planning.model.limits import Purchases, RemainingLimits
 from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is_below
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
 from autoscaler.planning.model.plan import Plan, Roll
+from autoscaler.planning.model.remote_expander import RemoteExpander, RemoteOption
 from autoscaler.planning.model.shares import Shares, limit_name
 from autoscaler.planning.model.situation import Memory, OutOfTime, Situation, WorkLimit
 from autoscaler.planning.model.statuses import StatusCondition, StatusUpdate

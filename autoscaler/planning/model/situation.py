@@ -15,6 +15,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning import reasons
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, NodeState
+from autoscaler.planning.model.remote_expander import RemoteExpander
 from autoscaler.planning.model.upcoming import UpcomingNodes
 from autoscaler.planning.settings import Settings, lifecycle_of_group
 from autoscaler.scheduling.simulation import Simulation
@@ -27,6 +28,8 @@ WorkLimit = Callable[[float], OutOfTime]
 
 # For this long, a removal taint that is not ours means that someone is removing the node.
 _FOREIGN_TAINT_TIME = 300
+# So that a slow expander holds up a plan for no longer than this and one call.
+_ASKING_TIME = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,12 @@ class Situation:
     """Whether the plan is only for `plan` or `explain`, in which every wait counts as over."""
     timed: Callable[[str], AbstractContextManager[object]] = nullcontext
     """Measures a stage of planning, given its name."""
+    remote_expander: RemoteExpander | None = None
+
+    @cached_property
+    def out_of_time_to_ask(self) -> OutOfTime:
+        """The limit on further calls to `remote_expander`. It runs from the plan's first."""
+        return self.work_limit(_ASKING_TIME)
 
     @cached_property
     def sim(self) -> Simulation:

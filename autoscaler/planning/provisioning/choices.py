@@ -1,6 +1,7 @@
 """Chooses offerings for some pods, by the expander or by the solver."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import filterfalse
 from typing import NamedTuple
@@ -25,6 +26,8 @@ class Choice(NamedTuple):
 
     estimate: Estimate
     chosen_by: dict[str, str | Reason]
+    refusal: Reason | None = None
+    """Why the expander chose nothing."""
 
 
 class Scope(NamedTuple):
@@ -67,13 +70,22 @@ class Chooser:
 
     def by_expander(self, estimator: Estimator, scope: Scope) -> Iterator[Choice]:
         """Let the expander choose, then choose again for what is left. Stop at one that has no nodes."""
-        compared = self.limit(_COMPARING_TIME)
+        compared, refusal = self.limit(_COMPARING_TIME), None
         while options := estimator.compare(partial(self._options, scope=scope, out_of_time=compared)):
-            option, how = self.expander.choose(list(options))
+            if isinstance(chosen := self.expander.choose(list(options)), Reason):
+                refusal = chosen
+                if isinstance(refusal, reasons.WorkLimitReached):
+                    break
+                # Groups that have failed the pods were not among the options yet.
+                scope = scope._replace(groups=set(scope.groups) - {option.group for option in options})
+                continue
+            option, how = chosen
             estimate = estimator.estimate(options[option], scope.purchases, scope.rows())
             groups = dict.fromkeys(offering.group for offering in estimate.nodes.values())
             balanced = f"balanced with {option.group}"
             yield Choice(estimate, {group: how if group == option.group else balanced for group in groups})
+        if refusal:
+            yield Choice(Estimate(), {}, refusal)
 
     def by_solver(
         self, pending: list[Batch], scope: Scope, out_of_time: OutOfTime, *, ranked: bool = True
@@ -114,7 +126,7 @@ class Chooser:
         wanted = self.wanted(estimator, scope)
         failures = {group: self.failed_at(group, batches) for group, batches in wanted.items()}
         options: dict[Option, list[Offering]] = {}
-        figures: dict[tuple[str, ...], tuple[int, int, float, float]] = {}
+        by_family: dict[tuple[str, ...], Option] = {}
         rank, rows = 0.0, scope.rows()
 
         def likeliest_first(group: str) -> tuple[float, float, float]:
@@ -127,14 +139,15 @@ class Chooser:
             rank = failures[group]
             family = tuple(g.id for g in self._similar[group] if g.id == group or failures.get(g.id) == 0)
             offerings = [offering for member in family for offering in self.offerings[member]]
-            if family not in figures:
+            if family not in by_family:
                 if out_of_time() and options:
                     break
                 with self._sim.trial():
                     estimate = estimator.estimate(offerings, scope.purchases.copy(), rows)
                 pods = estimate.pods_on_new_nodes().total()
-                figures[family] = len(estimate.nodes), pods, estimate.waste(), estimate.price_per_pod()
-            if (option := Option(group, *figures[family])).nodes:
+                figures = len(estimate.nodes), pods, estimate.waste(), estimate.price_per_pod()
+                by_family[family] = Option(group, *figures, estimate.pods)
+            if (option := replace(by_family[family], group=group)).nodes:
                 options[option] = offerings
         return options
 

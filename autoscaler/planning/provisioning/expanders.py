@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from random import Random
+from dataclasses import dataclass, field
 
 import msgspec
 
-from autoscaler.planning.model import Situation
-from autoscaler.planning.reasons import count
+from autoscaler.cluster.pods import Pod
+from autoscaler.planning import reasons
+from autoscaler.planning.model import RemoteOption, Situation
+from autoscaler.planning.reasons import Reason, count
 from nodegroups._yaml import check_limits, load_documents
 
 PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
+_ALONE = "no other group could take them"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,8 @@ class Option:
     pods: int
     waste: float
     price_per_pod: float
+    placed: Callable[[], Sequence[tuple[Pod, int]]] = field(default=list, compare=False)
+    """Gives its pods, each with its row."""
 
 
 def deciding(chain: Sequence[str]) -> str:
@@ -31,20 +35,52 @@ def deciding(chain: Sequence[str]) -> str:
 
 
 def expander_of(situation: Situation) -> "Expander":
-    priorities = situation.snapshot.config_map(PRIORITY_CONFIG_MAP)
-    return Expander(situation.settings.scale_up.expander, priorities, situation.random)
+    return Expander(situation)
 
 
 class Expander:
     """A chain of expanders. Each keeps its best options, and chance breaks the last tie."""
 
-    def __init__(self, chain: Sequence[str], priorities: Mapping[str, str] | None, random: Random) -> None:
+    def __init__(self, situation: Situation) -> None:
         self.warnings: list[str] = []
-        self._chain, self._random = chain, random
-        self._priorities = self._read_priorities(priorities) if "priority" in chain else []
+        self._situation = situation
+        self._chain, self._random = situation.settings.scale_up.expander, situation.random
+        priorities = situation.snapshot.config_map(PRIORITY_CONFIG_MAP)
+        self._priorities = self._read_priorities(priorities) if "priority" in self._chain else []
+        if "grpc" in self._chain and situation.remote_expander is None:
+            self.warnings.append("only autoscaler run asks the gRPC expander, so here it rules out no group")
 
-    def choose(self, options: Sequence[Option]) -> tuple[Option, str]:
-        """The winner, and a clause on how it won."""
+    @property
+    def may_decline(self) -> bool:
+        return "grpc" in self._chain
+
+    def choose(self, options: Sequence[Option]) -> tuple[Option, str] | Reason:
+        """The winner, and a clause on how it won. Only `grpc` can give a reason to buy nothing instead."""
+        offered = len(options)
+        rivals = count(offered, "group")
+        for name in self._chain:
+            if name == "grpc":
+                if isinstance(kept := self._ask(options), Reason):
+                    return kept
+                options = kept
+            elif len(options) > 1:
+                options = self._best(name, options)
+            if len(options) == 1:
+                return options[0], f"{name} chose among {rivals}" if offered > 1 else _ALONE
+        return self._random.choice(options), f"chance broke a tie among {rivals}"
+
+    def _ask(self, options: Sequence[Option]) -> Sequence[Option] | Reason:
+        situation = self._situation
+        if situation.remote_expander is None:
+            return options
+        if situation.out_of_time_to_ask():
+            return reasons.WorkLimitReached()
+        sent = [RemoteOption(each.group, each.nodes, [pod for pod, _ in each.placed()]) for each in options]
+        templates = {g.id: each.node for g in situation.fleet.groups.values() if (each := g.offering())}
+        kept = situation.remote_expander.best(sent, templates)
+        return [option for option in options if option.group in kept] or reasons.ExpanderDeclined()
+
+    def _best(self, name: str, options: Sequence[Option]) -> list[Option]:
         scores: dict[str, Callable[[Option], float]] = {
             "least-waste": lambda option: -round(option.waste, 9),
             "most-pods": lambda option: option.pods,
@@ -53,16 +89,9 @@ class Expander:
             "price": lambda option: -round(option.price_per_pod, 9),
             "random": lambda _: self._random.random(),
         }
-        rivals = count(len(options), "group")
-        if len(options) == 1:
-            return options[0], "no other group could take them"
-        for name in self._chain:
-            scored = [(scores[name](option), option) for option in options]
-            best = max(score for score, _ in scored)
-            options = [option for score, option in scored if score == best]
-            if len(options) == 1:
-                return options[0], f"{name} chose among {rivals}"
-        return self._random.choice(options), f"chance broke a tie among {rivals}"
+        scored = [(scores[name](option), option) for option in options]
+        best = max(score for score, _ in scored)
+        return [option for score, option in scored if score == best]
 
     def unmatched(self, groups: Sequence[str]) -> list[str]:
         """Warnings for those of these groups that have no priority."""

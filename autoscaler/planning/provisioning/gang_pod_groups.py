@@ -24,7 +24,7 @@ def pod_group_gangs(situation: Situation) -> Iterator[Gang]:
     pending: dict[Membership, list[Pod]] = defaultdict(list)
     for pod in situation.snapshot.unbound.values():
         if (membership := pod.traits.membership) and pod.deleted is None and not pod.shape.gated:
-            pending[membership].append(pod)
+            pending[membership].append(situation.settings.schedulers.applied_to(pod))
     if not pending:
         return
     bound: dict[Membership, list[Pod]] = defaultdict(list)

@@ -203,15 +203,20 @@ class GangSearch:
         for trial in best:
             estimate, group = trial.judged(), next(iter(trial.bought.values())).group
             figures = len(estimate.nodes), len(trial.placed), estimate.waste(), estimate.price_per_pod()
-            options[Option(group, *figures)] = trial
+            options[Option(group, *figures, trial.placed.copy)] = trial
         chooser = self._shared.orders.chooser
         failures = {option: chooser.failed_at(option.group, self._everyone) for option in options}
-        chosen, how = chooser.expander.choose([o for o in options if failures[o] == min(failures.values())])
+        choice = chooser.expander.choose([o for o in options if failures[o] == min(failures.values())])
+        if isinstance(choice, Reason):  # it has agreed to each alone
+            return best[0]
+        chosen, how = choice
         options[chosen].chosen_by[chosen.group] = how
         return options[chosen]
 
     def _why(self, trial: Trial) -> Reason:
         """What rules out each group for the first pod that is left."""
+        if trial.refusal:
+            return trial.refusal
         batch, gang = next(batch for batch in trial.left if batch.pods), self._gang
         (reason,) = no_group_fits(self._shared.situation, trial.purchases, [batch.demand])
         assert isinstance(reason, reasons.NoGroupFits)

@@ -48,6 +48,7 @@ class Trial:
         self.unzoned: dict[int, Offering] = {}  # by row, upcoming machines that had none
         self.bought: dict[int, Offering] = {}  # by row
         self.chosen_by: dict[str, str | Reason] = {}
+        self.refusal: Reason | None = None  # the expander's
         self.purchases = orders.purchases
 
     @property
@@ -80,13 +81,15 @@ class Trial:
             return
         self.purchases = self.purchases.copy()
         chooser, scope = self._orders.chooser, Scope(self.purchases, self.domain.groups, self._open_rows)
+        solve = solve and not chooser.expander.may_decline  # the solver would not ask it
         if solve or is_for_solver(self._situation, self.left):
             self._accept(chooser.by_solver(self.left, scope, out_of_time, ranked=not solve), stop=False)
         else:
             self._accept(chooser.by_expander(Estimator(self._sim, self.left), scope), stop=True)
 
     def _accept(self, choices: Iterable[Choice], *, stop: bool) -> None:
-        for estimate, chosen_by in choices:
+        for estimate, chosen_by, refusal in choices:
+            self.refusal = refusal
             self.bought |= {
                 row: self._situation.fleet.current(each) or each for row, each in estimate.nodes.items()
             }

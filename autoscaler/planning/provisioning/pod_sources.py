@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-import msgspec
-
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.model import Situation, Stage
 
@@ -40,10 +38,8 @@ def noticed_pods(situation: Situation) -> Iterable[Pod]:
 
 
 def unbound_pods(situation: Situation) -> Iterable[Pod]:
-    for pod in situation.snapshot.unbound.values():
-        if pod.deleted is None:
-            is_bypassed = not pod.unschedulable and situation.settings.schedulers.bypasses(pod)
-            yield msgspec.structs.replace(pod, unschedulable=True) if is_bypassed else pod
+    pods = (pod for pod in situation.snapshot.unbound.values() if pod.deleted is None)
+    return map(situation.settings.schedulers.applied_to, pods)
 
 
 SOURCES: list[PodSource] = [draining_pods, noticed_pods, unbound_pods]

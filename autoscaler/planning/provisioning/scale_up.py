@@ -119,6 +119,7 @@ class _ScaleUp:
         self._chooser, self._purchases = orders.chooser, orders.purchases
         self._scope = Scope(self._purchases, self._chooser.offerings, lambda: placer.rows)
         self._estimator = Estimator(self._sim, pending)
+        self._is_declined = False
 
     def buy_for_pods(self) -> None:
         limit = self._chooser.limit
@@ -163,6 +164,9 @@ class _ScaleUp:
     def _buy_by_choices(self, estimator: Estimator, out_of_time: OutOfTime) -> bool:
         """Returns whether time ran out."""
         for choice in self._chooser.by_expander(estimator, self._scope):
+            if isinstance(choice.refusal, reasons.ExpanderDeclined):
+                self._is_declined = True
+                return False
             self._accept(choice)
             if not choice.estimate.nodes or out_of_time():
                 return True
@@ -196,6 +200,12 @@ class _ScaleUp:
         causes: list[Reason] = [reasons.WorkLimitReached()] * len(left)
         if left and not late:
             causes = no_group_fits(self._situation, self._purchases, [batch.demand for batch in left])
+        if self._is_declined and not late:
+            offered = set(chain.from_iterable(self._chooser.wanted(self._estimator, self._scope).values()))
+            causes = [
+                reasons.ExpanderDeclined() if b in offered else why
+                for b, why in zip(left, causes, strict=True)
+            ]
         for batch, reason in zip(left, causes, strict=True):
             waiting = (pod for pod in batch.pods if pod.unschedulable)
             self._placer.reasons |= {pod.key: with_own_claims(reason, batch.demand, pod) for pod in waiting}

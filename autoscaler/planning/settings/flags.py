@@ -10,7 +10,7 @@ from autoscaler.planning.settings.headroom import HeadroomSettings
 from autoscaler.planning.settings.schedulers import SchedulerSettings
 from nodegroups import GroupOptions
 
-EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "price", "random")
+EXPANDERS = ("least-waste", "most-pods", "least-nodes", "priority", "price", "random", "grpc")
 
 
 class Range(NamedTuple):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import msgspec
+
 from autoscaler.cluster.pods import Pod
 
 
@@ -19,3 +21,8 @@ class SchedulerSettings:
     def bypasses(self, pod: Pod) -> bool:
         """Whether a pod that has no node counts as unschedulable before it has been tried."""
         return pod.traits.scheduler in self.bypassed_scheduler_names and not pod.shape.gated
+
+    def applied_to(self, pod: Pod) -> Pod:
+        """Such a pod, marked as unschedulable; any other as it is."""
+        is_bypassed = not pod.unschedulable and self.bypasses(pod)
+        return msgspec.structs.replace(pod, unschedulable=True) if is_bypassed else pod

@@ -6,17 +6,9 @@ import grpc
 from grpc import StatusCode
 
 from nodegroups import CloudError, Conflict, Denied, OutcomeUnknown, OutOfCapacity, Refused, Throttled
-from nodegroups.grpc._link import Address, MutualTls, read_pems
+from nodegroups.grpc._link import CHANNEL_OPTIONS, Address, MutualTls, read_pems
 from nodegroups.grpc._status import CODES, ERROR_TRAILER
 from nodegroups.grpc._wire import CALLS, SERVICE, WRITES, Message
-
-_CHANNEL_OPTIONS = [
-    ("grpc.enable_retries", 0),
-    ("grpc.enable_http_proxy", 0),  # it would be read from the process's environment, not the context's
-    ("grpc.service_config_disable_resolution", 1),
-    ("grpc.max_reconnect_backoff_ms", 5000),  # by default, a restarted server is shunned for two minutes
-    ("grpc.use_local_subchannel_pool", 1),
-]
 
 
 class Unimplemented(Refused):
@@ -47,11 +39,11 @@ class Client:
         self._address, self._timeout = f"{address.host or 'localhost'}:{address.port}", timeout
         target = f"dns:///{self._address}"
         if tls is None:
-            self._channel = grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+            self._channel = grpc.insecure_channel(target, CHANNEL_OPTIONS)
         else:
             cert, key, cacert = read_pems(tls)
             credentials = grpc.ssl_channel_credentials(cacert, key, cert)
-            self._channel = grpc.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+            self._channel = grpc.secure_channel(target, credentials, CHANNEL_OPTIONS)
         self._stubs = {
             call: self._channel.unary_unary(f"/{SERVICE}/{call}", request.SerializeToString, reply.FromString)
             for call, (request, reply) in CALLS.items()
