@@ -1,13 +1,16 @@
 """Opens the expander that `--expander=grpc` asks for."""
 
 from contextlib import AbstractContextManager, closing, nullcontext
+from typing import TYPE_CHECKING
 
 from autoscaler.cli.command_line import CommandLine
-from autoscaler.planning.model import RemoteExpander
 from nodegroups import BadConfiguration, Clock
 
+if TYPE_CHECKING:
+    from autoscaler.planning.model import RemoteExpander
 
-def open_grpc_expander(line: CommandLine, clock: Clock) -> AbstractContextManager[RemoteExpander | None]:
+
+def open_grpc_expander(line: CommandLine, clock: Clock) -> AbstractContextManager["RemoteExpander | None"]:
     """It reads the certificate, and connects only when it is first asked."""
     if "grpc" not in line.settings.scale_up.expander:
         return nullcontext()
