@@ -106,6 +106,7 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.deployments, copy.unread = snapshot.deployments, snapshot.unread
     copy.capacity_quotas = snapshot.capacity_quotas
     copy.pod_templates = snapshot.pod_templates
+    copy.pod_groups = snapshot.pod_groups
     for name, node in snapshot.nodes.items():
         copy.set_node(name, node)
     for key, daemon_set in snapshot.daemon_sets.items():

@@ -192,6 +192,23 @@ class Roll(_Part):
     ends_at: str | None
 
 
+class Gang(_Part):
+    """Pods that get room together or not at all, and what the plan makes of them."""
+
+    gang: str
+    state: str
+    """`has-room`, `awaits-nodes`, `buys` or `short`."""
+    pods: int
+    """Those that have no node."""
+    minimum: int
+    """How many of those must have room."""
+    short: int
+    awaits: dict[str, int]
+    """By group, its nodes that are on their way already."""
+    buys: dict[str, int]
+    reason: Advice | None
+
+
 class Cost(_Part):
     """The cluster's hourly price, before and after the plan."""
 
@@ -222,6 +239,7 @@ class PlanDocument(Document, kw_only=True):
     price: Cost
     wanted: list[Wanted] = []
     rolls: list[Roll] = []
+    gangs: list[Gang] = []
     added: Addition | None = None
     cluster_autoscaler: TheirFlags | None = None
 
@@ -265,6 +283,7 @@ class PodDocument(Document, kw_only=True):
     """How it keeps its node from going."""
     wanted: Wanted | None = None
     """Of its node."""
+    gang: Gang | None = None
 
 
 class Saving(_Part):

@@ -11,6 +11,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.control.rolls import shown
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
+from autoscaler.explain.gangs import gang_entry_of, gang_of
 from autoscaler.explain.remedies import advise
 from autoscaler.explain.summary import destinations, roll_entry, wanted
 from autoscaler.planning import reasons
@@ -216,9 +217,12 @@ def _pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
     situation = forecast.situation()
     order = next((order for order in forecast.plan.grow if pod.key in order.pods), None)
     reason = order.reason if order else forecast.plan.pending.get(pod.key)
+    if reason is None and (gang := gang_of(forecast.plan, pod.key)):
+        reason = gang.reason  # its scheduler may mark only some members, or none
+    cause = reason.cause if isinstance(reason, reasons.GangShort) else reason
     causes: Iterable[tuple[str, Reason | None]] = (
-        reason.groups
-        if isinstance(reason, reasons.NoGroupFits)
+        cause.groups
+        if isinstance(cause, reasons.NoGroupFits)
         else [
             (g.id, None if order and order.group == g.id else _ruled_out(situation, pod, g))
             for g in situation.fleet.groups.values()
@@ -231,6 +235,7 @@ def _pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
         reason=advise(reason) if reason else None,
         groups=[d.GroupVerdict(group, advise(cause) if cause else None) for group, cause in causes],
         nodes=_rejections(situation, pod),
+        gang=gang_entry_of(forecast.plan, pod.key),
         preemption=_preemption(situation, pod, reason.node)
         if isinstance(reason, reasons.WillPreempt)
         else None,

@@ -7,6 +7,7 @@ from autoscaler.control.rolls import causes_of, shown, state_of
 from autoscaler.explain import documents as d
 from autoscaler.explain.documents import Why, money
 from autoscaler.explain.forecast import Forecast
+from autoscaler.explain.gangs import gang_entries
 from autoscaler.explain.remedies import advise
 from autoscaler.explain.waivers import waivers
 from autoscaler.planning.model import Command, Group, Price, Roll
@@ -59,6 +60,7 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         pending=[d.Waiting(key, whys[id(plan.pending[key])]) for key in sorted(plan.pending)],
         kept=[d.Kept(name, Why.of(forecast.kept[name])) for name in sorted(forecast.kept)],
         price=_cost(forecast, bought, remove),
+        gangs=gang_entries(plan),
         wanted=wanted(forecast, sorted(plan.wanted)),
         rolls=[roll_entry(forecast, roll) for roll in shown(plan.rolls)],
     )

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from autoscaler.explain import documents as d
 from autoscaler.explain import lifecycle_text
+from autoscaler.explain.gangs import gang_line
 from autoscaler.planning.model import INTERRUPTED
 from autoscaler.planning.reasons import count
 
@@ -79,6 +80,7 @@ class Lines:
             self._give_ups(plan.give_up),
             self._notices(plan),
             self._rolls(plan),
+            ["Gangs", *self._rows([[gang_line(each)] for each in plan.gangs])] * bool(plan.gangs),
             self._reasons(
                 "Buy nothing for", "pending pod", [(each.pod, each.reason) for each in plan.pending]
             ),
@@ -200,6 +202,8 @@ class Lines:
         yield f"Pod {pod.pod} {_fate(pod)}."
         if pod.reason and pod.reason.remedy:
             yield f"  {pod.reason.remedy}"
+        if pod.gang:
+            yield f"{gang_line(pod.gang)}."
         if pod.preemption and pod.preemption.victims:
             yield f"It should preempt {self._names(pod.preemption.victims)}."
         if pod.blockers:
@@ -242,6 +246,8 @@ def _fate(pod: d.PodDocument) -> str:
         return f"gets a new node in {pod.to}: {message}"
     if pod.reason is None:
         return "buys no node: the scheduler has not marked it unschedulable"
+    if pod.reason.code == "gang-short" and pod.groups:
+        message = message.partition("; for the next")[0]
     listed_below = pod.reason.code == "no-group-fits" and pod.groups
     return f"buys no node: {message.partition(' (')[0] if listed_below else message}"
 

@@ -24,6 +24,7 @@ _NOT_STUCK = (
     reasons.WillPreempt,
     reasons.TooYoung,
     reasons.PodGroupMissing,
+    reasons.AwaitsGroupOfNode,
     reasons.WorkLimitReached,
     reasons.StaleView,
 )

@@ -46,6 +46,8 @@ class Case:
     groups: int = 15
     budgets: float = 0
     """For each node."""
+    gangs: float = 0
+    """Likewise."""
 
 
 CASES = {
@@ -59,6 +61,8 @@ CASES = {
     "many-sizes-price": Case(burst=True, sizes=2, expander="price"),
     "many-groups": Case(burst=True, groups=500),
     "many-groups-price": Case(burst=True, groups=500, expander="price"),
+    "gangs": Case(gangs=0.2),
+    "gangs-price": Case(gangs=0.2, expander="price"),
     "many-budgets": Case(underused=True, budgets=0.4),
     "all-consolidation": Case(underused=True, consolidate=True, own_labels=True, groups=500, budgets=0.4),
 }
@@ -77,6 +81,8 @@ class Cluster:
             load(self.snapshot, budget | {"status": {"disruptionsAllowed": PODS_PER_APP}})
         if case.burst:
             self.add_burst(nodes)
+        for number in range(round(nodes * case.gangs)):
+            self.add_gang(number)
         self.snapshot.settle()
         self.provider = self.cloud.open()
         self.provider.refresh()
@@ -114,6 +120,22 @@ class Cluster:
                 template["spec"]["affinity"] = {"podAntiAffinity": apart}
             for _ in range(nodes * PENDING_PER_NODE // apps):
                 self.add_pod(template, status)
+
+    def add_gang(self, number):
+        """Half have a launcher, a quarter keep to one zone, and one in ten has a member that fits nowhere."""
+        name, workers = f"gang-{number}", self.random.randrange(2, 7)
+        sizes = [(self.random.choice([4, 7, 15]), 1024 + number)] * workers
+        sizes += [(64, 512)] if number % 10 == 9 else [(1, 512)] * (number % 2)
+        spec = {"schedulingPolicy": {"gang": {"minCount": len(sizes)}}}
+        if number % 4 == 0:
+            spec["schedulingConstraints"] = {"topology": [{"key": ZONE}]}
+        head = {"apiVersion": "scheduling.k8s.io/v1alpha2", "kind": "PodGroup"}
+        load(self.snapshot, head | {"metadata": {"name": name, "namespace": "default"}, "spec": spec})
+        status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+        for cpu, mib in sizes:
+            template = manifests.pod_template(name, str(cpu), f"{mib}Mi")
+            template["spec"]["schedulingGroup"] = {"podGroupName": name}
+            self.add_pod(template, status)
 
     def add_pod(self, template, status):
         labels = template["metadata"]["labels"]

@@ -22,7 +22,7 @@ NEED_NO_REMEDY = {
         ShuttingDown Stranded SuccessorLate""",
     "their remedy is in their words, or in their parts": "MayBeRegistered NoGroupFits Unconsolidatable",
     "they belong to a return to a preferred group": "FallenBack MachineAwaited NextProbe Probe",
-    "they belong to a gang": "AvoidedByGang GangsNeedRoom NoFreeRoom PodGroupMissing",
+    "they belong to a gang": "AvoidedByGang AwaitsGroupOfNode GangsNeedRoom NoFreeRoom PodGroupMissing",
     "nothing is wrong": "NotAMachine",
 }
 

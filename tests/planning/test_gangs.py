@@ -213,6 +213,15 @@ def test_a_restart_buys_nothing_twice(things, expander):
     assert grown(world.plan(MINUTE)) == {}
 
 
+def test_a_node_that_its_group_does_not_list_yet_is_not_counted_twice():
+    world = World(group(max_size=3, **SLOW), gang("large", 4), gang("fits", 2, created=9))
+    assert grown(world.plan()) == {"web": 2}
+
+    plan = world.add(node("early", group=None, age=0)).plan(10)
+
+    assert (grown(plan), plan.gangs["PodGroup default/large"].reason) == ({}, reasons.AwaitsGroupOfNode("early"))
+
+
 # Topology
 
 
@@ -271,6 +280,15 @@ def test_a_restart_buys_nothing_twice(things, expander):
 )
 def test_a_gang_stays_within_one_domain(things, bought, expander):
     assert grown(World(things, expander=expander, balance_similar_node_groups=True).plan()) == bought
+
+
+@pytest.mark.parametrize(("key", "bought"), [(ZONE, {}), (RACK, {}), (None, {"web": 2})])
+def test_a_group_of_several_zones_promises_no_domain(key, bought):
+    world = World(group(declares={"zones": ("a", "b")}, **SLOW), within(key, 2))
+
+    assert grown(world.plan()) == bought
+    world.crash()
+    assert grown(world.plan(MINUTE)) == {}
 
 
 # Its nodes

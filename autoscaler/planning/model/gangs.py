@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import Amounts
-from autoscaler.planning.reasons import Reason
+from autoscaler.planning.reasons import AwaitsGroupOfNode, Reason, WorkLimitReached
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +71,7 @@ class GangOutcome:
     state: GangState
     short: int = 0
     """How many more of its pods would need room, or to exist, for its minimum."""
-    reason: Reason | None = None
-    """Why it is short. `WorkLimitReached` means that this plan had no time to find out."""
+    reason: Reason | None = None  # why it is short
     rows: Mapping[str, int] = field(default_factory=dict)
     """By pod key, where its minimum is in the plan's simulation."""
     nodes: Sequence[str] = ()
@@ -81,3 +80,8 @@ class GangOutcome:
     """By group, how many of its nodes were upcoming already."""
     buys: Mapping[str, int] = field(default_factory=dict)
     """By group, how many nodes this plan orders for it."""
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether it is short only in that this plan could not find out. A later one will."""
+        return isinstance(self.reason, WorkLimitReached | AwaitsGroupOfNode)

@@ -7,8 +7,10 @@ from itertools import islice
 
 import numpy as np
 
+from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
-from autoscaler.planning.model import Gang, Situation
+from autoscaler.cluster.resources import CPU
+from autoscaler.planning.model import Gang, NodeState, Situation
 from autoscaler.planning.provisioning.gang_domains import Domains
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.scheduling.filters import Demand
@@ -16,6 +18,8 @@ from autoscaler.scheduling.packing import Batch
 
 # How many classes of waiting pods are asked which groups suit them.
 _MOST_CLASSES = 500
+# How long a cloud may take to tell which group a node is in.
+_CLAIMING_TIME = 120
 
 
 class GangRoom:
@@ -59,6 +63,26 @@ class GangRoom:
 
         return sorted((row for row in roomy if groups[row] not in gang.avoid), key=order)
 
+    def counted_twice(self, pods: Sequence[Batch]) -> str:
+        """A node that these pods may see twice: as itself, and as a machine that is still upcoming."""
+        for group, node in self._unclaimed.items():
+            if any(batch.demand.suits(np.array([self._templates[group]]))[0] for batch in pods):
+                return node
+        return ""
+
+    @cached_property
+    def _unclaimed(self) -> dict[str, str]:
+        """By group, a new node that is in none, and may be a machine that its last read had no node for."""
+        situation, fleet = self._situation, self._situation.fleet
+        unmanaged = (node for name, node in situation.machines.items() if name not in fleet.members)
+        new = [node for node in unmanaged if situation.now - node.created < _CLAIMING_TIME]
+        return {
+            group.id: node.name
+            for group in fleet.groups.values()
+            for node in (new if group.upcoming else ())
+            if fleet.states[node.name] is NodeState.READY and any(_may_be(node, o.node) for o in group.offerings)
+        }
+
     def _ranks(self, demand: Demand) -> dict[str, tuple[int, float]]:
         """By group, how many kinds of waiting pod it suits, and the share of a node that these leave idle."""
         size = np.maximum(self._sim.allocatable[list(self._templates.values())][:, demand.columns], 1)
@@ -80,3 +104,9 @@ class GangRoom:
             suited = Demand(self._sim, pod).suits(rows).tolist()
             suitors.update(group for group, suits in zip(self._templates, suited, strict=True) if suits)
         return suitors
+
+
+def _may_be(node: Node, template: Node) -> bool:
+    """Some labels come only after a node has registered."""
+    labels = (value in (node.labels.get(key, value), template.name) for key, value in template.labels.items())
+    return node.capacity.get(CPU) == template.capacity.get(CPU) and all(labels)

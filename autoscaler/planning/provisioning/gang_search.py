@@ -56,14 +56,14 @@ class GangSearch:
 
     def __init__(self, shared: Shared, gang: Gang) -> None:
         self._shared, self._gang, self._sim = shared, gang, shared.situation.sim
-        self._everyone = batches(self._sim, gang.pods)
+        self.everyone = batches(self._sim, gang.pods)
         least = {pod.key for pod in smallest_minimum(gang)}
-        chosen = (Batch(b.demand, [pod for pod in b.pods if pod.key in least]) for b in self._everyone)
+        chosen = (Batch(b.demand, [pod for pod in b.pods if pod.key in least]) for b in self.everyone)
         self._selections = [[batch for batch in chosen if batch.pods]]
-        self._is_mixed = len(self._everyone) > 1
+        self._is_mixed = len(self.everyone) > 1
         if self._is_mixed and len(least) < len(gang.pods):  # the smallest may be those that fit nowhere
-            self._selections.append(self._everyone)
-        self._rows = shared.room.rows_for(gang, self._everyone)
+            self._selections.append(self.everyone)
+        self._rows = shared.room.rows_for(gang, self.everyone)
         self._groups = [group for group in shared.situation.fleet.groups if group not in gang.avoid]
         self.short = missing(gang, set())  # after the best trial so far
         self._cause: Reason = reasons.NoFreeRoom()
@@ -107,7 +107,7 @@ class GangSearch:
             else:
                 domain = domains.around(near, self._rows, self._groups)
         self.short = len(gang.pods) + 1
-        return self._try(self._everyone, domain, Fit.FIRST, buy=gang.may_buy), self._cause
+        return self._try(self.everyone, domain, Fit.FIRST, buy=gang.may_buy), self._cause
 
     @property
     def reason(self) -> reasons.GangShort:
@@ -120,7 +120,7 @@ class GangSearch:
             yield domains(gang.topology_key).split(rows, groups, gang.topology_value)
             return
         yield [Domain(rows, groups)]
-        keys = {term.key for batch in self._everyone for term in batch.demand.shape.affinity}
+        keys = {term.key for batch in self.everyone for term in batch.demand.shape.affinity}
         for key in sorted(keys, key=lambda key: (key == HOSTNAME, key)):
             yield domains(key).split(rows, groups)
 
@@ -152,7 +152,7 @@ class GangSearch:
 
     def _nothing_else_helps(self, trial: Trial) -> bool:
         """Like pods that do not bear on one another have filled every group that can take them."""
-        if self._is_mixed or not self._everyone[0].independent:
+        if self._is_mixed or not self.everyone[0].independent:
             return False
         offerings = self._shared.orders.chooser.offerings
         blockers = (trial.purchases.blocker(o) for g in trial.domain.groups for o in offerings.get(g, ()))
@@ -205,7 +205,7 @@ class GangSearch:
             figures = len(estimate.nodes), len(trial.placed), estimate.waste(), estimate.price_per_pod()
             options[Option(group, *figures, trial.placed.copy)] = trial
         chooser = self._shared.orders.chooser
-        failures = {option: chooser.failed_at(option.group, self._everyone) for option in options}
+        failures = {option: chooser.failed_at(option.group, self.everyone) for option in options}
         choice = chooser.expander.choose([o for o in options if failures[o] == min(failures.values())])
         if isinstance(choice, Reason):  # it has agreed to each alone
             return best[0]

@@ -93,6 +93,8 @@ class GangPlacer:
         if found := search.without_buying():
             return found
         if gang.may_buy:
+            if node := self._shared.room.counted_twice(search.everyone):
+                return search.short, reasons.AwaitsGroupOfNode(node)
             if not self._out_of_time() and (found := search.by_buying(self._out_of_time)):
                 return found
             if self._out_of_time():

@@ -56,6 +56,11 @@ class PodGroupMissing(Reason):
     text = "{gang} does not exist yet"
 
 
+class AwaitsGroupOfNode(Reason):
+    node: str
+    text = "its gang's room cannot be counted until the cloud tells whether {node} is a node that we await"
+
+
 class QueueIsFull(Reason):
     gang: str
     queue: str
