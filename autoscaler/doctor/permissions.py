@@ -7,6 +7,7 @@ import msgspec
 
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import DEPLOYMENT, KINDS
+from autoscaler.cluster.pod_group_kinds import POD_GROUP_KINDS
 from autoscaler.control.state import STATE_CONFIG_MAP
 from autoscaler.live.options import Options
 from autoscaler.live.watches import kinds_to_watch
@@ -68,9 +69,19 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
 def check_cluster(client: Client, options: Options, settings: Settings) -> Iterator[Check]:
     yield _check_namespace(client, options.namespace)
     yield from (_check_endpoint(client, kind, options.namespace) for kind in kinds_to_watch(settings))
-    yield from (permission.check(client) for permission in permissions(options, settings))
+    needless = [_to_watch(kind, "") for kind in POD_GROUP_KINDS if _is_not_installed(client, kind)]
+    yield from (each.check(client) for each in permissions(options, settings) if each not in needless)
     if options.dry_run:
         yield Check("permissions to write", Verdict.NOT_CHECKED, "this is a dry run", "Add --dry-run=false.")
+
+
+def _is_not_installed(client: Client, kind: Kind) -> bool:
+    """Most clusters have no gang scheduler. Any account may ask which APIs are served."""
+    try:
+        client.get(f"/apis/{kind.api_version}", msgspec.Raw)
+    except (NotFound, Denied) as error:
+        return isinstance(error, NotFound)
+    return False
 
 
 def _to_watch(kind: Kind, namespace: str) -> Permission:

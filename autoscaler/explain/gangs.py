@@ -24,7 +24,9 @@ def gang_line(gang: d.Gang) -> str:
     def nodes(by_group: dict[str, int]) -> str:
         return ", ".join(f"{count(number, 'node')} of {group}" for group, number in by_group.items())
 
-    parts = [f"buys {nodes(gang.buys)}"] * bool(gang.buys) + [f"awaits {nodes(gang.awaits)}"] * bool(gang.awaits)
+    parts = [f"buys {nodes(gang.buys)}"] * bool(gang.buys) + [f"awaits {nodes(gang.awaits)}"] * bool(
+        gang.awaits
+    )
     fate = " and ".join(parts) or "has it"
     if gang.state == GangState.SHORT:
         fate = f"is {gang.short} short" if gang.short else "gets none"

@@ -46,7 +46,9 @@ def test_no_later_move_of_a_plan_takes_a_member(ask):
     name = "podgroup-0f8fad5b-d9cb-469f-a165-70867728950e"
     member = pod("job-0", "n1", cpu=0.1, annotations={ANNOTATION: name})
     others = [pod(f"web-{n}", f"n{n}", cpu=1) for n in (2, 3, 4)]
-    owners = [{"kind": "ReplicaSet", "metadata": {"name": app, "namespace": "default"}} for app in ("job", "web")]
+    owners = [
+        {"kind": "ReplicaSet", "metadata": {"name": app, "namespace": "default"}} for app in ("job", "web")
+    ]
     nodes = [node(f"n{n}") for n in (1, 2, 3, 4)]
 
     plan = ask([nodes, member, others, owners, volcano_group(name, 2)], "plan", "--consolidation-enabled")

@@ -219,7 +219,10 @@ def test_a_node_that_its_group_does_not_list_yet_is_not_counted_twice():
 
     plan = world.add(node("early", group=None, age=0)).plan(10)
 
-    assert (grown(plan), plan.gangs["PodGroup default/large"].reason) == ({}, reasons.AwaitsGroupOfNode("early"))
+    assert (grown(plan), plan.gangs["PodGroup default/large"].reason) == (
+        {},
+        reasons.AwaitsGroupOfNode("early"),
+    )
 
 
 # Topology

@@ -80,7 +80,8 @@ class GangRoom:
             group.id: node.name
             for group in fleet.groups.values()
             for node in (new if group.upcoming else ())
-            if fleet.states[node.name] is NodeState.READY and any(_may_be(node, o.node) for o in group.offerings)
+            if fleet.states[node.name] is NodeState.READY
+            and any(_may_be(node, o.node) for o in group.offerings)
         }
 
     def _ranks(self, demand: Demand) -> dict[str, tuple[int, float]]:
