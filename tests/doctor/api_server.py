@@ -35,6 +35,9 @@ class ApiServer(ScriptedServer):
             asked = request.body["spec"]["resourceAttributes"]
             resource = "/".join(filter(None, [asked["resource"], asked["subresource"]]))
             request.reply({"status": {"allowed": f"{asked['verb']} {resource}" not in self.denied}}, 201)
+        elif re.fullmatch("/apis/[^/]+/[^/]+", request.path):
+            is_served = request.path.split("/")[2] not in self.unserved
+            request.reply({"kind": "APIResourceList"}) if is_served else request.refuse(404)
         elif request.method == "GET":
             self._read(request, *_PATH.fullmatch(request.path).groups())
         else:

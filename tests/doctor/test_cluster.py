@@ -103,6 +103,15 @@ def test_permissions_that_these_flags_do_not_use_are_not_asked_for(doctor, serve
     assert results.only("not-checked", "permissions to write")
 
 
+@pytest.mark.slow
+def test_a_gang_scheduler_that_is_not_installed_needs_no_permission(doctor, server):
+    server.denied.add("list queues")
+    assert [each.verdict for each in doctor(node("n1")).findings] == ["warning"]
+
+    server.unserved.add("scheduling.volcano.sh")
+    assert doctor(node("n1")).findings == []
+
+
 def test_the_permissions_are_those_that_the_chart_gives():
     text = (ROOT / "contrib/chart/templates/_rules.tpl").read_text()
     blocks = re.findall(r'define "nodegroups.rules.(?:cluster|namespace)" }}(.*?)\n\n', text, re.DOTALL)
