@@ -67,6 +67,24 @@ SETTINGS_FLAGS = {
         _flag("max-free-difference-ratio", ratio, "how far like groups' free resources may differ"),
         _flag("memory-difference-ratio", ratio, "how far like groups' memory may differ"),
     ],
+    "provisioning requests": [
+        _flag("enable-provisioning-requests", switch, "answer ProvisioningRequests, as Kueue makes them"),
+        _flag(
+            "provisioning-request-wait-for-nodes", switch, "if false, Provisioned is set once a cloud accepts"
+        ),
+        _flag(
+            "provisioning-request-timeout", duration, "one fails this long after its first order; 0 for never"
+        ),
+        _flag(
+            "provisioning-request-initial-backoff-time",
+            values.interval,
+            "the first wait of one that has no room",
+        ),
+        _flag("provisioning-request-max-backoff-time", values.interval, "the longest"),
+        _flag(
+            "check-capacity-processor-instance", str.strip, "answer only the checks that name this instance"
+        ),
+    ],
     "headroom": [
         _flag("capacity-buffer-controller-enabled", switch, "size each CapacityBuffer, and write its status"),
         _flag("capacity-buffer-pod-injection-enabled", switch, "keep room for each CapacityBuffer's pods"),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from autoscaler.cli.parsing import Option, Unsupported
 from autoscaler.cli.values import switch
 
-_NO_REQUESTS = "ProvisioningRequests are not supported"
 _NO_NEW_GROUPS = "groups are never created or deleted"
 _ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
 _ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
@@ -44,11 +43,9 @@ _IGNORED = {
     "requests are always JSON, from the user agent nodegroups": "kube-api-content-type= user-agent=",
     "the Lease is in --namespace, as with the Cluster Autoscaler": "leader-elect-resource-namespace=",
     _NO_NEW_GROUPS: "async-node-groups max-autoprovisioned-node-group-count=",
-    _NO_REQUESTS: """
-        check-capacity-batch-processing check-capacity-processor-instance=
-        check-capacity-provisioning-request-batch-timebox= check-capacity-provisioning-request-max-batch-size=
-        provisioning-request-initial-backoff-time= provisioning-request-max-backoff-cache-size=
-        provisioning-request-max-backoff-time=""",
+    "one plan answers all ProvisioningRequests, and remembers each one's back-off": """
+        check-capacity-batch-processing check-capacity-provisioning-request-batch-timebox=
+        check-capacity-provisioning-request-max-batch-size= provisioning-request-max-backoff-cache-size=""",
     "no firewall rule is ever written": "cloud-provider-gce-l7lb-src-cidrs= cloud-provider-gce-lb-src-cidrs=",
     _OTHER_PROVIDER: """
         aws-use-static-instance-list regional gce-concurrent-refreshes= bulk-mig-instances-listing-enabled
@@ -57,7 +54,6 @@ _IGNORED = {
 
 # Each with the values that ask for nothing, and with why any other is refused.
 REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
-    "enable-provisioning-requests": ((False,), _NO_REQUESTS),
     "node-autoprovisioning-enabled": ((False,), _NO_NEW_GROUPS),
     "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
     "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from autoscaler.cluster import admission, buffer_kinds, storage, wire
+from autoscaler.cluster import admission, buffer_kinds, provisioning_requests, storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
 from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA, CapacityQuota, QuotaObject, decode_quota
 from autoscaler.cluster.daemon_sets import decode_daemon_set
@@ -130,6 +130,16 @@ KINDS = {
             wakes=True,
         ),
         *map(_controller, CONTROLLER_KINDS),
+        Kind(
+            provisioning_requests.KIND,
+            "/apis/autoscaling.x-k8s.io/v1/provisioningrequests",
+            provisioning_requests.WireRequest,
+            attrgetter("provisioning_requests"),
+            provisioning_requests.decode_request,
+            optional=True,
+            on_demand=True,
+            wakes=True,
+        ),
         *DEVICE_KINDS,
         *buffer_kinds.KINDS,
         *POD_GROUP_KINDS,

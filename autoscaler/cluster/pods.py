@@ -13,7 +13,15 @@ import msgspec
 
 from autoscaler.cluster import wire
 from autoscaler.cluster.complexity import RESOURCE_CLAIMS, volume_excess
-from autoscaler.cluster.keys import CA, DO_NOT_DISRUPT, NOMINATION, SAFE_TO_EVICT, is_true
+from autoscaler.cluster.keys import (
+    CA,
+    CONSUMES,
+    DO_NOT_DISRUPT,
+    NOMINATION,
+    OLD_CONSUMES,
+    SAFE_TO_EVICT,
+    is_true,
+)
 from autoscaler.cluster.memberships import Membership, membership_of, role_of
 from autoscaler.cluster.shapes import Shape, shape_of
 from autoscaler.cluster.storage import ClaimTemplate
@@ -67,6 +75,8 @@ class Traits:
     do_not_disrupt: float = 0
     """For how long from its start."""
     deletion_cost: int = 0
+    consumes: str | None = None
+    """The name of the ProvisioningRequest that it runs on."""
     scheduler: str = _DEFAULT_SCHEDULER
     membership: Membership | None = None
     role: str = ""  # in its gang
@@ -275,6 +285,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         _duration(notes.get(CA + "pod-scale-up-delay")),
         math.inf if is_pinned else _duration(notes.get(DO_NOT_DISRUPT)),
         cost,
+        consumes=notes.get(CONSUMES, notes.get(OLD_CONSUMES)),
         scheduler=pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
         membership=membership,
         role=role_of(pod) if membership else "",

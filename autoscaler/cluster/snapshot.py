@@ -20,6 +20,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pod_groups import PodGroups
 from autoscaler.cluster.pod_templates import PodTemplate
 from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.provisioning_requests import ProvisioningRequest
 from autoscaler.cluster.resource_columns import BASIC, ResourceColumns, demand_of
 from autoscaler.cluster.resources import Amounts
 from autoscaler.cluster.shapes import Shape
@@ -56,6 +57,7 @@ class Snapshot:
         self.replicas: dict[str, dict[str, int]] = {kind: {} for kind in CONTROLLER_KINDS}
         self.deployments: dict[str, Deployment] = {}
         self.capacity_quotas: dict[str, CapacityQuota] = {}
+        self.provisioning_requests: dict[str, ProvisioningRequest] = {}
         self.pod_templates: dict[str, PodTemplate] = {}
         self.storage = Storage()
         self.devices = Devices()

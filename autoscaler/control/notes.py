@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from autoscaler.control.rolls import RollState, main_blocker, progress, shown, state_of
 from autoscaler.planning.model import Command, Discard, Grow, Plan, Remove, Withdraw
-from autoscaler.planning.reasons import Reason, count
+from autoscaler.planning.reasons import Reason, RequestFailed, count
 
 
 class Act(StrEnum):
@@ -27,6 +27,7 @@ class Act(StrEnum):
     BACK_OFF = "back-off"
     WAIT = "wait"
     KEEP = "keep"
+    ANSWER = "answer"  # a ProvisioningRequest has come to another state
     WANT = "want"  # a node must go, needed or not
     ROLL_START = "roll-start"
     ROLL_STALL = "roll-stall"
@@ -82,6 +83,8 @@ class ChangeReporter:
         self._explain(Act.WAIT, plan.pending)
         if not plan.memory.interrupted:  # a plan that stands still has not looked
             self._explain(Act.WANT, plan.wanted)
+            live = (item for item in plan.requests.items() if not isinstance(item[1].reason, RequestFailed))
+            self._explain(Act.ANSWER, {f"ProvisioningRequest {key}": each.reason for key, each in live})
             if not self._dry_run:
                 self._follow_rolls(plan)
         self._explain(Act.KEEP, plan.kept)

@@ -89,5 +89,8 @@ class Cluster(Protocol):
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         """Like `update_node`, for the status of any object."""
 
+    def delete_object(self, kind: Kind, key: str, uid: str) -> None:
+        """One that is gone already, or is another object now, is a success."""
+
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         """Create or replace one in the autoscaler's namespace."""

@@ -1,4 +1,4 @@
-"""Writes the statuses that a plan asks for."""
+"""Writes the statuses that a plan asks for, and deletes the objects that it is done with."""
 
 from concurrent.futures import Future
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ from functools import partial
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.control.ports import Manifest
 from autoscaler.control.tasks import Dependencies
-from autoscaler.planning.model import Plan, StatusUpdate
+from autoscaler.planning.model import Cleanup, Plan, StatusUpdate
 from nodegroups import CloudError, Denied
 
 # A status that could not be written is tried again no sooner, however often we plan.
@@ -19,7 +19,7 @@ class StatusWriter:
 
     def __init__(self, deps: Dependencies) -> None:
         self._deps = deps
-        self._queue: list[StatusUpdate] = []
+        self._queue: list[StatusUpdate | Cleanup] = []
         self._writer: Future[None] | None = None
         self._failed: dict[str, tuple[float, str]] = {}  # by UID, when and why
 
@@ -28,10 +28,11 @@ class StatusWriter:
         return sorted({why for _, why in self._failed.copy().values()})
 
     def carry_out(self, plan: Plan) -> None:
-        now, wanted = self._deps.clock.now(), {update.uid for update in plan.statuses}
+        writes: list[StatusUpdate | Cleanup] = [*plan.statuses, *plan.cleanups]
+        now, wanted = self._deps.clock.now(), {update.uid for update in writes}
         self._failed = {uid: failure for uid, failure in self._failed.copy().items() if uid in wanted}
         resting = {uid for uid, (time, _) in self._failed.copy().items() if now - time < _RETRY_TIME}
-        self._queue = [update for update in reversed(plan.statuses) if update.uid not in resting]
+        self._queue = [update for update in reversed(writes) if update.uid not in resting]
         self.advance()
 
     def advance(self) -> None:
@@ -41,19 +42,30 @@ class StatusWriter:
     def _write(self) -> None:
         while (queue := self._queue) and self._deps.fresh:
             update, now = queue.pop(), self._deps.clock.now()
-            try:
-                self._deps.cluster.update_status(KINDS[update.kind], update.key, partial(_apply, update, now))
-            except Denied:
-                why = f"the status of {update.kind} objects cannot be written; allow get and update on it"
+            if why := self._delete(update) if isinstance(update, Cleanup) else self._update(update, now):
                 self._failed[update.uid] = now, why
-            except CloudError as error:
-                self._failed[update.uid] = (
-                    now,
-                    f"the status of {update.kind} {update.key} is not written: {error}",
-                )
             else:
                 self._failed.pop(update.uid, None)
         queue.clear()
+
+    def _update(self, update: StatusUpdate, now: float) -> str | None:
+        """Returns what went wrong, as does `_delete`."""
+        try:
+            self._deps.cluster.update_status(KINDS[update.kind], update.key, partial(_apply, update, now))
+        except Denied:
+            return f"the status of {update.kind} objects cannot be written; allow get and update on it"
+        except CloudError as error:
+            return f"the status of {update.kind} {update.key} is not written: {error}"
+        return None
+
+    def _delete(self, old: Cleanup) -> str | None:
+        try:
+            self._deps.cluster.delete_object(KINDS[old.kind], old.key, old.uid)
+        except Denied:
+            return f"old {old.kind} objects are not deleted; allow delete on them"
+        except CloudError as error:
+            return f"{old.kind} {old.key} is old, but is not deleted: {error}"
+        return None
 
 
 def _apply(update: StatusUpdate, now: float, manifest: Manifest) -> bool:

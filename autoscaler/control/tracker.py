@@ -166,6 +166,7 @@ class GroupTracker:
             can_replace=group.can_replace,
             beyond_target=beyond_target,
             upcoming=deliveries.upcoming,
+            unlaunched=max(0, shown - len(staying)),
             lost=deliveries.lost,
             unfilled=deliveries.unfilled,
             unreadable=None if problem is None else reasons.GroupUnreadable(problem),

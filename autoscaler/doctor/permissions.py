@@ -46,6 +46,14 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
             yield Permission(("patch",), "deployments.apps", _NO_SUCCESSOR_FIRST)
         if any(each.termination_grace_period for each in all_lifecycles(settings)):
             yield Permission(("delete",), "pods", "terminationGracePeriod ends no drain")
+    if settings.requests.enable_provisioning_requests:
+        requests, unanswered = (
+            "provisioningrequests.autoscaling.x-k8s.io",
+            "no ProvisioningRequest is answered",
+        )
+        yield Permission(("get",), requests, unanswered)
+        yield Permission(("update",), f"{requests}/status", unanswered)
+        yield Permission(("delete",), requests, "old ones are not deleted", optional=True)
     if settings.limits.capacity_quotas_enabled:
         stale = "the status of a CapacityQuota is not kept"
         yield Permission(("get",), "capacityquotas.autoscaling.x-k8s.io", stale)

@@ -105,6 +105,7 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.replicas, copy.storage, copy.admission = snapshot.replicas, snapshot.storage, snapshot.admission
     copy.deployments, copy.unread = snapshot.deployments, snapshot.unread
     copy.capacity_quotas = snapshot.capacity_quotas
+    copy.provisioning_requests = snapshot.provisioning_requests
     copy.pod_templates = snapshot.pod_templates
     copy.pod_groups = snapshot.pod_groups
     for name, node in snapshot.nodes.items():

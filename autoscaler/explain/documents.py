@@ -209,6 +209,21 @@ class Gang(_Part):
     reason: Advice | None
 
 
+class Request(_Part):
+    """How a ProvisioningRequest stands after the plan."""
+
+    request: str
+    provisioning_class: str
+    pods: int
+    state: str
+    reason: Advice
+    nodes: list[str]
+    """The ready nodes on which it has room."""
+    awaits: dict[str, int]
+    """By group, how many of its nodes are on their way; `buys` has those that the plan orders."""
+    buys: dict[str, int]
+
+
 class Cost(_Part):
     """The cluster's hourly price, before and after the plan."""
 
@@ -240,6 +255,7 @@ class PlanDocument(Document, kw_only=True):
     wanted: list[Wanted] = []
     rolls: list[Roll] = []
     gangs: list[Gang] = []
+    requests: list[Request] = []
     added: Addition | None = None
     cluster_autoscaler: TheirFlags | None = None
 
@@ -309,6 +325,14 @@ class NodeDocument(Document, kw_only=True):
     roll: Roll | None = None
     buys: list[Purchase] = []
     in_place: bool = False
+
+
+class RequestDocument(Document, kw_only=True):
+    """The answer of `autoscaler explain` about a ProvisioningRequest."""
+
+    request: Request
+    groups: list[GroupVerdict] = []
+    """What rules each group out, if it waits for that."""
 
 
 class Retirement(_Part, kw_only=True):

@@ -13,6 +13,7 @@ from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.gangs import gang_entry_of, gang_of
 from autoscaler.explain.remedies import advise
+from autoscaler.explain.requests import explain_request
 from autoscaler.explain.summary import destinations, roll_entry, wanted
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import (
@@ -33,10 +34,12 @@ from autoscaler.scheduling.preemption import Predictor, Preemption
 from nodegroups import BadConfiguration
 
 _SPELLINGS = {"pod": "pod", "pods": "pod", "po": "pod", "node": "node", "nodes": "node", "no": "node"}
+_REQUEST = "provisioningrequest"
+_SPELLINGS |= dict.fromkeys((_REQUEST, "provisioningrequests", "provreq", "provreqs"), _REQUEST)
 
 
 class Subject(NamedTuple):
-    """The pod or node that is asked about."""
+    """The pod, node or ProvisioningRequest that is asked about."""
 
     kind: str
     key: str
@@ -45,16 +48,22 @@ class Subject(NamedTuple):
     def parse(cls, text: str) -> "Subject":
         word, _, key = text.strip().partition("/")
         kind, parts = _SPELLINGS.get(word.lower()), key.split("/")
-        if kind is None or not all(parts) or len(parts) > (2 if kind == "pod" else 1):
-            raise BadConfiguration(f"{text!r} names no pod or node. Write pod/NAMESPACE/NAME, or node/NAME.")
-        return cls(kind, f"default/{key}" if kind == "pod" and len(parts) == 1 else key)
+        if kind is None or not all(parts) or len(parts) > (1 if kind == "node" else 2):
+            raise BadConfiguration(
+                f"{text!r} names no pod or node. Write pod/NAMESPACE/NAME, node/NAME or "
+                f"{_REQUEST}/NAMESPACE/NAME."
+            )
+        return cls(kind, f"default/{key}" if kind != "node" and len(parts) == 1 else key)
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.key}"
 
 
-def explain(forecast: Forecast, subject: Subject) -> d.PodDocument | d.NodeDocument:
+def explain(forecast: Forecast, subject: Subject) -> d.PodDocument | d.NodeDocument | d.RequestDocument:
     snapshot = forecast.snapshot
+    if subject.kind == _REQUEST:
+        require(subject, snapshot.provisioning_requests)
+        return explain_request(forecast, subject.key)
     if subject.kind == "node":
         judged = {*forecast.kept, *(order.node for order in forecast.removals)}
         require(subject, snapshot.nodes.keys() & judged)

@@ -47,6 +47,17 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.QueueIsClosed: "Open queue {queue}, or move the job to another.",
     reasons.GangRunning: f"Let the gang finish, or set allow.evictGangPods {_IN_POOL}.",
     reasons.AwaitsGang: "Wait for the gang to start, or delete it.",
+    # A ProvisioningRequest
+    reasons.RequestLacksRoom: "Make room or raise the limit that is named, or ask for fewer pods.",
+    reasons.RequestTimedOut: "Ask again, with a later ValidUntilSeconds or --provisioning-request-timeout.",
+    reasons.RequestSizeRefused: "Make several requests, each of 1 to {most:,} pods.",
+    reasons.PodTemplateMissing: "Create {template} before the request, and allow us to list PodTemplates.",
+    reasons.RequestFailed: "Mend that, and make a new request.",
+    reasons.BookingOver: "Make a new request, if its pods have not started.",
+    reasons.RequestNotServed: "Set --enable-provisioning-requests; check its class and processorInstance.",
+    reasons.ConsumesRequest: "See how it stands with autoscaler explain provisioningrequest/{request}.",
+    reasons.OutlivesRequest: "Submit its workload again, or remove the annotation that names the request.",
+    reasons.ConsumerRunning: f"Let {{pod}} finish, or annotate it {SAFE_TO_EVICT}=true.",
     # A node
     reasons.Unmanaged: "Name its group in --nodes or --node-group-auto-discovery, or mend its providerID.",
     reasons.NotReady: "Repair it. Unless its pods keep it, it goes after --scale-down-unready-time.",

@@ -16,6 +16,7 @@ from autoscaler.explain.explanations import Subject, explain
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.summary import stamp, summarise
 from autoscaler.planning.model import Fleet, NodeState, Plan
+from autoscaler.planning.provisioning import request_gang_key
 from autoscaler.planning.settings import Settings
 from nodegroups import BadConfiguration, NodeGroupsError
 
@@ -78,7 +79,10 @@ def ask(address: tuple[str, int], subject: Subject | None, kind: type[D]) -> D:
         ) from None
 
 
-def _related(document: d.PodDocument | d.NodeDocument) -> list[str | None]:
+def _related(document: d.PodDocument | d.NodeDocument | d.RequestDocument) -> list[str | None]:
+    if isinstance(document, d.RequestDocument):
+        entry = document.request
+        return [request_gang_key(entry.request), *entry.awaits, *entry.buys]
     if isinstance(document, d.NodeDocument):
         return [document.group]
     return [document.node, *(verdict.group for verdict in document.groups)]

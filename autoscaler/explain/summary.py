@@ -9,6 +9,7 @@ from autoscaler.explain.documents import Why, money
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.gangs import gang_entries
 from autoscaler.explain.remedies import advise
+from autoscaler.explain.requests import request_entries
 from autoscaler.explain.waivers import waivers
 from autoscaler.planning.model import Command, Group, Price, Roll
 
@@ -62,6 +63,7 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         price=_cost(forecast, bought, remove),
         gangs=gang_entries(plan),
         wanted=wanted(forecast, sorted(plan.wanted)),
+        requests=request_entries(forecast),
         rolls=[roll_entry(forecast, roll) for roll in shown(plan.rolls)],
     )
 

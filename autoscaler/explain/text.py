@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from autoscaler.explain import documents as d
-from autoscaler.explain import lifecycle_text
+from autoscaler.explain import lifecycle_text, requests
 from autoscaler.explain.gangs import gang_line
 from autoscaler.planning.model import INTERRUPTED
 from autoscaler.planning.reasons import count
@@ -46,6 +46,8 @@ class Lines:
             sections = [self._node(document)]
         elif isinstance(document, d.PodDocument):
             sections = [self._pod(document)]
+        elif isinstance(document, d.RequestDocument):
+            sections = [requests.request_lines(document, self._names(document.request.nodes))]
         blocks = [list(section) for section in (*sections, self._history(document), self._notes(document))]
         if self._cut:
             blocks[-1].append("Lists are cut short; --all or -o json has them in full.")
@@ -81,6 +83,7 @@ class Lines:
             self._notices(plan),
             self._rolls(plan),
             ["Gangs", *self._rows([[gang_line(each)] for each in plan.gangs])] * bool(plan.gangs),
+            self._requests(plan.requests),
             self._reasons(
                 "Buy nothing for", "pending pod", [(each.pod, each.reason) for each in plan.pending]
             ),
@@ -139,6 +142,12 @@ class Lines:
                 yield f"  {self._names(held.nodes)}: {held.reason.message}"
                 if held.reason.remedy:
                     yield f"    {held.reason.remedy}"
+
+    def _requests(self, entries: Sequence[d.Request]) -> Iterator[str]:
+        if entries:
+            yield count(len(entries), "ProvisioningRequest")
+        open_first = sorted(entries, key=lambda each: each.state in ("failed", "expired", "unanswered"))
+        yield from self._rows([[requests.headline(each)] for each in open_first])
 
     def _notices(self, plan: d.PlanDocument) -> Iterator[str]:
         kept = {each.node: each.reason for each in plan.kept}

@@ -48,6 +48,10 @@ class LiveCluster:
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         return _update(self._for_nominations, kind.path_of(key), "/status", edit, f"{kind.name} {key}")
 
+    def delete_object(self, kind: Kind, key: str, uid: str) -> None:
+        with suppress(NotFound, Conflict):
+            self._for_nominations.delete(kind.path_of(key), {"preconditions": {"uid": uid}})
+
     def pods_on(self, node: str) -> list[Pod]:
         found = self._client.items(
             "/api/v1/pods", msgspec.Raw, params={"fieldSelector": f"spec.nodeName={node}"}

@@ -20,6 +20,7 @@ _NOT_STUCK = (
     reasons.FitsExistingNode,
     reasons.AwaitsNode,
     reasons.AwaitsLanding,
+    reasons.ConsumesRequest,
     reasons.Nominated,
     reasons.WillPreempt,
     reasons.TooYoung,

@@ -20,7 +20,10 @@ from nodegroups.kube._watch import Watch
 ON_DEMAND: dict[str, Callable[[Settings], bool]] = {
     "CapacityQuota": lambda settings: settings.limits.capacity_quotas_enabled,
     DEPLOYMENT.name: lambda settings: any(each.start_successors_first for each in all_lifecycles(settings)),
-    "PodTemplate": lambda settings: settings.headroom.reads_buffers,
+    "PodTemplate": lambda settings: (
+        settings.headroom.reads_buffers or settings.requests.enable_provisioning_requests
+    ),
+    "ProvisioningRequest": lambda settings: settings.requests.enable_provisioning_requests,
 }
 """For each kind that is watched on demand, whether these settings want it."""
 ALWAYS = [kind for kind in KINDS.values() if not kind.on_demand]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import disrupt
 from autoscaler.planning.model import Memory, NodeState, Plan, Situation
-from autoscaler.planning.provisioning import provision, repair, report_quotas
+from autoscaler.planning.provisioning import RequestsMemory, answer_requests, provision, repair, report_quotas
 from autoscaler.planning.reasons import Reason
 
 
@@ -16,13 +16,13 @@ def make_plan(situation: Situation) -> Plan:
     if not (
         situation.settings.scale_up.scale_up_from_zero or NodeState.READY in situation.fleet.states.values()
     ):
-        return _stand_still(situation, reasons.NoReadyNode(), Memory())
+        return _stand_still(situation, reasons.NoReadyNode(), _promises(situation))
     plan = repair(situation) + report_quotas(situation) + _when_pace_allows(situation)
     if situation.fleet.unhealthy:
-        # An outage is no time spent unneeded, so nothing is remembered.
-        return plan + _stand_still(situation, situation.fleet.unhealthy, Memory())
+        return plan + _stand_still(situation, situation.fleet.unhealthy, _promises(situation))
     with situation.timed("scaleUp"):
         plan += provision(situation)
+        plan += answer_requests(situation, plan)
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
     return plan + disrupt(situation, plan)
 
@@ -32,6 +32,11 @@ def _when_pace_allows(situation: Situation) -> Plan:
     if situation.settings.limits.max_nodes_per_scaleup and (orders := situation.recent_orders):
         return Plan(due=orders[0][0] + situation.settings.loop.scan_interval)
     return Plan()
+
+
+def _promises(situation: Situation) -> Memory:
+    """An outage is no time spent unneeded, so all is forgotten but what requests were told."""
+    return Memory(parts=(situation.memory.recall(RequestsMemory),))
 
 
 def _stand_still(situation: Situation, reason: Reason, memory: Memory) -> Plan:

@@ -153,6 +153,10 @@ class SimulatedApi:
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         return self.edit(kind.bare_name, key, edit)
 
+    def delete_object(self, kind: Kind, key: str, uid: str) -> None:
+        if (found := self.objects[kind.bare_name].get(key)) and found["metadata"].get("uid") == uid:
+            self.delete(kind.bare_name, key)
+
     def pods_on(self, node: str) -> list[Pod]:
         return self.truth.pods_on(node)
 

@@ -166,6 +166,9 @@ class _Link:
     def update_status(self, kind, key, edit):
         return self._write(partial(self._api.update_status, kind, key, edit))
 
+    def delete_object(self, kind, key, uid):
+        self._write(partial(self._api.delete_object, kind, key, uid))
+
     def write_config_map(self, name, data):
         self._write(partial(self._api.write_config_map, name, data))
 

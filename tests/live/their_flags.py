@@ -30,6 +30,8 @@ DEFAULTS = """
     capacity-buffer-pod-dry-run-enabled=true enable-proactive-scaleup=false pod-injection-limit=5000
     capacity-quotas-enabled=false enable-provisioning-requests=false force-delete-failed-nodes=false
     node-deletion-candidate-ttl=0s force-delete-unregistered-nodes=false node-autoprovisioning-enabled=false
+    provisioning-request-initial-backoff-time=1m provisioning-request-max-backoff-time=10m
+    check-capacity-processor-instance=
 """
 OTHER_VALUES = """
     nodes=0:10:web node-group-auto-discovery=asg:tag=k gpu-total=t4:0:8 balancing-ignore-label=pool
@@ -47,7 +49,7 @@ WITHOUT_EFFECT = """
     frequent-loops-enabled log-json-split-stream log-text-split-stream max-node-skip-eval-time-tracker-enabled
     node-removal-latency-tracking-enabled one-output parallel-scale-up profiling regional salvo-scale-up
     scale-from-unschedulable scaleup-simulation-for-skipped-node-groups-enabled skip-headers skip-log-headers
-    parallel-drain stderrthreshold=info node-deletion-batcher-interval=0s check-capacity-processor-instance=a
+    parallel-drain stderrthreshold=info node-deletion-batcher-interval=0s
     check-capacity-provisioning-request-batch-timebox=10s
     check-capacity-provisioning-request-max-batch-size=10 cloud-provider-gce-l7lb-src-cidrs=10.0.0.0/8
     cloud-provider-gce-lb-src-cidrs=10.0.0.0/8 cluster-snapshot-parallelism=16 feature-gates=A=true
@@ -57,8 +59,8 @@ WITHOUT_EFFECT = """
     log-json-info-buffer-size=0 log-text-info-buffer-size=0 max-nodegroup-binpacking-duration=10s
     node-info-cache-expire-time=87600h
     pending-pods-batching-timeout=1s predicate-parallelism=4
-    provisioning-request-initial-backoff-time=1m provisioning-request-max-backoff-cache-size=1000
-    provisioning-request-max-backoff-time=10m salvo-scale-up-budget=1m scheduler-verbosity=0 user-agent=a
+    provisioning-request-max-backoff-cache-size=1000
+    salvo-scale-up-budget=1m scheduler-verbosity=0 user-agent=a
     vmodule=a=1 max-autoprovisioned-node-group-count=15
 """
 

@@ -18,12 +18,13 @@ from tests.cluster.workloads import until
 CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 
 
-def supplied(variable, what):
-    """The file that a variable names. Without the variable the test is skipped."""
+def supplied(variable, what, *, folder=False):
+    """The file or folder that a variable names. Without the variable the test is skipped."""
     if not (named := os.environ.get(variable)):
         pytest.skip(f"set {variable} to {what}")
-    if not Path(named).is_file():
-        pytest.fail(f"{variable} ({named}) is not a file. Set it to {what}.", pytrace=False)
+    if not (Path(named).is_dir() if folder else Path(named).is_file()):
+        kind = "folder" if folder else "file"
+        pytest.fail(f"{variable} ({named}) is not a {kind}. Set it to {what}.", pytrace=False)
     return Path(named)
 
 

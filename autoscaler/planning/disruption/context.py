@@ -34,6 +34,7 @@ class Context:
         self, situation: Situation, earlier: Plan, candidates: Candidates, wants: Sequence[Wants]
     ) -> None:
         self.situation = situation
+        self.earlier = earlier  # what the stages before have decided
         self.candidates = candidates
         self.wants = {each.cause: self._with_cut_off_nodes_held(each) for each in wants}
         self.budgets = NodeBudgets(situation, candidates)

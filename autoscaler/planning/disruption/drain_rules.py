@@ -29,7 +29,10 @@ def drain_blockers(situation: Situation, node: str, cause: str = "Underutilized"
     is_consolidated = pool.consolidates and situation.fleet.states[node] is NodeState.READY
     allow = pool.allow if is_consolidated or (cause and cause not in SAVING_CAUSES) else None
     lifecycle, is_bounded = lifecycle_of(settings, pool), grace_period(settings, pool, cause) > 0
-    spares_gangs = cause != INTERRUPTED and not pool.allow.evict_gang_pods
+    spared: dict[type[Reason], bool] = {
+        reasons.GangRunning: cause != INTERRUPTED and not pool.allow.evict_gang_pods,
+        reasons.ConsumerRunning: cause in (*SAVING_CAUSES, "FallenBack"),
+    }
     sole = SoleReplicas(situation.snapshot, settings, situation.fleet.history, situation.now)
     for pod in pods:
         is_sole = lifecycle.start_successors_first and cause != INTERRUPTED and sole.includes(pod)
@@ -41,8 +44,8 @@ def drain_blockers(situation: Situation, node: str, cause: str = "Underutilized"
             if isinstance(reason, _BY_BUDGETS):
                 if is_evicted and not is_bounded:
                     yield reason
-            elif isinstance(reason, reasons.GangRunning):
-                yield from [reason] if spares_gangs else []
+            elif type(reason) in spared:
+                yield from [reason] if spared[type(reason)] else []
             elif not (allow and _is_allowed(allow, reason, pod)):
                 yield reason
         if hindrance and not is_evicted:
@@ -141,6 +144,9 @@ def _precautions(situation: Situation, pod: Pod) -> Iterator[Reason]:
         yield reasons.SystemPod(pod.key)
     if rules.skip_nodes_with_local_storage and pod.traits.local_volume:
         yield reasons.LocalStorage(pod.key, pod.traits.local_volume)
+    is_consumer = pod.traits.consumes is not None and situation.settings.requests.enable_provisioning_requests
+    if is_consumer and not situation.snapshot.is_dead(pod):
+        yield reasons.ConsumerRunning(pod.key)
 
 
 def _budgets(situation: Situation, pod: Pod) -> Iterator[Reason]:

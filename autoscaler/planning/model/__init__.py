@@ -22,7 +22,8 @@ from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
 from autoscaler.planning.model.plan import Plan, Roll
 from autoscaler.planning.model.remote_expander import RemoteExpander, RemoteOption
+from autoscaler.planning.model.requests import Delivery, GiveBack, RequestOutcome, RequestState
 from autoscaler.planning.model.shares import Shares, limit_name
 from autoscaler.planning.model.situation import Memory, OutOfTime, Situation, WorkLimit
-from autoscaler.planning.model.statuses import StatusCondition, StatusUpdate
+from autoscaler.planning.model.statuses import Cleanup, StatusCondition, StatusUpdate
 from autoscaler.planning.settings import SAVING_CAUSES

@@ -40,6 +40,7 @@ class Group:
     seen: bool = False  # whether there has been such a node
     nodes: Sequence[str] = ()  # without those being deleted
     upcoming: int = 0  # machines that are expected, and have no node yet
+    unlaunched: int = 0  # how many of its target have no machine
     lost: Sequence[tuple[Instance, Reason]] = ()  # machines that will never be nodes
     unfilled: tuple[int, Reason] | None = None  # how many requests will never be machines
     unreadable: reasons.GroupUnreadable | None = None

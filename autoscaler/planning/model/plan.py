@@ -8,8 +8,9 @@ from typing import Any
 from autoscaler.planning.model.commands import Command, Remove, Validation
 from autoscaler.planning.model.gangs import GangOutcome
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
+from autoscaler.planning.model.requests import GiveBack, RequestOutcome
 from autoscaler.planning.model.situation import Memory
-from autoscaler.planning.model.statuses import StatusUpdate
+from autoscaler.planning.model.statuses import Cleanup, StatusUpdate
 from autoscaler.planning.reasons import Reason
 
 
@@ -56,6 +57,9 @@ class Plan:
     rolls: Sequence[Roll] = ()
     statuses: Sequence[StatusUpdate] = ()
     """For the objects whose status in the snapshot is not as it should be."""
+    cleanups: Sequence[Cleanup] = ()
+    requests: Mapping[str, RequestOutcome] = field(default_factory=dict)  # by the ProvisioningRequest's key
+    give_back: Sequence[GiveBack] = ()  # those that begin now
     warnings: Sequence[str] = ()
     due: float = math.inf  # by when the next plan is wanted, even if nothing changes
 

@@ -24,3 +24,11 @@ class StatusUpdate:
     fields: Mapping[str, Any] = field(default_factory=dict)
     """As JSON. None takes one out."""
     conditions: Sequence[StatusCondition] = ()
+
+
+class Cleanup(NamedTuple):
+    """An object that has served its purpose, and is to be deleted."""
+
+    kind: str
+    key: str
+    uid: str

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from autoscaler.cluster import provisioning_requests
 from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
@@ -15,6 +16,7 @@ from autoscaler.planning.model import NodeState, Offering, Purchases, RemainingL
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
 from autoscaler.planning.provisioning.planned_nodes import PlannedNodes, Reservations, has_our_nomination
 from autoscaler.planning.provisioning.portions import past_their_owners_limit
+from autoscaler.planning.provisioning.requests.demand import consumer_reasons
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch, batches, settle_all
@@ -145,10 +147,12 @@ class PendingPodPlacer:
     def _split_unbound(self, pods: Sequence[Pod], members: Container[str]) -> tuple[list[Pod], list[Pod]]:
         """The pods that may buy, and those that only take room."""
         waiting, untried, past = [], [], past_their_owners_limit(pods)
+        consumers = consumer_reasons(self._situation, pods)
         for pod in pods:
             reason = (
                 self._never_buys(pod) or past.get(pod.key) or self._nomination(pod) or self._too_young(pod)
             )
+            reason = reason or consumers.get(pod.key)
             is_new = reason is None and self._situation.now - pod.created < _UNTRIED_TIME
             if reason and pod.unschedulable:
                 self.reasons[pod.key] = reason
@@ -156,7 +160,7 @@ class PendingPodPlacer:
                 self.held_back |= {pod.key: reason} if reason else {}
             elif reason is None and pod.unschedulable:
                 waiting.append(pod)
-            elif is_new or isinstance(reason, reasons.TooYoung):
+            elif is_new or isinstance(reason, reasons.TooYoung | reasons.OutlivesRequest):
                 untried.append(pod)
         return waiting, untried
 
@@ -182,6 +186,8 @@ class PendingPodPlacer:
         return reasons.NotSimulated(pod.key, what) if (what := self._sim.unsimulated(pod)) else None
 
     def _too_young(self, pod: Pod) -> Reason | None:
+        if pod.traits.owner_kind == provisioning_requests.KIND:  # no burst is to be awaited
+            return None
         delay = max(self._situation.settings.scale_up.new_pod_scale_up_delay, pod.traits.scale_up_delay)
         return reasons.TooYoung(delay) if delay and self._situation.now - pod.created <= delay else None
 

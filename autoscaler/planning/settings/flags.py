@@ -7,6 +7,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.planning.settings.conditions import Condition
 from autoscaler.planning.settings.config import Budget, Config
 from autoscaler.planning.settings.headroom import HeadroomSettings
+from autoscaler.planning.settings.requests import RequestSettings
 from autoscaler.planning.settings.schedulers import SchedulerSettings
 from nodegroups import GroupOptions
 
@@ -207,6 +208,7 @@ class Settings:
     removal: RemovalSettings = RemovalSettings()
     consolidation: ConsolidationSettings = ConsolidationSettings()
     lifecycle: LifecycleSettings = LifecycleSettings()
+    requests: RequestSettings = field(default_factory=RequestSettings)
     headroom: HeadroomSettings = field(default_factory=HeadroomSettings)
     loop: LoopSettings = LoopSettings()
     config: Config = field(default_factory=lambda: Config(version=1))

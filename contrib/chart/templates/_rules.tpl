@@ -57,6 +57,17 @@
   resources: [capacityquotas/status]
   verbs: [update]
 {{- end }}
+{{- if include "nodegroups.isOn" (list . "enable-provisioning-requests" "") }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [get, list, watch, delete]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch]
+{{- end }}
 {{- if include "nodegroups.isOn" (list . "" "terminationGracePeriod") }}
 - apiGroups: [""]  # past a disruption budget
   resources: [pods]

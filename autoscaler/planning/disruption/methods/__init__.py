@@ -17,6 +17,7 @@ METHODS = [
     "age",
     "fall_back",
     "surplus",
+    "give_back",
     "consolidation",
     "scale_down",
 ]
