@@ -29,8 +29,7 @@ _IGNORED = {
     "volume limits are always simulated": "enable-csi-node-aware-scheduling",
     "every DaemonSet that suits a new node is always counted": "force-ds",
     "a template is never cordoned": "scale-from-unschedulable",
-    "a pod with resource claims buys nothing, and its node is never drained": """
-        enable-dynamic-resource-allocation""",
+    "resource claims are always simulated": "enable-dynamic-resource-allocation",
     "no gate changes what is simulated": "feature-gates=",
     "--node-delete-delay-after-taint applies, and a node's pods are read again before it is deleted": """
         dynamic-node-delete-delay-after-taint-enabled""",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autoscaler.cluster.dumps import Manifest
-from autoscaler.cluster.kinds import load
+from autoscaler.cluster.kinds import KINDS, load
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.cluster.workloads import WORKLOAD_KINDS, Json, Workload, priority_classes, read_workloads
 from autoscaler.explain import documents as d
@@ -11,6 +11,7 @@ from autoscaler.planning.reasons import count
 from nodegroups import BadConfiguration
 
 _UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+_FOR_DEVICES = ("ResourceClaim", "ResourceClaimTemplate")
 _PLACED = {"fits-existing-node", "awaits-node", "awaits-landing", "will-preempt"}
 
 
@@ -26,13 +27,13 @@ class Additions:
             raise BadConfiguration(
                 "--add: there is no Deployment, StatefulSet, Job or Pod in it. Give manifests of those kinds."
             )
-        self._claims = [m for m in manifests if m.kind == "PersistentVolumeClaim" and m.name]
+        self._claims = [m for m in manifests if m.kind in ("PersistentVolumeClaim", *_FOR_DEVICES) and m.name]
         self.pods: set[str] = set()
         self.assumptions = [
             f"PriorityClass {name} is not known, so its pods have priority 0."
             for name in sorted({each.unknown_class for each in self._workloads} - {""})
         ]
-        used = (*WORKLOAD_KINDS, "PersistentVolumeClaim", "PriorityClass")
+        used = (*WORKLOAD_KINDS, *_FOR_DEVICES, "PersistentVolumeClaim", "PriorityClass")
         if others := sorted(
             {m.kind or "objects with no kind" for m in manifests if m.kind not in used or not m.built_in}
         ):
@@ -44,7 +45,7 @@ class Additions:
             claim: Json = manifest.as_dict() | {"kind": manifest.kind}
             claim["metadata"].setdefault("namespace", "default")
             try:
-                _add_claim(snapshot, claim)
+                (_add_device_claim if manifest.kind in _FOR_DEVICES else _add_claim)(snapshot, claim)
             except (ValueError, TypeError) as error:
                 raise manifest.mistake(f"{error}. Correct that value.") from None
         for workload in self._workloads:
@@ -80,6 +81,13 @@ class Additions:
                 self.assumptions.append(f"The pods of {title} request nothing. Check their `resources`.")
         if there:
             self.assumptions.append(f"{title} has {count(there, 'pod')} already; --add makes only the rest.")
+
+
+def _add_device_claim(snapshot: Snapshot, claim: Json) -> None:
+    """One that the cluster has stays, with its allocation."""
+    meta = claim["metadata"]
+    if f"{meta['namespace']}/{meta['name']}" not in KINDS[claim["kind"]].table(snapshot):
+        load(snapshot, claim)
 
 
 def _add_claim(snapshot: Snapshot, claim: Json) -> None:

@@ -1,11 +1,12 @@
 """A copy of the cluster, on which plans are played out."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
 from autoscaler.cluster import keys
+from autoscaler.cluster.devices.slices import decode_slice
 from autoscaler.cluster.labels import renamed
 from autoscaler.cluster.pods import Pod, Traits
 from autoscaler.cluster.shapes import Shape
@@ -34,6 +35,7 @@ class ClusterCopy:
         """Ready nodes, given by name. They opt out, so that no answer buys one only to remove it again."""
         sim = Simulation(self.snapshot, list({each.template_node: None for each in offerings.values()}))
         pods = {model: [*sim.daemons(model).landing, *_mirror_pods(model)] for model in sim.template_nodes}
+        arriving = []
         for name, offering in offerings.items():
             model = offering.template_node
             labels, annotations = (
@@ -44,17 +46,24 @@ class ClusterCopy:
                 name,
                 structs.replace(model.node, name=name, labels=labels, annotations=annotations, created=now),
             )
+            self._publish(name, model)
             for pod in pods[model]:
                 key = f"{pod.key} on {name}"
-                self.snapshot.set_pod(key, structs.replace(pod, key=key, uid=key, node=name))
+                arriving.append(structs.replace(pod, key=key, uid=key, node=name))
             self._members[name], self._states[name] = Membership(offering.group, name), NodeState.READY
             self._prices[name] = offering.price
             if offering.spot:
                 self._spot_nodes.add(name)
+        self._reallocate([], arriving)
+        for pod in arriving:
+            self.snapshot.set_pod(pod.key, pod)
         self.snapshot.settle()
 
     def remove(self, nodes: Collection[str], destinations: Mapping[str, str]) -> None:
         """Their pods go to their destinations. The rest end, or after a notice wait for room."""
+        ending = [pod for name in nodes for pod in self.snapshot.pods_on(name)]
+        moving = (pod for pod in ending if pod.key in destinations)
+        self._reallocate(ending, [structs.replace(pod, node=destinations[pod.key]) for pod in moving])
         for name in nodes:
             for pod in self.snapshot.pods_on(name):
                 successor = None
@@ -87,6 +96,25 @@ class ClusterCopy:
             spot_nodes=frozenset(self._spot_nodes),
         )
 
+    def _publish(self, name: str, model: TemplateNode) -> None:
+        for number, spec in enumerate(model.slices):
+            pool = structs.replace(spec.pool, name=f"{spec.pool.name} on {name}")
+            own = decode_slice(structs.replace(spec, pool=pool, node_name=name))
+            self.snapshot.devices.set_slice(f"{number:04} on {name}", own)
+
+    def _reallocate(self, ending: Sequence[Pod], starting: Sequence[Pod]) -> None:
+        """Free the devices of the first, and give the second theirs on the nodes that they name."""
+        if not self.snapshot.devices.slices:
+            return
+        self.snapshot.settle()
+        devices = Simulation(self.snapshot).devices
+        for pod in ending:
+            devices.unplace(pod)
+        for pod in starting:
+            if pod.node in self.snapshot.nodes:
+                devices.place(pod, self.snapshot.rows[pod.node])
+        self.snapshot.devices.claims = devices.as_claims()
+
 
 def _mirror_pods(model: TemplateNode) -> Iterator[Pod]:
     for number, requests in enumerate(model.static_pods):
@@ -108,6 +136,9 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.provisioning_requests = snapshot.provisioning_requests
     copy.pod_templates = snapshot.pod_templates
     copy.pod_groups = snapshot.pod_groups
+    copy.devices = snapshot.devices.copy()
+    for name, device_class in snapshot.devices.classes.items():
+        copy.set_device_class(name, device_class)
     for name, node in snapshot.nodes.items():
         copy.set_node(name, node)
     for key, daemon_set in snapshot.daemon_sets.items():

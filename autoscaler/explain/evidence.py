@@ -11,6 +11,7 @@ import msgspec
 
 from autoscaler.cluster import wire
 from autoscaler.cluster.daemon_sets import DaemonSet
+from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.dumps import Manifest, load_manifests
 from autoscaler.cluster.kind import Kind, Stub
 from autoscaler.cluster.kinds import KINDS
@@ -141,6 +142,8 @@ def _make_up_for(missing: set[str], snapshot: Snapshot, ranked: bool) -> Iterato
             yield _plural(kinds), "a pod whose volume depends on one can neither move nor get a new node"
         if "CSINode" in missing:
             yield "CSINodes", "a node takes any number of volumes"
+    if snapshot.with_devices and (kinds := [kind.name for kind in DEVICE_KINDS if kind.name in missing]):
+        yield _plural(kinds), "a pod whose resource claim depends on one can neither move nor get a new node"
     terms = (term for each in snapshot.classes for term in (*each.shape.affinity, *each.shape.anti_affinity))
     if "Namespace" in missing and any(term.pods.namespace_selector for term in terms):
         yield "Namespaces", "they are taken to have no labels"

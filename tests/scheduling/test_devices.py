@@ -432,7 +432,9 @@ def test_what_a_pod_takes_of_a_template_node():
         ('cel.bind(g, device.attributes["x"], g.size() > 1)', None),
         ('device.attributes["x"].exists(name, name == "uuid")', None),
         ('device.attributes["x"]["uu" + "id"] == "1"', None),
-        ('"uuid" in device.attributes["x"]', None),
+        ('true && "uuid" in device.attributes["x"]', {"uuid"}),
+        ('"uu" + "id" in device.attributes["x"]', None),
+        ('cel.bind(gpu, device.attributes["x"], gpu.type == "gpu")', {"type"}),
         ('cel.bind(d, device, d.attributes["x"].uuid == "1")', None),
     ],
 )

@@ -19,6 +19,14 @@ class Devices:
         """Those that name this node, of every generation, in the order of their own names."""
         return [self.slices[name].spec for name in sorted(self._by_node.get(node_name, ()))]
 
+    def copy(self) -> "Devices":
+        """Without the classes, which a snapshot must be given one by one."""
+        copy = Devices()
+        copy.claims, copy.templates = dict(self.claims), self.templates
+        for name, each in self.slices.items():
+            copy.set_slice(name, each)
+        return copy
+
     def set_slice(self, name: str, new: Slice | None) -> None:
         if old := self.slices.pop(name, None):
             self._by_node[old.spec.node_name].remove(name)

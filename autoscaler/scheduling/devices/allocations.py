@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autoscaler.cluster.devices.claims import ClaimSpec, Request
+from autoscaler.cluster.devices.claims import Claim, ClaimSpec, Request
 from autoscaler.cluster.devices.wire import SliceSpec
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.shapes import Shape
@@ -151,6 +151,9 @@ class Allocations:
 
     def unplace(self, pod: Pod) -> list[Undo]:
         return self._ledger.leave(pod.key) if pod.device_claims or self.needs(pod) else []
+
+    def as_claims(self) -> dict[str, Claim]:
+        return self._ledger.as_claims()
 
     def _count(self, first: Allocator, later: Allocator, row: int, most: int) -> int:
         """The first pod also allocates the claims that they share."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autoscaler.cluster.devices.claims import AllocatedDevice
+from autoscaler.cluster.devices.quantities import Quantities
 from autoscaler.cluster.devices.slices import Value, decode_slice
 from autoscaler.cluster.devices.wire import SliceSpec
 from autoscaler.cluster.selectors import NodeSelector
@@ -64,6 +65,12 @@ class Inventory:
     def locate(self, device: AllocatedDevice) -> tuple[int, int] | None:
         """The row that has it, and its number there. None if no slice lists it any longer."""
         return self._places.get(device[:3])
+
+    def describe(self, origin: int, number: int, share: Quantities | None) -> AllocatedDevice:
+        """The inverse of `locate`."""
+        stock = self.own(origin) if number >= 0 else self.shared
+        _, pool, device = stock.slots[number]
+        return AllocatedDevice(stock.pools[pool].driver, stock.pools[pool].name, device.name, share)
 
     def reach(self, origin: int) -> Reach:
         own = self.own(origin)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from autoscaler.cluster.devices.claims import Allocation
+from autoscaler.cluster.devices.claims import Allocation, Claim, ClaimSpec
 from autoscaler.cluster.pods import Pod
-from autoscaler.cluster.selectors import ANY_NODE, NodeSelector
+from autoscaler.cluster.selectors import ANY_NODE, NAME_FIELD, NodeSelector, equal_to
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.scheduling.devices.inventory import SHARED, Inventory
 from autoscaler.scheduling.devices.search import Take
@@ -40,6 +40,7 @@ class Ledger:
     """The allocated claims. It begins with the snapshot's."""
 
     def __init__(self, snapshot: Snapshot, inventory: Inventory) -> None:
+        self._snapshot, self._inventory = snapshot, inventory
         self.usages = Usages()
         self.holdings: dict[str, Holding] = {}
         self._held_by: dict[str, set[str]] = defaultdict(set)
@@ -48,10 +49,12 @@ class Ledger:
             if pod.node:
                 for reference in pod.device_claims:
                     running[reference.claim].add(pod.key)
-                self._cover_unknown(pod, snapshot, inventory)
+                self._cover_unknown(pod)
         for key, claim in snapshot.devices.claims.items():
             if claim.allocation:
-                consumers = claim.consumers | (running.get(key) or {_NOBODY})
+                consumers = claim.consumers | running[key]
+                if not any(each in snapshot.pods and snapshot.pods[each].node for each in consumers):
+                    consumers |= {_NOBODY}
                 self._set(key, _holding(claim.allocation, inventory)._replace(consumers=consumers))
 
     def reservations(self, key: str) -> int:
@@ -71,6 +74,24 @@ class Ledger:
             undos.append(self._set(key, self.holdings[key]._replace(consumers=left) if left else None))
         return undos
 
+    def as_claims(self) -> dict[str, Claim]:
+        """The claims of a snapshot in which the moves have happened. All must be to the snapshot's rows."""
+        before, names = (
+            self._snapshot.devices.claims,
+            {row: name for name, row in self._snapshot.rows.items()},
+        )
+        real = (key for key in before if not key.startswith(private_key("")))
+        claims = {key: before[key]._replace(allocation=None, consumers=frozenset()) for key in real}
+        for key, holding in self.holdings.items():
+            devices = (self._inventory.describe(holding.row, *take) for take in holding.takes)
+            nodes = frozenset({equal_to({NAME_FIELD: names[holding.row]})}) if holding.is_pinned else ANY_NODE
+            for selector in holding.nodes:
+                nodes = frozenset(term | other for term in nodes for other in selector)
+            claims[key] = before.get(key, Claim(ClaimSpec()))._replace(
+                allocation=Allocation(tuple(devices), nodes), consumers=holding.consumers - {_NOBODY}
+            )
+        return claims
+
     def _set(self, key: str, new: Holding | None) -> Undo:
         old = self.holdings.pop(key, None)
         before, after = (each.consumers if each else frozenset() for each in (old, new))
@@ -88,10 +109,12 @@ class Ledger:
 
         return undo
 
-    def _cover_unknown(self, pod: Pod, snapshot: Snapshot, inventory: Inventory) -> None:
+    def _cover_unknown(self, pod: Pod) -> None:
         """A running pod whose allocation we have not seen may have any of its node's devices."""
+        snapshot, inventory = self._snapshot, self._inventory
         claims = (snapshot.devices.claims.get(r.claim) for r in pod.device_claims if r.claim is not None)
-        if not all(claim and claim.allocation for claim in claims):
+        is_known = all(claim and claim.allocation for claim in claims)
+        if not (is_known or private_key(pod.key) in snapshot.devices.claims):
             row = snapshot.rows[pod.node]
             self.join(private_key(pod.key), pod.key, Holding(tuple(map(Take, inventory.own(row).slots)), row))
 

@@ -16,8 +16,11 @@ Attributes = tuple[tuple[str, Value], ...]
 
 _DOMAIN = r"""device\s*\.\s*attributes\s*\[\s*(?:"[\w.-]*"|'[\w.-]*')\s*\]"""
 _ATTRIBUTE = r"""\s*(?:\.\??\s*(\w+)\b(?!\s*\()|\[\??\s*["'](\w+)["']\s*\])"""
+_PRESENCE = r"""(?:^|(?<=[(&|,]))\s*["'](\w+)["']\s*in\s+"""
 _BINDING = re.compile(rf"\bcel\.bind\(\s*(\w+)\s*,\s*{_DOMAIN}\s*,")
 _OTHER_FIELD = re.compile(r"\bdevice\s*\.\s*(?:driver|capacity|allowMultipleAllocations)\b")
+_STRING = re.compile(r""""[^"]*"|'[^']*'""")
+_HIDES_STRINGS = re.compile(r"\\|//|'{3}|\"{3}")
 _LEAST_STEPS, _COST_OF_A_STEP = 10, 1000  # of one evaluation
 _LONGEST_QUOTE = 120
 
@@ -26,11 +29,15 @@ _LONGEST_QUOTE = 120
 def names_read(expression: str) -> Names:
     """The attributes that an expression reads, or None unless it names each one plainly."""
     aliases = _BINDING.findall(expression)
-    access = re.compile(rf"\b(?:{'|'.join([_DOMAIN, *aliases])}){_ATTRIBUTE}")
+    domain = "|".join([_DOMAIN, *aliases])
+    access = re.compile(rf"\b(?:{domain}){_ATTRIBUTE}|{_PRESENCE}(?:{domain})(?![\w.\[])")
     text = _OTHER_FIELD.sub(" ", _BINDING.sub(" ", expression))
-    if not {"device", *aliases}.isdisjoint(re.findall(r"\w+", access.sub(" ", text))):
+    rest = access.sub(" ", text)
+    if not _HIDES_STRINGS.search(expression):
+        rest = _STRING.sub(" ", rest)
+    if not {"device", *aliases}.isdisjoint(re.findall(r"\w+", rest)):
         return None
-    return frozenset(field or key for field, key in access.findall(text))
+    return frozenset(map("".join, access.findall(text)))
 
 
 def names_read_by_any(expressions: Iterable[str]) -> Names:
