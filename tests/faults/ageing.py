@@ -21,7 +21,17 @@ class Facts(NamedTuple):
     """By node name, the causes that hold and are switched on."""
     sick: dict[str, float]
     """By node name, since when."""
-    nodes: int = 0
+    created: dict[str, float]
+    """By node name."""
+
+    @property
+    def nodes(self):
+        return len(self.created)
+
+    def nodes_before_the_sickness(self, known):
+        """Those that came later may have been bought for the pods of the sick, and do not make them few."""
+        onset = min((since for name, since in self.sick.items() if name in known), default=math.inf)
+        return sum(created <= onset or name in self.sick for name, created in self.created.items())
 
     def sick_with(self, name, known):
         """Of the nodes whose group is not `known`, only those count that fell ill at about the same time."""
@@ -40,7 +50,7 @@ class Ageing:
         self.noticed = set()
         """Node UIDs."""
         self._been_ready, self._sick_since = set(), {}
-        self.facts = Facts({}, {})
+        self.facts = Facts({}, {}, {})
 
     def look(self):
         now, nodes = self._trial.clock.now(), [n for n in self._truth.nodes.values() if POOL in n.labels]
@@ -51,7 +61,7 @@ class Ageing:
         # A young one may be taken to be starting, and a tainted one to have gone.
         judged = (node for node in nodes if now - node.created > STARTUP_TIME and node.hard_tainted is None)
         sick = {node.name: self._sick_since[node.uid] for node in judged if node.uid in self._sick_since}
-        self.facts = Facts(causes, sick, len(nodes))
+        self.facts = Facts(causes, sick, {node.name: node.created for node in nodes})
 
     def _drifted(self):
         cloud = self._cloud

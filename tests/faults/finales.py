@@ -10,6 +10,8 @@ from tests.faults.scenario import POOL
 
 # A group whose new nodes keep falling ill is given a pause of up to four hours.
 _LONGEST_WAIT = 5 * HOUR
+# Near a deadline, an eviction that a pod budget allows must be made within this time.
+_RETRY_TIME = 5
 
 
 class Finales:
@@ -79,6 +81,7 @@ class Finales:
         if is_maintenance and not trial.cloud.shows_notices:
             return
         trial.give_notice(Machines(node=node.name), seconds := (6 if is_maintenance else 2) * MINUTE)
+        deadline = trial.clock.now() + seconds
         trial.pass_time(1)
         require(
             not is_owed or self._renewals.purchases > bought,
@@ -86,9 +89,14 @@ class Finales:
             f"{node.name}'s notice bought nothing at once",
         )
         self._pass_with_kills(MINUTE)
-        trial.pass_time(seconds)
+        trial.pass_time(deadline - 1 - trial.clock.now())
+        allowing = {
+            key for key, since in self._renewals.allows_since.items() if since <= deadline - _RETRY_TIME
+        }
+        held = self._truth.budgets.keys() - allowing
+        trial.pass_time(MINUTE + 2)
         for pod in trial.kubelets.casualties[lost:]:
-            is_held = f"default/{pod.labels['app']}" in self._truth.budgets
+            is_held = f"default/{pod.labels['app']}" in held
             is_held |= trial.rule_of(pod) in ("not safe", "do not disrupt")
             require(is_held, 13, f"{pod.key} had {seconds} s of notice, and went with its machine")
 

@@ -33,7 +33,10 @@ class Renewals:
         self._removals = {}
         """By node UID."""
         self._restarts = Counter()
+        """By node name."""
         self._bought, self._seen = {}, None
+        self.allows_since = {}
+        """By key, since when each pod budget has allowed an eviction without a break."""
         self.launches = Counter()
         """By cause and group id, the machines that commands have brought."""
         self.deletions = Counter()
@@ -41,7 +44,9 @@ class Renewals:
         self.probes = self.purchases = 0
 
     def look(self):
-        nodes = self._truth.nodes.values()
+        nodes, now = self._truth.nodes.values(), self._trial.clock.now()
+        allowing = (key for key, budget in self._truth.budgets.items() if budget.allowed > 0)
+        self.allows_since = {key: self.allows_since.get(key, now) for key in allowing}
         for node in nodes:
             if (removal := self._removals.get(node.uid)) and node.hard_tainted is not None:
                 removal.had_room = removal.had_room or self._ageing.has_room(node)
@@ -70,8 +75,9 @@ class Renewals:
         require(is_true, 12, f"{node.name} is not {cause}, or that is off")
         if cause == "Unhealthy":
             sick = facts.sick_with(node.name, origin.fleet.members)
-            is_few = sick <= max(1, facts.nodes / 5)
-            require(is_few, 12, f"{node.name} is repaired, with {sick} of {facts.nodes} sick")
+            size = facts.nodes_before_the_sickness(origin.fleet.members)
+            is_few = sick <= max(1, size / 5)
+            require(is_few, 12, f"{node.name} is repaired, with {sick} of {size} sick")
             lasted = self._ageing.sick_for(node)
             is_early = (
                 0 <= lasted < self._ageing.flags.repair_after - 2 and origin.at == now and process.fresh
@@ -142,8 +148,9 @@ class Renewals:
             if self._trial.app_of(p) is app and p.ready and not p.deleted
         ]
         keeps = ageing.pool and ageing.pool.sole_replicas == "Keep"
+        has_failed = self._restarts[pod.node] >= 2 or self._truth.deployment_of(pod).stalled
         # A pod that is not ready in the loop's view has nothing to lose.
-        is_excused = removal.command.cause == "Interrupted" or not pod.ready or (self._restarts and not keeps)
+        is_excused = removal.command.cause == "Interrupted" or not pod.ready or (has_failed and not keeps)
         require(
             is_excused or serving != [pod.key], 14, f"{pod.key} was evicted before its successor was ready"
         )

@@ -13,7 +13,10 @@ from autoscaler.planning.disruption.vacate import Vacator
 from autoscaler.planning.model import Validation
 from autoscaler.planning.settings import Budget, LifecycleSettings
 from nodegroups.testing._memory import MemoryDriver
-from tests.faults.life import draw
+from tests.builders import HOUR, pod_template, settings
+from tests.faults.life import SOLE, Life, draw
+from tests.faults.scenario import App, Mishap
+from tests.faults.staged import staged
 from tests.faults.test_planted_bugs import forget_what_is_coming
 from tests.faults.trial import run
 
@@ -59,6 +62,12 @@ def probe_at_will(returns, each, command, veto=fall_back._Returns._veto):
     return veto(returns, each, command)
 
 
+def restart_only_once(rules, pod, includes=SoleReplicas.includes):
+    deployment = rules.snapshot.deployment_of(pod)
+    was_restarted = deployment and deployment.restart and not rules.snapshot.earlier_restart(pod)
+    return includes(rules, pod) and not was_restarted
+
+
 # Each has what the failure must say, the finale of the seeds to try, and the patches.
 BUGS = {
     "pods leave while the new node boots": (
@@ -100,6 +109,11 @@ BUGS = {
         None,
         [(SoleReplicas, "includes", lambda *_: False)],
     ),
+    "under notice, a refused eviction is not tried again in time": (
+        "went with its machine",
+        "notice",
+        [(evictions.Evictions, "retry_time", 200)],
+    ),
     "a notice's drain waits for room to the end": (
         "went with its machine",
         "notice",
@@ -139,3 +153,41 @@ def test_a_planted_bug_is_caught(monkeypatch, bug):
 
     assert seed is not None
     assert run(seed).failure is None
+
+
+def assert_caught(monkeypatch, said, scenario, *patch):
+    """For what few seeds draw."""
+    scenario = replace(scenario, life=Life(ages=(HOUR,)))
+    with monkeypatch.context() as planting:
+        planting.setattr(*patch)
+        assert said in str(run(0, scenario=scenario).failure)
+
+    assert run(0, scenario=scenario).failure is None
+
+
+@pytest.mark.slow
+def test_a_sole_replica_that_is_evicted_at_its_second_move_is_caught(monkeypatch):
+    scenario = staged(Mishap(10, "retire", 0, 0, 0), Mishap(150, "retire", 0, 0, 0))
+    scenario = replace(
+        scenario,
+        apps=[App(SOLE, 3, "sole", pod_template(SOLE, cpu=3), 1)],
+        settings=settings(scenario.settings, start_successors_first=True),
+    )
+
+    said = "before its successor was ready"
+    assert_caught(monkeypatch, said, scenario, SoleReplicas, "includes", restart_only_once)
+
+
+@pytest.mark.slow
+def test_a_repair_that_counts_the_nodes_bought_since_is_caught(monkeypatch):
+    """Two of eight nodes fall ill, and four more are bought."""
+    scenario = staged(Mishap(10, "plague", 0, 200, 2), size=8, pods=8)
+    scenario = replace(
+        scenario,
+        groups=[replace(scenario.groups[0], max_size=20)],
+        settings=settings(scenario.settings, repair_after=90),
+        resizes=[(20, "web", 12)],
+    )
+
+    said = "is repaired, with 2 of 8 sick"
+    assert_caught(monkeypatch, said, scenario, repair, "_size_when", lambda _, nodes, __: len(nodes))

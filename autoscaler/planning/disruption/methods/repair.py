@@ -1,9 +1,10 @@
 """Replaces nodes that have been unhealthy for `--repair-after`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from autoscaler.cluster.nodes import Node
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidates
 from autoscaler.planning.disruption.wants import Wants
@@ -40,10 +41,9 @@ def want(situation: Situation, candidates: Candidates) -> Wants:
                 times.append((tolerated - lasted, lasted, name))
             if times:
                 found[node.name] = min(times)
-        # The nodes that were bought for the pods of unhealthy ones must not make those seem few.
         onsets = [now - lasted for _, lasted, _ in found.values()]
         earliest, latest = max(min(onsets, default=now), now - _LONGEST_OUTAGE), max(onsets, default=now)
-        size = sum(node.created <= earliest or node.name in found for node in nodes)
+        size = _size_when(earliest, nodes, found)
         strays = _ill_with_them(situation, settings, latest) if found else 0
         sick, size = len(found) + strays, size + strays
         is_widespread = sick > max(1, _MOST_UNHEALTHY * size)
@@ -62,6 +62,11 @@ def want(situation: Situation, candidates: Candidates) -> Wants:
     plan = Plan(due=next_due, memory=Memory(parts=(RepairMemory(seen_at),)))
     wanted = {name: unhealthy[name] for name in overdue}
     return Wants(cause="Unhealthy", nodes=wanted, held=held, plan=plan)
+
+
+def _size_when(onset: float, nodes: Iterable[Node], unhealthy: Collection[str]) -> int:
+    """The nodes that were bought for the pods of unhealthy ones must not make those seem few."""
+    return sum(node.created <= onset or node.name in unhealthy for node in nodes)
 
 
 def _ill_with_them(situation: Situation, settings: LifecycleSettings, since: float) -> int:
