@@ -65,6 +65,8 @@ class RemainingLimits:
                 totals.update(self.shares.at_most(node, likely, group))
             else:
                 totals.update(self.shares.of(node, group))
+        for node in fleet.vacancies:
+            totals.update(self.shares.of(node))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
             offering = group.offering()
