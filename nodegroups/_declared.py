@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import ClassVar, Self
 
+from nodegroups._device_words import gpu_words, parse_devices, plugin_resources
+from nodegroups._devices import DevicePool
 from nodegroups._scalars import is_number, parse_bool, parse_ratio, parse_wait
 from nodegroups._units import parse_quantity
 from nodegroups._values import NodeTemplate, Taint
@@ -20,6 +22,7 @@ _CAPACITY_RESOURCES = {
     "ephemeral-disk": "ephemeral-storage",
     "maxPods": "pods",
 }
+_DEVICES_KEY = re.compile(r"nodegroups[/_]devices(?:-([0-9]{1,2}))?", re.IGNORECASE)
 # magnum-cluster-api writes a disk's gigabytes with no unit, and no disk has under a million bytes.
 _GIGABYTES = re.compile(r"[0-9]{1,6}")
 
@@ -58,6 +61,10 @@ class Declared:
     """The tag, label or annotation that declares a price."""
     PLAIN_PRICE_KEY: ClassVar[str] = "nodegroups_hourly-price"
     """The same, where a key cannot hold `/`."""
+    DEVICES_KEY: ClassVar[str] = "nodegroups/devices"
+    """The tag or annotation that declares DRA devices. Its value goes on in the same key with -2, -3, ..."""
+    PLAIN_DEVICES_KEY: ClassVar[str] = "nodegroups_devices"
+    """The same, where a key cannot hold `/`."""
 
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Taint] = field(default_factory=list)
@@ -70,12 +77,14 @@ class Declared:
     """Of one machine for an hour, from `nodegroups/hourly-price` or `nodegroups_hourly-price`."""
     lacks_a_taint: bool = field(default=False, compare=False)
     """Whether a taint could not be read. Then publish no template, or pods buy nodes that repel them."""
+    devices: list[DevicePool] = field(default_factory=list)
 
     @classmethod
     def from_tags(cls, tags: Mapping[str, str]) -> Self:
         """Read `k8s.io/cluster-autoscaler/node-template/...` tags, also as Azure spells them with `_`."""
         declared = cls()
         declared._find_price(tags)
+        declared.find_devices(tags)
         for tag, value in tags.items():
             if tag.startswith(_TAG):
                 kind, _, key = tag.removeprefix(_TAG).partition("/")
@@ -103,6 +112,12 @@ class Declared:
         self._find_price(annotations)
         gpu = annotations.get(_CAPACITY + "gpu-type") or "nvidia.com/gpu"
         resources = {**_CAPACITY_RESOURCES, "gpu-count": gpu}
+        if driver := annotations.get(_CAPACITY + "dra-driver"):
+            del resources["gpu-count"]  # the driver takes the device plugin's place
+            self.resources.pop(gpu, None)
+            if not any(map(_DEVICES_KEY.fullmatch, annotations)):
+                self._add_gpus(driver, annotations.get(_CAPACITY + "gpu-count", ""))
+        self.find_devices(annotations)
         lists = {"labels": self.add_labels, "taints": self.add_taints, "csi-driver": self.add_attach_limits}
         options = f"{api_group}/autoscaling-options-"
         for key, value in annotations.items():
@@ -161,18 +176,40 @@ class Declared:
         with self._reading(source):
             self.price = _price(text.strip())
 
+    def add_devices(self, text: str, *, source: str) -> None:
+        """Read all of a node's DRA devices, such as `driver=gpu.nvidia.com count=8 capacity:memory=80Gi`."""
+        with self._reading(source):
+            self.devices = parse_devices(text)
+
+    def find_devices(self, keys: Mapping[str, str]) -> None:
+        """Read `nodegroups/devices` and the keys that continue it, if they are among `keys`."""
+        parts = sorted((int(found[1] or 0), key) for key in keys if (found := _DEVICES_KEY.fullmatch(key)))
+        if parts:
+            self.add_devices(" ".join(keys[key] for _, key in parts), source=parts[0][1])
+
     def apply(self, template: NodeTemplate) -> NodeTemplate:
-        """`template`, overridden by what is declared. A declared resource is wholly allocatable."""
+        """`template`, overridden by what is declared. A declared resource is wholly allocatable.
+
+        GPUs that are declared as devices are not a resource too.
+        """
+        replaced = plugin_resources([pool.driver for pool in self.devices])
         zone = self.labels.get("topology.kubernetes.io/zone")
         return replace(
             template,
-            capacity={**template.capacity, **self.resources},
-            allocatable={**template.allocatable, **self.resources},
+            capacity={n: a for n, a in {**template.capacity, **self.resources}.items() if n not in replaced},
+            allocatable={
+                n: a for n, a in {**template.allocatable, **self.resources}.items() if n not in replaced
+            },
             labels={**template.labels, **self.labels},
             taints=tuple(_merged([*template.taints, *self.taints])),
             zones=(zone,) if zone else template.zones,
             attach_limits={**template.attach_limits, **self.attach_limits},
+            devices=tuple(self.devices) or template.devices,
         )
+
+    def _add_gpus(self, driver: str, count: str) -> None:
+        with self._reading(_CAPACITY + "dra-driver"):
+            self.devices = parse_devices(gpu_words(driver.strip(), count.strip()))
 
     def _find_price(self, keys: Mapping[str, str]) -> None:
         for key, value in keys.items():

@@ -27,6 +27,20 @@ def slice_specs(pools: Sequence[DevicePool], node_name: str) -> list[Json]:
     return specs
 
 
+def resource_slices(pools: Sequence[DevicePool], node_name: str, node_uid: str) -> list[Json]:
+    """The same as whole objects. Their node owns them, so that they go with it."""
+    owner = {"apiVersion": "v1", "kind": "Node", "name": node_name, "uid": node_uid, "controller": True}
+    return [
+        {
+            "apiVersion": "resource.k8s.io/v1",
+            "kind": "ResourceSlice",
+            "metadata": {"name": f"{node_name}-{spec['driver']}-{number:03}", "ownerReferences": [owner]},
+            "spec": spec,
+        }
+        for number, spec in enumerate(slice_specs(pools, node_name))
+    ]
+
+
 def _parts(pool: DevicePool) -> Iterator[Json]:
     """A slice holds counters or devices, never both."""
     sets = [{"name": name, "counters": _values(counters)} for name, counters in pool.counters.items()]

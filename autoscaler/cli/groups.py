@@ -23,6 +23,7 @@ from nodegroups import (
     format_quantity,
     parse_quantity,
 )
+from nodegroups._device_json import pools_to_json
 
 NO_GROUP = "No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags."
 
@@ -124,6 +125,7 @@ def _template(template: NodeTemplate) -> dict[str, Any]:
         "spot": template.spot,
         "attachLimits": dict(template.attach_limits),
         "staticPods": list(map(_quantities, template.static_pods)),
+        "devices": pools_to_json(template.devices),
     }
 
 
@@ -146,6 +148,7 @@ def _row(name: str, group: Mapping[str, Any]) -> list[object]:
     amounts = [
         f"{key}={_rounded(key, amount)}" for key, amount in template["allocatable"].items() if amount != "0"
     ]
+    amounts += (f"{pool['driver']}={len(pool['devices'])}" for pool in template["devices"])
     price = [] if group["hourlyPrice"] is None else [f"{group['hourlyPrice']:g}/h"]
     taints = (str(Taint(**taint)) for taint in template["taints"])
     return [

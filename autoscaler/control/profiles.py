@@ -11,6 +11,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import is_device, rounded
 from autoscaler.cluster.shapes import HostPort
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.device_pools import Slices, declared_slices
 from autoscaler.scheduling.simulation import TemplateNode
 from nodegroups import NodeTemplate
 
@@ -36,6 +37,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     host_ports: frozenset[HostPort] = frozenset()  # of its static pods
     daemon_sizes: dict[str, dict[str, int]] = {}  # as admission made them, by DaemonSet and generation
     features: frozenset[str] | None = None
+    slices: Slices = ()  # those that real nodes show are kept apart, by driver
 
 
 def declared_profile(template: NodeTemplate) -> Profile:
@@ -47,6 +49,7 @@ def declared_profile(template: NodeTemplate) -> Profile:
         zones=template.zones,
         attach_limits=dict(template.attach_limits),
         static_pods=tuple(map(rounded, template.static_pods)),
+        slices=declared_slices(template.devices),
     )
 
 
@@ -142,7 +145,12 @@ def template_nodes(group_id: str, profile: Profile, is_transient: TaintTest) -> 
 
     return [
         TemplateNode(
-            node(zone), profile.static_pods, profile.attach_limits, profile.host_ports, profile.storage
+            node(zone),
+            profile.static_pods,
+            profile.attach_limits,
+            profile.host_ports,
+            profile.storage,
+            profile.slices,
         )
         for zone in profile.zones or [None]
     ]

@@ -10,6 +10,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.pools import POOL_LABELS
 from autoscaler.cluster.resources import is_device
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.device_pools import SLICE_KIND, by_driver, is_gpu_driver, pool_count, published
 from autoscaler.control.notices import NOTICE_TAINTS
 from autoscaler.control.profiles import Profile
 from autoscaler.planning.model import NodeState
@@ -61,8 +62,12 @@ class Readiness:
             return NodeState.STARTING if young and not is_over else NodeState.UNREADY
         if promised is None:
             return NodeState.STARTING if young and self._lacks_gpus(node) else NodeState.READY
+        if young and self._awaits_slices(node, promised):
+            return NodeState.STARTING
         if _gpus(promised) and self._lacks_gpus(node):
-            return NodeState.STARTING if young else NodeState.UNREADY
+            if young:
+                return NodeState.STARTING
+            return NodeState.READY if self._may_serve_claims(promised) else NodeState.UNREADY
         if young and new:
             brief = age < min(_SURPRISE_TIME, options.max_node_provision_time)
             if self._awaits_devices(node, promised) or (brief and self._falls_short(node, promised)):
@@ -73,13 +78,34 @@ class Readiness:
         return self._gpu_label in node.labels and not _gpus(node) and not self._serves_claims(node)
 
     def _awaits_devices(self, node: Node, promised: Profile) -> bool:
-        """A machine of another type, as a group of mixed types launches, will never get them."""
-        types = {each.labels.get(INSTANCE_TYPE) for each in (node, promised)} - {None}
-        return bool(_devices(promised) - _devices(node)) and len(types) < 2 and not self._serves_claims(node)
+        """Those of device plugins. A group that promises GPUs in both ways runs a plugin too."""
+        if not (_devices(promised) - _devices(node) and _same_type(node, promised)):
+            return False
+        return _has_gpu_driver(promised) or not self._serves_claims(node)
+
+    def _awaits_slices(self, node: Node, promised: Profile) -> bool:
+        """Whether a DRA driver has yet to publish all of its pools."""
+        if not promised.slices or SLICE_KIND in self._snapshot.unread or not _same_type(node, promised):
+            return False
+        found = published(self._snapshot.devices.slices_on(node.name))
+        awaited = by_driver(promised.slices)
+        return any(pool_count(found.get(driver, ())) < pool_count(own) for driver, own in awaited.items())
+
+    def _may_serve_claims(self, promised: Profile) -> bool:
+        """Whether a node that shows no GPUs may be working, with a driver that restarts or is unseen."""
+        return _has_gpu_driver(promised) or self._has_unseen_devices
+
+    @cached_property
+    def _has_unseen_devices(self) -> bool:
+        snapshot = self._snapshot
+        return SLICE_KIND in snapshot.unread and (
+            bool(snapshot.devices.classes) or any(pod.device_claims for pod in snapshot.pods.values())
+        )
 
     def _serves_claims(self, node: Node) -> bool:
         """Whether its devices are handed out by resource claims, and so will never be among its resources."""
-        return _kind(node) in self._kinds_with_claims
+        drivers = published(self._snapshot.devices.slices_on(node.name))
+        return any(map(is_gpu_driver, drivers)) or _kind(node) in self._kinds_with_claims
 
     @cached_property
     def _kinds_with_claims(self) -> set[tuple[str | None, ...]]:
@@ -133,6 +159,15 @@ def _devices(node: Node | Profile) -> set[str]:
 def _gpus(node: Node | Profile) -> set[str]:
     """Its devices, but for those that any node may have."""
     return {name for name in _devices(node) if not name.startswith(("hugepages-", "vpc.amazonaws.com/"))}
+
+
+def _has_gpu_driver(profile: Profile) -> bool:
+    return any(is_gpu_driver(each.driver) for each in profile.slices)
+
+
+def _same_type(node: Node, promised: Profile) -> bool:
+    """A machine of another type, as a group of mixed types launches, will never get the promised devices."""
+    return len({each.labels.get(INSTANCE_TYPE) for each in (node, promised)} - {None}) < 2
 
 
 def _kind(node: Node) -> tuple[str | None, ...]:

@@ -10,6 +10,7 @@ import msgspec
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.journal import Intent, Journal
 from autoscaler.control.ports import Cluster
+from autoscaler.control.stored_slices import StoredSlices, pack, unpack, without_slices
 from autoscaler.control.templates import LearnedTemplate
 from nodegroups import Clock, CloudError, Denied
 from nodegroups._json import DECODE_ERRORS, decode, problem_of
@@ -36,6 +37,8 @@ class _State(_Versioned, omit_defaults=True):
 
     groups: Mapping[str, LearnedTemplate]
     writes: Mapping[str, Intent] = {}
+    slices: tuple[StoredSlices, ...] = ()
+    """Only in the ConfigMap. In memory they are in `groups`."""
 
 
 def stored_templates(snapshot: Snapshot) -> Mapping[str, LearnedTemplate]:
@@ -49,7 +52,8 @@ def _read(snapshot: Snapshot) -> _State:
     text = data.get("state", "").encode(errors="replace")
     try:
         if (version := decode(text, _Versioned).version) == _VERSION:
-            return decode(text, _State)
+            stored = decode(text, _State)
+            return _State(version, unpack(stored.groups, stored.slices), stored.writes)
     except DECODE_ERRORS as error:
         raise ValueError(f"cannot be read ({problem_of(error)}); delete it and restart") from None
     raise ValueError(f"has version {version}, from a later release; upgrade again, or delete it")
@@ -58,8 +62,8 @@ def _read(snapshot: Snapshot) -> _State:
 def _plausible(state: _State, now: float) -> _State:
     """Without the templates and writes that no run can have stored."""
     groups = {
-        group_id: learned
-        for group_id, learned in state.groups.items()
+        group_id: state.groups[group_id]
+        for group_id, learned in without_slices(state.groups).items()
         if _in_range(msgspec.to_builtins(learned), now + _MOST_SKEW)
     }
     writes = {
@@ -152,7 +156,8 @@ class StateStore:
             if not self._usable or (state := self._state()) == self._saved:
                 return
             try:
-                text = msgspec.json.encode(state).decode()
+                stored = _State(_VERSION, without_slices(state.groups), state.writes, pack(state.groups))
+                text = msgspec.json.encode(stored).decode()
                 self._cluster.write_config_map(STATE_CONFIG_MAP, {"state": text})
             except Denied:
                 self._give_up("may not be written; allow create and update on it")

@@ -1,6 +1,7 @@
 """What a group's next node will be: the cloud's template, corrected by what real nodes showed."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
@@ -12,6 +13,8 @@ from autoscaler.cluster.labels import in_zone, zone_aliases
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY, PODS, is_device
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.device_pools import by_driver
+from autoscaler.control.drivers import Drivers, expected_slices
 from autoscaler.control.profiles import (
     Profile,
     TaintTest,
@@ -25,12 +28,15 @@ from autoscaler.control.profiles import (
     zone_labels,
 )
 from autoscaler.control.static_pods import admitted_sizes, has_followers, static_pods, uncharged
+from nodegroups._device_words import plugin_resources
 
 # An undeclared taint or static pod, or a declared label that nodes lacked, keeps pods from buying the node
 # that would show whether it is still so. An empty group therefore forgets them after this long.
 _DOUBT_TIME = 3600
 # The same holds for sizes below those declared. They change less often, and every purchase gains by them.
 _SIZE_DOUBT_TIME = 7 * 24 * 3600
+# A cloud may attach other GPUs to the same type of machine, and only such a label tells.
+_DEVICE_LABEL = re.compile(r"gpu|accelerator|nvidia")
 
 
 class NewestNode(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -61,9 +67,16 @@ class LearnedTemplate(msgspec.Struct, frozen=True, kw_only=True, rename="camel",
     """False if an earlier release stored `shown`, with any pod that said it was static and any label."""
     uncharged: tuple[dict[str, int], ...] = ()
     """While it is empty, what admission added to DaemonSets that now have no pod to show it."""
+    drivers: Drivers = {}
 
     def made(self, node: Node) -> bool:
         return node.created >= math.floor(self.since)
+
+    def samples(self, nodes: Sequence[Node]) -> Sequence[Node]:
+        """Those that tell what the next node will be."""
+        return [node for node in nodes if self.made(node)] or (
+            [] if self.changed or self.confirmed else nodes
+        )
 
     def predates(self, launched: float | None) -> bool:
         """Whether a machine was launched before a change, even if it registered after."""
@@ -81,6 +94,9 @@ def redeclare(learned: LearnedTemplate | None, declared: Profile | None, now: fl
         return replace(learned, declared=declared, since=now, confirmed=False, newest_node=None)
     if shown and not learned.vetted and _says_more(old, declared):
         return replace(learned, declared=declared)  # the group is the same, and we read more of it now
+    if not old.slices and replace(declared, slices=()) == old:  # likewise, or its owner tells us more
+        drivers = {name: replace(driver, misses=0) for name, driver in learned.drivers.items()}
+        return replace(learned, declared=declared, drivers=drivers)
     if shown:
         resized = {name for name, _ in old.allocatable.items() ^ declared.allocatable.items()}
         alike = _same_machine(old, declared) and resized <= {"ephemeral-storage", PODS}
@@ -100,15 +116,22 @@ def redeclare(learned: LearnedTemplate | None, declared: Profile | None, now: fl
             host_ports=shown.host_ports,
             features=shown.features,
         )
-    return LearnedTemplate(declared=declared, since=now, changed=True, shown=shown, vetted=learned.vetted)
+    kept = learned.drivers if _same_devices(old, declared) else {}
+    return LearnedTemplate(
+        declared=declared,
+        since=now,
+        changed=True,
+        shown=shown,
+        vetted=learned.vetted,
+        drivers={name: replace(driver, misses=0) for name, driver in kept.items()},
+    )
 
 
 def learn(
     learned: LearnedTemplate, nodes: Sequence[Node], snapshot: Snapshot, is_transient: TaintTest, now: float
 ) -> LearnedTemplate:
     """Take in the group's ready nodes."""
-    made = [node for node in nodes if learned.made(node)]
-    samples = made or ([] if learned.changed or learned.confirmed else nodes)
+    samples = learned.samples(nodes)
     before, newest_node = learned.shown, learned.newest_node
     if not samples:
         if before is None:
@@ -143,7 +166,7 @@ def learn(
         if learned.vetted and not newest_node.is_doubted(now) and has_followers(nodes[-1], snapshot):
             shown = replace(shown, static_pods=before.static_pods, host_ports=before.host_ports)
     learned = replace(learned, emptied=None, uncharged=(), vetted=True)
-    return replace(learned, shown=shown, confirmed=bool(made), newest_node=newest_node)
+    return replace(learned, shown=shown, confirmed=learned.made(newest[-1]), newest_node=newest_node)
 
 
 def expected(learned: LearnedTemplate, now: float) -> Profile | None:
@@ -175,9 +198,16 @@ def expected(learned: LearnedTemplate, now: float) -> Profile | None:
         )
         limits = declared.attach_limits
     static = shown if learned.vetted and empty_for < _DOUBT_TIME else declared
+    slices = expected_slices(
+        learned.drivers, declared.slices, now, doubts_counts=empty_for >= _SIZE_DOUBT_TIME
+    )
+    allocatable = sized.allocatable if recent else _with_devices(sized.allocatable, declared.allocatable)
+    # A cloud takes a machine's GPUs for a device plugin's, and nodes have shown that a driver has them.
+    replaced = {name for name in plugin_resources(list(by_driver(slices))) if not shown.allocatable.get(name)}
     profile = Profile(
-        capacity=sized.capacity,
-        allocatable=sized.allocatable if recent else _with_devices(sized.allocatable, declared.allocatable),
+        capacity={name: amount for name, amount in sized.capacity.items() if name not in replaced},
+        allocatable={name: amount for name, amount in allocatable.items() if name not in replaced},
+        slices=slices,
         labels=labels,
         taints=declared.taints | shown.taints if recent else declared.taints,
         zones=declared.zones,
@@ -258,6 +288,13 @@ def _same_machine(one: Profile, other: Profile) -> bool:
     memory = sorted(profile.capacity.get(MEMORY, 0) for profile in (one, other))
     same_cores = one.capacity.get(CPU) == other.capacity.get(CPU)
     return len(types) < 2 and same_cores and memory[0] >= 0.8 * memory[1]
+
+
+def _same_devices(one: Profile, other: Profile) -> bool:
+    resized = {name for name, _ in one.allocatable.items() ^ other.allocatable.items()}
+    relabelled = {key for key, _ in one.labels.items() ^ other.labels.items()}
+    differs = any(map(is_device, resized)) or any(map(_DEVICE_LABEL.search, relabelled))
+    return _same_machine(one, other) and one.slices == other.slices and not differs
 
 
 def _with_devices(allocatable: dict[str, int], declared: dict[str, int]) -> dict[str, int]:

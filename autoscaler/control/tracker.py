@@ -4,9 +4,13 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import profiles, templates
+from autoscaler.control.device_pools import SLICE_KIND
+from autoscaler.control.drivers import DriverLearner
 from autoscaler.control.gate import Gate, GroupReading, safe_error
 from autoscaler.control.health import Deliveries, GroupHealth
 from autoscaler.control.journal import UNLISTED
@@ -79,6 +83,7 @@ class GroupTracker:
     def __init__(self, group_id: str, tell: Tell, now: float) -> None:
         self.health = GroupHealth(group_id, tell)
         self.learned: LearnedTemplate | None = None
+        self._drivers = DriverLearner()
         self.listed_at = self._read_at = now
         self._preempted: set[str] = set()  # its nodes that have notice of that
         self._preempted_at = -math.inf
@@ -183,6 +188,8 @@ class GroupTracker:
     def _offerings(self, seen: Observation, *, spot: bool) -> list[Offering]:
         if not (profile := self.learned and templates.expected(self.learned, seen.now)):
             return []
+        if profile.slices and SLICE_KIND in seen.snapshot.unread:  # no node that they buy would show them
+            profile = structs.replace(profile, slices=())
         zones = profiles.template_nodes(self._last.id, profile, seen.readiness.is_transient_taint)
         return offerings_of(seen.gate, seen.settings.config, self._last.id, zones, spot)
 
@@ -207,4 +214,9 @@ class GroupTracker:
             samples = ready or ([] if promised else nodes)
         samples = [node for node in samples if not learned.predates(launched[node.name])]
         is_transient = seen.readiness.is_transient_taint
+        slices = learned.declared.slices if learned.declared else ()
+        drivers = self._drivers.learn(
+            learned.drivers, slices, learned.samples(samples), seen.snapshot, seen.now
+        )
+        learned = structs.replace(learned, drivers=drivers)
         self.learned = templates.learn(learned, samples, seen.snapshot, is_transient, seen.now)

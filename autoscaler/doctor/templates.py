@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 from autoscaler.cluster import keys, labels
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY, PODS, is_device, rounded
+from autoscaler.control.device_pools import SLICE_KIND, declared_slices, published
 from autoscaler.control.readiness import Readiness
+from autoscaler.doctor.devices import device_differences
 from autoscaler.doctor.survey import Survey
 from autoscaler.planning.model import NodeState
 from nodegroups import Check, NodeTemplate, Taint, Verdict, format_quantity
@@ -86,6 +89,18 @@ class Comparison:
             "capacity type": self._spot(),
         }
         names = ", ".join(node.name for node in self._nodes)
+        snapshot = self._survey.snapshot
+        real = [published(snapshot.devices.slices_on(node.name)) for node in self._nodes]
+        if self._template.devices and SLICE_KIND in snapshot.unread:
+            why, remedy = (
+                "ResourceSlices cannot be read",
+                "Allow list and watch on them, on Kubernetes 1.34 or later.",
+            )
+            yield Check("the template's devices", Verdict.NOT_CHECKED, why, remedy, self._group_id)
+        elif self._template.devices or any(real):
+            fields["devices"] = starmap(
+                Difference, device_differences(declared_slices(self._template.devices), real)
+            )
         for field, found in fields.items():
             subject, differences = f"the template's {field}", list(found)
             if not differences:

@@ -24,6 +24,7 @@ from nodegroups import (
     Provider,
     Taint,
 )
+from nodegroups._device_json import pools_from_json
 from nodegroups._dumps import RecordedDriver
 
 _ASSUMED_MAXIMUM = 1000
@@ -61,6 +62,12 @@ class _Template(Wire):
     spot: bool = False
     attach_limits: dict[str, _Size] = msgspec.field(default_factory=dict)
     static_pods: tuple[_Amounts, ...] = ()
+    devices: tuple[Any, ...] = ()
+
+    def read(self) -> NodeTemplate:
+        fields = msgspec.structs.asdict(self)
+        fields["devices"] = pools_from_json(self.devices)
+        return NodeTemplate(**fields)
 
 
 class _Group(Wire):
@@ -183,7 +190,7 @@ def _listed_state(group: _Group) -> GroupState[None]:
         target=staying if group.target_size is None else group.target_size,
         instances=[Instance(**msgspec.structs.asdict(instance)) for instance in group.instances],
         native=None,
-        template=NodeTemplate(**msgspec.structs.asdict(group.template)) if group.template else None,
+        template=group.template.read() if group.template else None,
         status=GroupStatus(
             cannot_grow=group.cannot_grow, cannot_shrink=group.cannot_shrink, warnings=group.warnings
         ),

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from autoscaler.cluster.keys import HOSTNAME
@@ -10,7 +10,8 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox.api import SimulatedApi, owner_of, timestamp
 from autoscaler.sandbox.node_edits import NOT_READY, READY, set_condition
-from nodegroups import NodeTemplate, format_quantity
+from nodegroups import DevicePool, NodeTemplate, format_quantity
+from nodegroups._slices import resource_slices
 from nodegroups.testing import MockCloud, MockMachine
 
 _READY = [{"type": "Ready", "status": "True"}]
@@ -37,11 +38,16 @@ class Kubelets:
         """How long a node takes from registering until it is ready."""
         self.turns_ready: Callable[[MockMachine], bool] = lambda _: True
         """Whether a machine's node ever does."""
+        self.devices_of: Callable[[MockMachine], Sequence[DevicePool]] = _declared_devices
+        """What a machine's drivers publish, once its `driver_time` has passed."""
         self.existing: dict[str, list[MockMachine]] = {}
         """By group id, all that the cloud had at the last look."""
         self._ending: dict[str, float] = {}
         self._starting: dict[str, float] = {}
         self._unready: dict[str, float] = {}
+        self._publishing: dict[str, float] = {}
+        self._slices: dict[str, list[str]] = {}
+        """By node, the names of those that it has published."""
         self._down: dict[str, float] = {}
         """By each node that `edit_node` took down, when its pods stop tolerating that."""
         self._finishing: list[tuple[float, str, str]] = []
@@ -50,8 +56,8 @@ class Kubelets:
 
     @property
     def due(self) -> float:
-        """When a node next turns ready, or a pod starts or ends."""
-        timers = self._unready, self._down, self._starting, self._ending
+        """When a node next turns ready or publishes its devices, or a pod starts or ends."""
+        timers = self._unready, self._publishing, self._down, self._starting, self._ending
         times = [*(time for each in timers for time in each.values()), *(f[0] for f in self._finishing[:1])]
         return min(times, default=math.inf)
 
@@ -73,6 +79,15 @@ class Kubelets:
                     api.edit("Pod", pod.key, lambda each: each["status"].update(conditions=conditions))
         return True
 
+    def publish(self, name: str, pools: Sequence[DevicePool]) -> None:
+        """Replace a node's resource slices. With no pools its drivers are gone, as during a restart."""
+        self._publishing.pop(name, None)
+        for each in self._slices.pop(name, ()):
+            self._api.delete("ResourceSlice", each)
+        if pools and (node := self._api.truth.nodes.get(name)):
+            slices = resource_slices(pools, name, node.uid)
+            self._slices[name] = [self._api.put(each)["metadata"]["name"] for each in slices]
+
     def sync_nodes(self) -> None:
         api, rows, revisions = self._api, self._api.truth.rows, self._api.truth.revisions
         self.existing = {group: list(self._cloud.machines(group)) for group in self._group_ids}
@@ -83,6 +98,7 @@ class Kubelets:
                     if not (pod.is_daemon_or_mirror or pod.deleted is not None):
                         self.casualties.append(pod)
                     api.delete("Pod", pod.key)
+                self.publish(name, ())
                 api.delete("Node", name)
                 del self.machines[name]
                 for table in (self._busy, self._unready, self._down):
@@ -127,6 +143,8 @@ class Kubelets:
         for name in [name for name, time in self._unready.items() if time <= now]:
             del self._unready[name]
             self._api.edit("Node", name, partial(set_condition, condition=READY, now=now))
+        for name in [name for name, time in self._publishing.items() if time <= now]:
+            self.publish(name, self.devices_of(self.machines[name]))
         for name in [name for name, time in self._down.items() if time <= now]:
             self._down[name] = math.inf
             for each in self._api.pods_on(name):
@@ -144,6 +162,14 @@ class Kubelets:
             set_condition(node, condition=NOT_READY, now=now)
             self._unready[machine.node_name] = now + wait
         self._api.put(node)
+        if machine.driver_time:
+            self._publishing[machine.node_name] = now + machine.driver_time
+        else:
+            self.publish(machine.node_name, self.devices_of(machine))
+
+
+def _declared_devices(machine: MockMachine) -> Sequence[DevicePool]:
+    return machine.node.devices if machine.node else ()
 
 
 def node_manifest(name: str, provider_id: str, template: NodeTemplate) -> Manifest:

@@ -1,9 +1,11 @@
 """The kit's values to and from the wire. Old and new fields are both written; the new are read first."""
 
+import json
 from collections.abc import Mapping
 from fractions import Fraction
 
 from nodegroups import (
+    Declared,
     Instance,
     InstanceState,
     LaunchError,
@@ -13,12 +15,16 @@ from nodegroups import (
     Taint,
     format_quantity,
 )
+from nodegroups._device_json import pools_from_json, pools_to_json
+from nodegroups._json import DECODE_ERRORS, decode
 from nodegroups.grpc._wire import Message, pb
 
 STAND_IN = "k8s.io/cluster-autoscaler/fake-node-reason"
 """The annotation of a node that the caller made up, to name an instance that has none."""
 TEMPLATE_OF = "nodegroups/template-of"
 """The annotation that names a template's group, since the caller asks for its price by the node alone."""
+DEVICE_POOLS = "nodegroups/device-pools"
+"""The annotation that holds a template's DRA devices as JSON, since the protocol has no field for them."""
 MACHINE_PREFIX = "nodegroups-machine://"
 """Starts the id of a machine that has no provider id yet."""
 REQUEST_PREFIX = "nodegroups-request://"
@@ -90,11 +96,12 @@ def template_to_wire(template: NodeTemplate, group_id: str) -> Message:
         for name, amount in {**requests, "pods": Fraction(1)}.items():
             allocatable[name] = max(Fraction(0), allocatable.get(name, 0) - amount)
     zone = {_ZONE: template.zones[0]} if template.zones else {}
+    devices = {DEVICE_POOLS: json.dumps(pools_to_json(template.devices))} if template.devices else {}
     node = pb.Node(
         metadata={
             "name": "template",
             "labels": {**zone, **template.labels, _HOSTNAME: "template"},
-            "annotations": {TEMPLATE_OF: group_id},
+            "annotations": {TEMPLATE_OF: group_id, **devices},
         },
         spec={"taints": [pb.Taint(key=t.key, value=t.value, effect=t.effect) for t in template.taints]},
         status={
@@ -113,7 +120,8 @@ def _quantities(amounts: Mapping[str, Fraction]) -> dict[str, Message]:
 def template_identity(reply: Message) -> NodeIdentity:
     """The template as the node whose price is asked for."""
     meta = _template_node(reply).metadata
-    return NodeIdentity(name=meta.name, labels=dict(meta.labels), annotations=dict(meta.annotations))
+    annotations = {key: value for key, value in meta.annotations.items() if key != DEVICE_POOLS}
+    return NodeIdentity(name=meta.name, labels=dict(meta.labels), annotations=annotations)
 
 
 def _template_node(reply: Message) -> Message:
@@ -121,20 +129,35 @@ def _template_node(reply: Message) -> Message:
 
 
 def template_from_wire(reply: Message) -> NodeTemplate | None:
-    """Raises `ValueError` for a bad quantity or taint."""
+    """Raises `ValueError` for a bad quantity, taint or device."""
     node = _template_node(reply)
     allocatable = {name: amount.text for name, amount in node.status.allocatable.items()}
     capacity = allocatable | {name: amount.text for name, amount in node.status.capacity.items()}
     if not capacity:
         return None
     labels = {key: value for key, value in sorted(node.metadata.labels.items()) if key != _HOSTNAME}
-    return NodeTemplate(
+    template = NodeTemplate(
         capacity=dict(sorted(capacity.items())),
         allocatable=allocatable,
         labels=labels,
         taints=[Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints],
         zones=[labels[_ZONE]] if _ZONE in labels else [],
     )
+    return _declared_devices(dict(node.metadata.annotations)).apply(template)
+
+
+def _declared_devices(annotations: Mapping[str, str]) -> Declared:
+    """Ours sends them whole. Any other server can set `nodegroups/devices`."""
+    if DEVICE_POOLS in annotations:
+        try:
+            return Declared(devices=pools_from_json(decode(annotations[DEVICE_POOLS].encode(), list)))
+        except DECODE_ERRORS:
+            raise ValueError(f"its annotation {DEVICE_POOLS} is not a JSON list") from None
+    declared = Declared()
+    declared.find_devices(annotations)
+    if declared.warnings:
+        raise ValueError(declared.warnings[0].removeprefix("ignoring "))
+    return declared
 
 
 def options_to_wire(values: Mapping[str, float | bool]) -> Message:

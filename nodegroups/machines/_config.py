@@ -30,6 +30,7 @@ class _Group(msgspec.Struct, rename="camel"):
     allocatable: dict[str, str | int | float] = {}
     labels: dict[str, Any] = {}
     taints: list[str] = []
+    devices: str = ""
     options: dict[str, str | int | float | bool] = {}
     price: str | int | float | None = None
     machine: dict[str, Any] = {}
@@ -93,6 +94,7 @@ def _group(group: _Group) -> GroupConfig:
     for name, amount in group.allocatable.items():
         allocatable.add_resource(name, str(amount), source=f"allocatable.{name}")
     declared.add_taints(",".join(group.taints), source="taints")
+    declared.add_devices(group.devices, source="devices")
     _add_settings(group, declared)
     if declared.warnings:
         raise ValueError(declared.warnings[0].removeprefix("ignoring ") + ".")

@@ -58,6 +58,10 @@ class GroupSpec:
     """The hourly price that the group declares, as by its tag `nodegroups/hourly-price`."""
     spot: bool = field(default=False, kw_only=True)
     """Whether its machines are spot machines, on a cloud that has those."""
+    devices: str = field(default="", kw_only=True)
+    """The DRA devices that the group declares and its nodes publish, as the value of `nodegroups/devices`."""
+    driver_time: float = field(default=0, kw_only=True)
+    """Seconds from a node's registering until it publishes them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +74,8 @@ class MockMachine:
     provider_id: str
     node: NodeTemplate | None
     """What its kubelet would register; None until it has booted, and if it never will."""
+    driver_time: float = 0
+    """Seconds from its registering until it publishes the devices of `node`."""
 
 
 class MockCloud(Protocol):

@@ -1,5 +1,6 @@
 """Makes a mock cloud's machines the nodes of a test cluster."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import msgspec
 
 from nodegroups import BadConfiguration, Conflict, NodeTemplate, format_quantity
+from nodegroups._slices import resource_slices
 from nodegroups.kube import Client, NotFound
 from nodegroups.testing._cloud import MockCloud, MockMachine
 
@@ -17,6 +19,7 @@ MOCK_ANNOTATION = "nodegroups/mock"
 LEASE_RENEWAL = 10.0
 _NODES = "/api/v1/nodes"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+_SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 _NOT_READY = "node.kubernetes.io/not-ready"
 _POD_CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
 
@@ -58,7 +61,7 @@ class _Object(msgspec.Struct):
 
 
 class Kubelets:
-    """Plays the kubelets and the node controller for the machines of these groups.
+    """Plays the kubelets, their DRA drivers and the node controller for the machines of these groups.
 
     It takes charge of every mock node, and so removes those that an earlier mock left: use one per cluster.
     `group_ids` is read anew at each `sync`. Nodes that are not mock nodes are never touched.
@@ -83,6 +86,10 @@ class Kubelets:
         """Provider ids by node name."""
         self._removed: set[str] = set()
         self._renewed: dict[str, float] = {}
+        self._publishing: dict[str, float] = {}
+        """By node, when its drivers publish."""
+        self._slices: dict[str, list[str]] = {}
+        """By node, the names of those that they have published."""
 
     def sync(self) -> None:
         """Do what is due. Call it from one thread, at least every few seconds."""
@@ -112,6 +119,8 @@ class Kubelets:
         name = machine.node_name
         if node is None and name not in self._registered:  # a kubelet does not bring back a deleted node
             node = self._register(machine, template)
+        if name not in self._registered and template.devices:
+            self._publishing[name] = time.monotonic() + machine.driver_time
         self._registered[name] = machine.provider_id
         self._removed.discard(name)
         with suppress(KeyError):  # the machine may have gone meanwhile
@@ -128,6 +137,17 @@ class Kubelets:
                 self._run(pod)
         if missed:
             self._client.patch(f"{_NODES}/{name}/status", {"status": {"conditions": [_node_ready()]}})
+        if node is not None and self._publishing.get(name, math.inf) <= time.monotonic():
+            self._publish(node, template)
+
+    def _publish(self, node: _Object, template: NodeTemplate) -> None:
+        name = node.metadata.name
+        slices = resource_slices(template.devices, name, node.metadata.uid)
+        self._slices[name] = [each["metadata"]["name"] for each in slices]
+        for each in slices:
+            with suppress(Conflict):  # from a sync that failed part-way
+                self._client.post(_SLICES, each)
+        del self._publishing[name]
 
     def _register(self, machine: MockMachine, template: NodeTemplate) -> _Object:
         name = machine.node_name
@@ -176,12 +196,16 @@ class Kubelets:
             self.casualties += [f"{p.metadata.namespace}/{p.metadata.name}" for p in pods if _is_work(p)]
         self._removed.add(name)
         self._renewed.pop(name, None)
+        self._publishing.pop(name, None)
         if node is not None:
             self._delete(f"{_NODES}/{name}", node)
         for pod in pods:
             self._delete(_pod_path(pod), pod)
         with suppress(NotFound):
             self._client.delete(f"{_LEASES}/{name}")
+        for slice_name in self._slices.pop(name, ()):
+            with suppress(NotFound):
+                self._client.delete(f"{_SLICES}/{slice_name}")
 
     def _delete(self, path: str, seen: _Object) -> None:
         """By uid, as a StatefulSet's next pod takes the same name."""

@@ -90,6 +90,7 @@ class MachineCloud(FaultyCloud[list[Machine]]):
                 node=self._earlier_nodes.get((group_id, machine.tags.get(TEMPLATE_TAG, "")), latest)
                 if self._has_booted(machine) and machine.name not in self._silent
                 else None,
+                driver_time=self._specs[group_id].driver_time,
             )
             for machine in self._staying(group_id)
             if machine.error is None
@@ -178,6 +179,7 @@ class MachineCloud(FaultyCloud[list[Machine]]):
                     "labels": node.labels,
                     "taints": [str(taint) for taint in node.taints],
                     "price": spec.price,
+                    "devices": spec.devices,
                     "machine": self._settings,
                 }
             )

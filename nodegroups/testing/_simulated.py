@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodegroups import Clock, LaunchFailure, NodeTemplate
+from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
+from nodegroups._device_words import parse_devices
 from nodegroups.testing._cloud import Fault, GroupSpec, MockMachine
 from nodegroups.testing._faulty import FaultyCloud
 
@@ -71,13 +72,14 @@ def plain_node(
         "kubernetes.io/arch": spec.arch,
         "topology.kubernetes.io/zone": zone,
     }
-    return NodeTemplate(
+    node = NodeTemplate(
         capacity={"cpu": spec.cpu, "memory": spec.memory_gib * 2**30, **gpus},
         labels={**labels, **(cloud_labels or {}), **spec.labels},
         taints=spec.taints,
         zones=[zone],
         spot=spec.spot,
     )
+    return Declared(devices=parse_devices(spec.devices)).apply(node) if spec.devices else node
 
 
 class SimulatedCloud(FaultyCloud[SimulatedGroup]):
@@ -293,6 +295,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
                     node_name=self.node_name(group, member),
                     provider_id=self.provider_id(group, member),
                     node=node if member.registers and member.boots_at <= now else None,
+                    driver_time=group.spec.driver_time,
                 )
                 for member in group.staying()
                 if member.failure is None

@@ -151,9 +151,10 @@ def _declare_nodegroup(nodegroup: Json, declared: Declared) -> None:
         declared.add_taints(text, source="a taint of its EKS node group")
     tags = nodegroup.get("tags", {})
     tagged = Declared.from_tags(
-        {k: v for k, v in tags.items() if "/resources/" in k or k == Declared.PRICE_KEY}
+        {k: v for k, v in tags.items() if "/resources/" in k or k.startswith("nodegroups/")}
     )
     if tagged.price is not None:
         declared.price = tagged.price
+    declared.devices = tagged.devices or declared.devices
     declared.resources |= tagged.resources
     declared.warnings += tagged.warnings

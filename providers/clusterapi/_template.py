@@ -107,12 +107,9 @@ def _collect(api: Api, resource: Scalable, infrastructure: Infrastructure | None
         if infrastructure:
             _add_infrastructure(infrastructure, declared)
         declared.labels |= {k: v for k, v in template.metadata.labels.items() if _reaches_node(k)}
-        if CAPACITY + "gpu-type" not in annotations:
-            count = annotations.pop(CAPACITY + "gpu-count", "0")
-            if count != "0" and CAPACITY + "dra-driver" not in annotations:
-                declared.warnings.append(f"ignoring {CAPACITY}gpu-count: add gpu-type, such as {_NVIDIA}")
-    if driver := annotations.get(CAPACITY + "dra-driver"):
-        declared.warnings.append(f"devices of {driver} are not simulated: a resource claim buys no node")
+        is_named = annotations.keys() & {CAPACITY + "gpu-type", CAPACITY + "dra-driver"}
+        if not is_named and annotations.pop(CAPACITY + "gpu-count", "0") != "0":
+            declared.warnings.append(f"ignoring {CAPACITY}gpu-count: add gpu-type, such as {_NVIDIA}")
     declared.add_annotations(annotations, api_group=api.group)
     declared.resources = {name: amount for name, amount in declared.resources.items() if amount}
     return declared

@@ -60,7 +60,8 @@ class TemplateReader:
         override = mig.all_instances_config.properties.metadata.get("kube-env")
         flexibility = mig.instance_flexibility_policy.SerializeToString(deterministic=True)
         price_label = mig.all_instances_config.properties.labels.get(Declared.PLAIN_PRICE_KEY)
-        source = mig.id, urls, zones, override, flexibility, price_label
+        devices = mig.all_instances_config.properties.metadata.get(Declared.PLAIN_DEVICES_KEY)
+        source = mig.id, urls, zones, override, flexibility, price_label, devices
         if source == known.source:
             return known
         if not fetch:
@@ -68,10 +69,16 @@ class TemplateReader:
         options, price, warnings, nodes = dict(known.options), known.price, [], []
         try:
             templates = [self._template(url) for url in urls]
-            envs = [KubeEnv(_kube_env(template) if override is None else override) for template in templates]
+            envs = [
+                KubeEnv(_metadata(template).get("kube-env", "") if override is None else override)
+                for template in templates
+            ]
             options = envs[0].declared.options
             for template, env in zip(templates, envs, strict=True):
                 _add_price_label(env.declared, price_label or template.labels.get(Declared.PLAIN_PRICE_KEY))
+                env.declared.find_devices(
+                    _metadata(template) | ({Declared.PLAIN_DEVICES_KEY: devices} if devices else {})
+                )
             prices = [env.declared.price for env in envs if env.declared.price is not None]
             price = max(prices) if len(prices) == len(envs) else None
             for template, env in zip(templates, envs, strict=True):
@@ -126,8 +133,8 @@ def _pause(error: CloudError) -> float:
     return _PAUSE_TIME if isinstance(error, TimedOut) else 0
 
 
-def _kube_env(template: Message) -> str:
-    return next((item.value for item in template.metadata.items if item.key == "kube-env"), "")
+def _metadata(template: Message) -> dict[str, str]:
+    return {item.key: item.value for item in template.metadata.items}
 
 
 def _add_price_label(declared: Declared, text: str | None) -> None:
@@ -167,17 +174,20 @@ def _node(
     zones: Sequence[str],
 ) -> NodeTemplate:
     labels = env.declared.labels
+    gpus = _attached_gpus(template) or machine.gpus  # a template may repeat those built into its machine type
+    claimed = Declared(devices=env.declared.devices, warnings=env.declared.warnings)
+    if labels.get(_DRA_LABEL) == "true" and not claimed.devices:
+        claimed.add_devices(f"driver=gpu.nvidia.com count={gpus} type=gpu", source=_DRA_LABEL)
     shape = replace(
         machine,
         cpu=_visible_cpus(machine, template.advanced_machine_features),
         memory=memory_capacity(machine.memory, env.image, machine.arch),
-        # A template may repeat the GPUs that are built into its machine type.
-        gpus=0 if labels.get(_DRA_LABEL) == "true" else _attached_gpus(template) or machine.gpus,
+        gpus=0 if labels.get(_DRA_LABEL) == "true" else gpus,
         extra=_storage(disks, env, machine.arch),
     )
     bare = node_template(shape, region=region, zones=zones, os=env.os, zone_labels=[ZONE_LABEL])
     capacity = {**bare.capacity, **env.pod_limit, **env.declared.resources}
-    return NodeTemplate(
+    node = NodeTemplate(
         capacity=capacity,
         allocatable=env.allocatable(capacity),
         labels={**labels, **bare.labels},
@@ -188,6 +198,7 @@ def _node(
         or any(labels.get(label) == "true" for label in _SPOT_LABELS),
         static_pods=[_KUBE_PROXY] if env.static_kube_proxy else [],
     )
+    return claimed.apply(node)
 
 
 def _attached_gpus(template: Message) -> int:
@@ -228,4 +239,5 @@ def _least(nodes: Sequence[NodeTemplate]) -> NodeTemplate:
         zones=nodes[0].zones,
         spot=any(node.spot for node in nodes),
         static_pods=max((node.static_pods for node in nodes), key=len),
+        devices=min((node.devices for node in nodes), key=lambda pools: sum(len(p.devices) for p in pools)),
     )

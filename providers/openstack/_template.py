@@ -114,6 +114,8 @@ def read_declared(group: Detail, section: Section | None) -> Declared:
             elif key == "resources":
                 for name, _, amount in (item.partition("=") for item in value.split(",") if item.strip()):
                     declared.add_resource(name.strip(), amount, source=source)
+            elif key == "devices":
+                declared.add_devices(value, source=source)
             elif key == "hourly-price":
                 declared.add_price(value, source=source)
             else:

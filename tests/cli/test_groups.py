@@ -116,3 +116,23 @@ def test_a_cloud_that_cannot_be_read_is_an_error_and_not_an_empty_list(cli, serv
 
     assert (status, out) == (1, "")
     assert "Rate Limit Exceeded" in err
+
+
+@every_mock(quick=["clusterapi"])
+def test_devices_are_declared_on_every_cloud_and_replace_the_plugins_gpus(cli, served, name):
+    cloud, flags = served(name)
+    attributes = {
+        f"attribute{number}": f"NVIDIA H100 {number}" for number in range(20)
+    }  # too long for one tag
+    words = " ".join(f"{key}={value}" for key, value in attributes.items())
+    devices = f"driver=gpu.nvidia.com count=2 {words} capacity:memory=80Gi"
+    web = cloud.add_group(GroupSpec("web", size=1, gpus=2, devices=devices))
+
+    (group,) = json.loads(cli("groups", *flags, "-o", "json").out)["groups"]
+
+    each = {"attributes": attributes, "capacity": {"memory": "80Gi"}}
+    pool = {"driver": "gpu.nvidia.com", "devices": [{"name": f"device-{n}", **each} for n in range(2)]}
+    assert (group["template"]["devices"], group["warnings"]) == ([pool], [])
+    assert "nvidia.com/gpu" not in group["template"]["capacity"]
+    assert "gpu.nvidia.com=2" in cli("groups", *flags).out.split()
+    assert [len(pool.devices) for pool in cloud.machines(web)[0].node.devices] == [2]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from nodegroups import BadConfiguration, Taint
@@ -6,6 +8,9 @@ from nodegroups.testing._kubelets import Kubelets
 from tests.cluster import workloads
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.workloads import NODES, PODS, node_names, running, stays, until
+from tests.control.devices import gpus
+
+SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 
 
 @pytest.fixture
@@ -143,3 +148,15 @@ def test_nodes_stay_ready_under_a_lifecycle_controller_and_recover_from_a_pause(
         kubelets.sync()
 
         stays(ready, "True", seconds=7, step=kubelets.sync)
+
+
+def test_a_node_publishes_its_devices_late_and_they_go_with_it(api, cloud):
+    cloud.node = lambda spec: replace(MemoryCloud.node(cloud, spec), devices=gpus("web", 130))
+    kubelets = playing(api, cloud, size=1, driver_time=1)
+    assert list(api.items(SLICES)) == []
+
+    until(lambda: [len(each["spec"]["devices"]) for each in api.items(SLICES)], [128, 2], step=kubelets.sync)
+    cloud.set_target("web", 0)
+    kubelets.sync()
+
+    assert list(api.items(SLICES)) == []

@@ -5,6 +5,7 @@ import pytest
 from nodegroups import Taint
 from nodegroups.testing import Fault
 from tests.builders import GPU, HOUR, World, config_map, group, node, pod, taint
+from tests.control.devices import DRIVER, gpus
 
 pytestmark = pytest.mark.slow
 DISK, NEURON = "ephemeral-storage", "aws.amazon.com/neuroncore"
@@ -14,6 +15,11 @@ CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 
 def having(**really):
     return [group(really=really), node("n1")]
+
+
+def publishing(declared):
+    """Its node has two H100s of 80Gi."""
+    return [group(devices=declared, really={"devices": gpus("n1")}), node("n1")]
 
 
 def declaring(**declares):
@@ -47,6 +53,21 @@ def declaring(**declares):
             "is 'm5' in the template, but 'm5a' on nodes",
         ),
         (declaring(zones=["zone-b"]), "the template is in zone-b, but nodes are in zone-a"),
+        (publishing(""), f"{DRIVER} has 0 devices in the template, but 2 on nodes"),
+        (publishing(f"driver={DRIVER} count=8"), f"{DRIVER} has 8 devices in the template, but 2 on nodes"),
+        (publishing("driver=gpu.amd.com"), "gpu.amd.com has 1 device in the template, but 0 on nodes"),
+        (
+            publishing(f"driver={DRIVER} count=2 productName=A100"),
+            "productName is string 'A100' in the template, but string 'H100' on nodes",
+        ),
+        (
+            publishing(f"driver={DRIVER} count=2 index=0"),
+            "index is string '0' in the template, but int 0 or int 1",
+        ),
+        (
+            publishing(f"driver={DRIVER} count=2 capacity:memory=96Gi"),
+            "memory is 96Gi in the template, but 80Gi",
+        ),
         (declaring(spot=True), "the template is spot, but the machines are on-demand"),
         (
             [
@@ -111,6 +132,7 @@ def test_a_template_that_its_nodes_belie_is_reported(doctor, things, found):
             [group(labels={TYPE: "m5"}), node("n1", labels={TYPE: "m5a"}, cpu=8)],
             id="a larger type of several",
         ),
+        pytest.param(publishing(f"driver={DRIVER} count=2 type=gpu"), id="attributes that are not declared"),
         pytest.param([group(max_size=1), node("n1")], id="a group at its maximum"),
         pytest.param(
             [

@@ -12,13 +12,16 @@ from nodegroups import (
     InstanceState,
     LaunchFailure,
     NodeIdentity,
+    NodeTemplate,
     OutcomeUnknown,
     OutOfCapacity,
     Refused,
     Taint,
     open_provider,
 )
+from nodegroups.grpc._convert import template_from_wire, template_to_wire
 from nodegroups.grpc._wire import pb
+from tests.control.devices import partitions
 from tests.grpc.peers import STAND_IN, Stranger, encode, fail
 
 
@@ -285,3 +288,35 @@ def test_groups_stay_listed_with_unknown_sizes_while_the_server_is_down(stranger
         provider.refresh()
     with pytest.raises(CloudError):
         provider.node_groups()[0].target_size()
+
+
+def annotated_template(key, value):
+    return encode((2, kubernetes_node("8") + encode((1, encode((12, encode((1, key), (2, value))))))))
+
+
+def test_any_server_can_declare_devices_by_an_annotation(stranger, web):
+    stranger.answers["NodeGroupTemplateNodeInfo"] = annotated_template(
+        "nodegroups/devices", "driver=a.io count=3"
+    )
+
+    assert [(pool.driver, len(pool.devices)) for pool in web().template_node_info().devices] == [("a.io", 3)]
+
+
+def test_partitions_cross_the_wire():
+    template = NodeTemplate(capacity={"cpu": 4}, devices=partitions("a"))
+
+    assert template_from_wire(template_to_wire(template, "web")).devices == template.devices
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("nodegroups/devices", "3", "must start with the driver"),
+        ("nodegroups/device-pools", "[", "is not a JSON list"),
+        ("nodegroups/device-pools", '[{"driver": 3}]', "its devices cannot be read"),
+    ],
+)
+def test_devices_that_cannot_be_read_are_a_warning(stranger, web, key, value, cause):
+    stranger.answers["NodeGroupTemplateNodeInfo"] = annotated_template(key, value)
+
+    assert cause in web().status().warnings[0]

@@ -138,3 +138,10 @@ def test_groups_come_from_the_file_only(tmp_path):
 def test_a_price_is_declared_and_a_bad_one_is_named(read):
     assert read(FILE + "    price: 0.25\n").declared_price("web") == 0.25
     assert "price: '0,25' has a comma" in read(FILE + "    price: 0,25\n").warnings()[0]
+
+
+def test_devices_are_declared_and_bad_ones_are_named(read):
+    (group,) = read(FILE + "    devices: driver=a.io count=2\n").node_groups()
+
+    assert [len(pool.devices) for pool in group.template_node_info().devices] == [2]
+    assert "devices: it must start with the driver" in read(FILE + "    devices: count=2\n").warnings()[0]

@@ -10,6 +10,7 @@ from tests.kit.distributions import ROOT
 PUBLIC = {
     "nodegroups": """
         BadConfiguration Clock CloudError Conflict Context Declared Deletion Denied Driver DriverProvider
+        Device DevicePool
         DumpSource Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState
         LaunchError LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec
         OutOfCapacity OutcomeUnknown OverQuota Plugin PriceFetcher PriceSource Provider ProviderUnavailable

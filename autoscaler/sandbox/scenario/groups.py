@@ -41,6 +41,8 @@ class GroupEntry(msgspec.Struct, rename="camel"):
     boot_time: str | int | float = "0s"
     price: Annotated[float, msgspec.Meta(ge=0, le=1_000_000)] | None = None
     spot: bool = False
+    devices: str = ""
+    driver_time: str | int | float = "0s"
 
 
 def read_groups(path: Path) -> list[GroupSpec]:
@@ -77,6 +79,7 @@ def group_spec(group: GroupEntry) -> GroupSpec:
             raise ValueError(f"there is no {key} {value!r}. Use one of {', '.join(choices)}.")
     declared = Declared()
     declared.add_taints(",".join(group.taints), source="taints")
+    declared.add_devices(group.devices, source="devices")
     if declared.warnings:
         raise ValueError(declared.warnings[0].removeprefix("ignoring ") + ".")
     for key, value in (*group.labels.items(), *((taint.key, taint.value) for taint in declared.taints)):
@@ -85,9 +88,17 @@ def group_spec(group: GroupEntry) -> GroupSpec:
                 f"no node can have the label or taint {pair!r}. On each side, use at most 63 letters, digits "
                 "and inner -, _ or dots; a key may follow a domain and a slash."
             )
-    try:
-        boot_time = parse_wait(str(group.boot_time))
-    except ValueError as error:
-        raise ValueError(f"bootTime: {error}.") from None
-    read: dict[str, Any] = {"size": size, "taints": tuple(declared.taints), "boot_time": boot_time}
+    read: dict[str, Any] = {
+        "size": size,
+        "taints": tuple(declared.taints),
+        "boot_time": _seconds("bootTime", group.boot_time),
+        "driver_time": _seconds("driverTime", group.driver_time),
+    }
     return GroupSpec(**msgspec.structs.asdict(group) | read)
+
+
+def _seconds(key: str, value: str | float) -> float:
+    try:
+        return parse_wait(str(value))
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}.") from None

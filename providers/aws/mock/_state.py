@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
 from nodegroups.testing import GroupSpec, SimulatedGroup, SimulatedInstance
 from providers._common.mock_server import HttpCloud
+from providers._common.mock_tags import device_tags
 from providers.aws._driver import GPU_LABEL
 from providers.aws._templates import EBS_ZONE_LABEL, KUBE_PROXY
 from providers.aws.mock._account import REGION, Account
@@ -90,6 +91,7 @@ class AwsState(HttpCloud):
             },
             **{f"{_TEMPLATE}taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in spec.taints},
             **({} if spec.price is None else {Declared.PRICE_KEY: str(spec.price)}),
+            **device_tags(spec, Declared.DEVICES_KEY),
         }
         with self.lock:
             self.adopt(spec)

@@ -6,6 +6,7 @@ from typing import Any
 
 from nodegroups import Declared, LaunchFailure
 from nodegroups.testing import GroupSpec, SimulatedGroup, SimulatedInstance
+from providers._common.mock_tags import device_tags
 
 Json = dict[str, Any]
 
@@ -97,6 +98,7 @@ def scale_set(group: SimulatedGroup, *, flexible: bool, aks: bool) -> Json:
     tags |= {_tag("label", key): value for key, value in spec.labels.items()}
     tags |= {_tag("taint", taint.key): f"{taint.value}:{taint.effect}" for taint in spec.taints}
     tags |= {} if spec.price is None else {Declared.PLAIN_PRICE_KEY: str(spec.price)}
+    tags |= device_tags(spec, Declared.PLAIN_DEVICES_KEY)
     tags |= {"aks-managed-poolName": spec.name} if aks else {}
     disk = {
         "osType": "Linux",

@@ -22,6 +22,8 @@ def scalable(api: Api, kind: str, spec: GroupSpec, node_labels: Mapping[str, str
     annotations = {api.min_key: str(spec.min_size), api.max_key: str(spec.max_size)}
     if spec.price is not None:
         annotations["nodegroups/hourly-price"] = str(spec.price)
+    if spec.devices:
+        annotations["nodegroups/devices"] = spec.devices
     machine: Json = {}
     if api.is_machine_api:
         capacity = {"vCPU": spec.cpu, "memoryMb": spec.memory_gib * 1024, "GPU": spec.gpus}

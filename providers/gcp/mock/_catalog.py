@@ -78,6 +78,7 @@ def template_properties(spec: GroupSpec) -> Json:
         if spec.price is None
         else {Declared.PLAIN_PRICE_KEY: f"{Decimal(str(spec.price)):f}".replace(".", "_")}
     )
+    devices = [{"key": Declared.PLAIN_DEVICES_KEY, "value": spec.devices}] if spec.devices else []
     return {
         "machineType": machine_type(spec),
         "labels": price,
@@ -88,7 +89,7 @@ def template_properties(spec: GroupSpec) -> Json:
         "guestAccelerators": [{"acceleratorType": GPU_TYPE, "acceleratorCount": spec.gpus}]
         if spec.gpus
         else [],
-        "metadata": {"items": [{"key": "kube-env", "value": kube_env}]},
+        "metadata": {"items": [{"key": "kube-env", "value": kube_env}, *devices]},
     }
 
 

@@ -151,7 +151,12 @@ class MockProject(HttpCloud):
             "ephemeral-storage": boot_disk_capacity(catalog.BOOT_DISK_GB * GIB, "cos", spec.arch),
         }
         return NodeTemplate(
-            capacity=capacity, labels=node.labels, taints=node.taints, zones=node.zones, spot=node.spot
+            capacity=capacity,
+            labels=node.labels,
+            taints=node.taints,
+            zones=node.zones,
+            spot=node.spot,
+            devices=node.devices,
         )
 
     def machines(self, group_id: str) -> Sequence[MockMachine]:

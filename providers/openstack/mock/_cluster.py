@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
 from nodegroups.testing import Fault, GroupSpec, SimulatedGroup, SimulatedInstance
 from providers._common.mock_server import HttpCloud
+from providers._common.mock_tags import device_tags
 
 HEAT, CLUSTER_API, CAPI_HELM = DRIVERS = ("heat", "magnum-cluster-api", "magnum-capi-helm")
 REGION = "RegionOne"
@@ -219,7 +220,11 @@ class MockCluster(HttpCloud):
                 uuid_of(spec.arch),
                 spec.min_size,
                 spec.max_size,
-                labels={"availability_zone": self.zone(spec), **price},
+                labels={
+                    "availability_zone": self.zone(spec),
+                    **price,
+                    **device_tags(spec, Declared.DEVICES_KEY),
+                },
             )
             specs = {"pci_passthrough:alias": f"nvidia-a100:{spec.gpus}"} if spec.gpus else {}
             self.extra_specs.setdefault(flavor_name(spec), specs)

@@ -55,7 +55,7 @@ def test_every_annotation_reaches_the_template(capi):
     ("annotations", "warning"),
     [
         (new_keys(gpu_count="1"), "add gpu-type"),
-        (new_keys(gpu_count="1", dra_driver="gpu.example.com"), "not simulated"),
+        (new_keys(dra_driver="gpu.example.com"), "needs gpu-count"),
         (new_keys(maxPods="lots"), "'lots' is not a quantity"),
     ],
 )
@@ -221,3 +221,13 @@ def test_the_price_comes_from_an_annotation(scene):
     group = scene.group()
 
     assert scene.provider.declared_price(group.id) == 0.25
+
+
+def test_a_dra_driver_has_the_gpus_that_the_infrastructure_counts(capi):
+    status = {"capacity": {"cpu": "4", "memory": "16Gi", "nvidia.com/gpu": "2"}}
+    with_infrastructure(capi, status, new_keys(dra_driver="gpu.example.com", gpu_count="2"))
+
+    template = capi.group().template_node_info()
+
+    assert [(pool.driver, len(pool.devices)) for pool in template.devices] == [("gpu.example.com", 2)]
+    assert (template.capacity, capi.group().status().warnings) == (capacity(), ())

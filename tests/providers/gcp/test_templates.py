@@ -292,3 +292,11 @@ def test_a_custom_type_whose_template_names_its_gpus_needs_no_machine_type(proje
     web = group_of(project, {"machineType": "g2-custom-4-19456"} | accelerators("nvidia-l4", 1))
 
     assert web.template_node_info().capacity["nvidia.com/gpu"] == 1
+
+
+def test_the_label_of_gkes_driver_declares_the_gpus_as_devices(project):
+    labelled = declaring("node_labels=cloud.google.com/gke-gpu-dra-driver=true")
+
+    (pool,) = group_of(project, accelerators("nvidia-l4", 2) | labelled).template_node_info().devices
+
+    assert (pool.driver, [d.attributes for d in pool.devices]) == ("gpu.nvidia.com", [{"type": "gpu"}] * 2)
