@@ -479,3 +479,26 @@ def test_the_search_finds_an_allocation_whenever_there_is_one(seed):
     )
 
     assert bool(hosts(simulate(*d.node("a", listed), old, d.template(spec), d.pod()))) == possible
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_moves_never_give_a_device_twice_and_are_undone(seed):
+    draw = random.Random(seed)
+    nodes = [*d.node("a", gpus(3)), *d.node("b", gpus(2)), d.resource_slice("net", gpus(2), allNodes=True)]
+    pods = [*d.running("old", "a", "gpu-1"), *(d.pod(f"p{i}") for i in range(7)), sharing("x"), sharing("y")]
+    sim = simulate(*nodes, d.template(), d.claim("ours", asking(exactly(2))), *pods)
+    before, where = sim.devices.as_claims(), {"default/old": 0}
+
+    with sim.trial():
+        for pod in draw.choices(list(sim.snapshot.pods.values()), k=40):
+            if pod.key in where:
+                sim.unplace(pod, where.pop(pod.key))
+            elif len(rows := Demand(sim, pod).feasible(np.array([0, 1]))):
+                where[pod.key] = int(draw.choice(rows))
+                sim.place([pod], [where[pod.key]])
+            claims = sim.devices.as_claims().values()
+            given = [device for claim in claims if claim.allocation for device in claim.allocation.devices]
+            sharers = len(where.keys() & {"default/x", "default/y"})
+            assert len(set(given)) == len(given) == len(where) - sharers + 2 * bool(sharers)
+
+    assert sim.devices.as_claims() == before

@@ -85,6 +85,8 @@ class Allocations:
         if needs.problem:
             return np.zeros(len(rows), np.int64)
         first, later = self._allocator(needs, self._unallocated(needs)), self._allocator(needs, _own(needs))
+        if first.gave_up:
+            return np.zeros(len(rows), np.int64)
         most = min(most, _MOST_PODS, *map(self._places_left, needs.claims))
         origins = self.origin[rows]
         states = self._ledger.usages.codes(rows) * len(first.likeness) + first.likeness[origins]

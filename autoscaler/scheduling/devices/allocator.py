@@ -90,16 +90,17 @@ class Allocator:
     @cached_property
     def is_shared(self) -> bool:
         """Whether it may take devices that nodes share."""
-        if not self._inventory.shared.slots:
+        if self.gave_up or not self._inventory.shared.slots:
             return False
         origins = np.unique(self.likeness, return_index=True)[1].tolist()
         return any(self._offer(origin).is_shared for origin in origins)
 
     def allocate(self, origin: int, own: Usage, shared: Usage) -> Outcome:
         """On a node of this origin, whose `own` devices and the `shared` ones are in this use."""
-        offer = self._offer(origin)
-        if error := self.gave_up or offer.error:
-            return Outcome(error=error)
+        if self.gave_up:
+            return Outcome(error=self.gave_up)
+        if (offer := self._offer(origin)).error or self.gave_up:
+            return Outcome(error=offer.error or self.gave_up)
         key = int(self.likeness[origin]), own, shared if offer.is_shared else None
         if (outcome := self._outcomes.get(key)) is None:
             outcome = self._outcomes[key] = self._search(offer, own, shared)

@@ -4,7 +4,7 @@ from collections import Counter
 
 # A step is a few microseconds. Past its free ones, a set of claims draws on those of its namespace.
 _FREE_STEPS, _MOST_STEPS = 500, 150_000
-_NAMESPACE_STEPS = 600_000
+_NAMESPACE_STEPS = 300_000
 
 
 class NoVerdict(Exception):

@@ -1,4 +1,7 @@
-"""How much of a node's own devices is in use, as the Cluster Autoscaler reckons it."""
+"""How much of a node's own devices is in use.
+
+It is the Cluster Autoscaler's measure, except that in a pool with partitions the whole devices count too.
+"""
 
 from collections import Counter, defaultdict
 from statistics import fmean
