@@ -24,6 +24,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.explain import documents as d
 from autoscaler.explain import evidence, groups
 from autoscaler.explain.additions import Additions
+from autoscaler.explain.buffers import load_scalables
 from autoscaler.explain.forecast import Forecast, look_ahead
 from autoscaler.explain.summary import stamp
 from autoscaler.explain.text import Lines
@@ -132,6 +133,7 @@ class Question:
         else:
             self._evidence = evidence.from_dump(dump, namespace, now, ranked=ranked)
         load_deployments(self._evidence.snapshot, dump)
+        load_scalables(self._evidence.snapshot, client, dump)
         self._provider, said = self._find_groups(dump, listings, context)
         snapshot = self._evidence.snapshot
         if not (client or snapshot.nodes or snapshot.pods or self._provider.node_groups()):

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from autoscaler.cli.asking import Question
-from autoscaler.explain.documents import Document, NodeDocument, PodDocument, RequestDocument
+from autoscaler.explain.documents import BufferDocument, Document, NodeDocument, PodDocument, RequestDocument
 from autoscaler.explain.explanations import Subject, explain
 from autoscaler.explain.running import ask
 
 _SUMMARY = (
     "Say why a pod waits, or why a node stays. "
-    "SUBJECT is pod/NAMESPACE/NAME, node/NAME or provisioningrequest/NAMESPACE/NAME."
+    "SUBJECT is pod/NAMESPACE/NAME, node/NAME, provisioningrequest/NAMESPACE/NAME "
+    "or capacitybuffer/NAMESPACE/NAME."
 )
 _DOCUMENTS: dict[str, type[Document]] = {
+    "capacitybuffer": BufferDocument,
     "node": NodeDocument,
     "pod": PodDocument,
     "provisioningrequest": RequestDocument,

@@ -1,6 +1,7 @@
 """Every kind of object that we watch."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +10,7 @@ import msgspec
 from autoscaler.cluster import admission, buffer_kinds, provisioning_requests, storage, wire
 from autoscaler.cluster.budgets import Budget, decode_budget
 from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA, CapacityQuota, QuotaObject, decode_quota
+from autoscaler.cluster.controllers import Controller, WireController, decode_controller
 from autoscaler.cluster.daemon_sets import decode_daemon_set
 from autoscaler.cluster.deployments import decode_deployment
 from autoscaler.cluster.devices.kinds import DEVICE_KINDS
@@ -30,10 +32,18 @@ def _unreadable_pod(stub: Stub) -> Pod:
 
 def _controller(kind: str) -> Kind:
     api = {"ReplicationController": "/api/v1", "Job": "/apis/batch/v1"}.get(kind, "/apis/apps/v1")
-    path = f"{api}/{kind.lower()}s"
-    return Kind(
-        kind, path, wire.Controller, lambda snapshot: snapshot.replicas[kind], attrgetter("spec.replicas")
-    )
+    path, read = f"{api}/{kind.lower()}s", partial(decode_controller, kind)
+
+    def setter(snapshot: Snapshot, key: str, value: Controller | None) -> None:
+        namespace, _, name = key.partition("/")
+        snapshot.replicas[kind].pop(key, None)
+        snapshot.growing.pop((namespace, kind, name), None)
+        if value:
+            snapshot.replicas[kind][key] = value.replicas
+        if value and value.growing_to:
+            snapshot.growing[namespace, kind, name] = value.growing_to
+
+    return Kind(kind, path, WireController, lambda snapshot: snapshot.replicas[kind], read, setter)
 
 
 def _storage(name: str, path: str, item: type[wire.Object], table: str, *, optional: bool = False) -> Kind:

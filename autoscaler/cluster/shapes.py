@@ -102,6 +102,7 @@ class Shape:
     priority: int = 0
     preempts: bool = True
     gated: bool = False
+    is_headroom: bool = False  # whether it is that of a CapacityBuffer's virtual pods
     unsimulated: str = ""
     """What it has that we cannot simulate, as a clause."""
     unread_anti_affinity: UnreadTerms | None = None

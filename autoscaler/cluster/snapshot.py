@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from autoscaler.cluster.admission import Admission
 from autoscaler.cluster.budgets import Budget
+from autoscaler.cluster.capacity_buffers import CapacityBuffer
 from autoscaler.cluster.capacity_quotas import CapacityQuota
 from autoscaler.cluster.classes import ClassTable
 from autoscaler.cluster.daemon_sets import DaemonSet
@@ -22,7 +23,9 @@ from autoscaler.cluster.pod_templates import PodTemplate
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.provisioning_requests import ProvisioningRequest
 from autoscaler.cluster.resource_columns import BASIC, ResourceColumns, demand_of
+from autoscaler.cluster.resource_quotas import ResourceQuota
 from autoscaler.cluster.resources import Amounts
+from autoscaler.cluster.scalables import Reference, Scalable
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.storage import Storage
 
@@ -59,6 +62,10 @@ class Snapshot:
         self.capacity_quotas: dict[str, CapacityQuota] = {}
         self.provisioning_requests: dict[str, ProvisioningRequest] = {}
         self.pod_templates: dict[str, PodTemplate] = {}
+        self.buffers: dict[str, CapacityBuffer] = {}
+        self.scalables: dict[Reference, Scalable] = {}  # the workloads that buffers name, as last read
+        self.resource_quotas: dict[str, ResourceQuota] = {}
+        self.growing: dict[tuple[str, str, str], int] = {}  # by owner, a controller's `growing_to`
         self.storage = Storage()
         self.devices = Devices()
         self.pod_groups = PodGroups()

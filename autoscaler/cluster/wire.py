@@ -294,15 +294,9 @@ class DaemonSet(Object, kw_only=True):
 
 
 class Replicas(Wire):
-    """The spec of a `Controller`."""
+    """The spec of an object that keeps a number of replicas."""
 
     replicas: int = 1
-
-
-class Controller(Object):
-    """An object that keeps a number of replicas, such as a ReplicaSet."""
-
-    spec: Replicas = msgspec.field(default_factory=Replicas)
 
 
 class RollingUpdate(Wire):

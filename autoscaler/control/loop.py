@@ -10,6 +10,7 @@ from random import Random
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
+from autoscaler.control.buffers import BufferController
 from autoscaler.control.dry_run import DryRun, all_at_once
 from autoscaler.control.gate import NO_FENCE, Fence, Gate
 from autoscaler.control.nominations import Nominator
@@ -98,6 +99,7 @@ class Loop:
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
         self._statuses = StatusWriter(self._deps)
+        self._buffers = BufferController(self._deps)
         self._changes = ChangeReporter(tell, dry_run=dry_run)
         self._listener = NoticeListener(self._gate, self.snapshot, wake, acts=not dry_run)
         self._scanned_at = self._planned_at = -_NEVER
@@ -139,6 +141,7 @@ class Loop:
         actuator.advance()
         if self._stopping:
             return actuator.due
+        self._buffers.read()
         if news.node_opened and self.fleet and (self.snapshot.unbound or self.fleet.notices):
             # Until the next refresh such a node is in no group, and pods cannot be nominated to it.
             self._has_unmatched_nodes |= not self.snapshot.nodes.keys() <= self.fleet.states.keys()
@@ -167,6 +170,7 @@ class Loop:
         self._listener.listen()
         self._nominator.advance(busy=bool(actuator.executor.leaving))
         self._statuses.advance()
+        self._buffers.store()
         self._changes.warn([*news.warnings, *self._warnings()])
         return min(scan, self._plan_at, self._urgent_at, actuator.due)
 
@@ -251,6 +255,7 @@ class Loop:
             if deps.fresh:  # a stale plan has none, and the last ones still hold
                 self._nominator.carry_out(self.plan)
                 self._statuses.carry_out(self.plan)
+                self._buffers.carry_out(self.plan)
             self._actuator.advance()
         self._changes.explain(self.plan)
         self._planned_at = deps.clock.now()
@@ -298,7 +303,7 @@ class Loop:
     def _warnings(self) -> list[str]:
         warnings = [self._refresher.warning, self._state.warning, self.pause.warning if self.plan else None]
         warnings += [self._nominator.warning, *self._gate.warnings(), *self._actuator.warnings()]
-        warnings += self._statuses.warnings
+        warnings += [*self._statuses.warnings, *self._buffers.warnings]
         warnings.append(self._remote_expander.warning if self._remote_expander else None)
         if self.fleet and self.plan:
             warnings += [*self.plan.warnings, *stop_warnings(self.fleet)]

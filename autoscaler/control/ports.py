@@ -7,6 +7,7 @@ from autoscaler.cluster.deployments import Deployment, RestartRecord
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.scalables import Reference
 from autoscaler.cluster.snapshot import Snapshot
 
 Manifest = dict[str, Any]
@@ -91,6 +92,12 @@ class Cluster(Protocol):
 
     def delete_object(self, kind: Kind, key: str, uid: str) -> None:
         """One that is gone already, or is another object now, is a success."""
+
+    def read_object(self, reference: Reference) -> Manifest | None:
+        """A pod, a PodTemplate or a built-in workload; of another kind, its Scale. None if it is gone."""
+
+    def write_pod_template(self, key: str, edit: Callable[[Manifest], bool]) -> None:
+        """Create or update one. For a new one, `edit` is given only the metadata."""
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         """Create or replace one in the autoscaler's namespace."""

@@ -16,6 +16,14 @@ from nodegroups import Check, Denied, Verdict, check_access
 from nodegroups.kube import Client, NotFound
 
 _LEASES = "leases.coordination.k8s.io"
+_BUFFERS = "capacitybuffers.autoscaling.x-k8s.io"
+_SCALABLES = (
+    "deployments.apps",
+    "replicasets.apps",
+    "statefulsets.apps",
+    "jobs.batch",
+    "replicationcontrollers",
+)
 _NO_SUCCESSOR_FIRST = "no successor starts first"
 
 
@@ -36,8 +44,11 @@ class Permission(NamedTuple):
 def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
     """All that `run` uses with these flags."""
     yield from (_to_watch(kind, options.namespace) for kind in kinds_to_watch(settings))
+    if settings.headroom.capacity_buffer_controller_enabled:
+        yield from (Permission(("get",), each, "no CapacityBuffer can follow one") for each in _SCALABLES)
     if options.dry_run:
         return
+    yield from _to_write_buffers(settings)
     yield Permission(("get", "update"), "nodes", "no node can be tainted, or put back in service")
     if settings.scale_down.scale_down_enabled:
         yield Permission(("create",), "pods/eviction", "no node can be drained")
@@ -72,6 +83,14 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
     if options.write_status_configmap:
         verbs, name = ("get", "update", "delete"), options.status_config_map_name
         yield Permission(verbs, "configmaps", "the status is not kept", namespace, name, optional=True)
+
+
+def _to_write_buffers(settings: Settings) -> Iterator[Permission]:
+    if settings.headroom.reads_buffers:
+        yield Permission(("get",), _BUFFERS, "no CapacityBuffer's status is written")
+        yield Permission(("update",), f"{_BUFFERS}/status", "no CapacityBuffer's status is written")
+    if settings.headroom.capacity_buffer_controller_enabled:
+        yield Permission(("get", "create", "update"), "podtemplates", "no CapacityBuffer's pod is stored")
 
 
 def check_cluster(client: Client, options: Options, settings: Settings) -> Iterator[Check]:

@@ -134,7 +134,9 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.deployments, copy.unread = snapshot.deployments, snapshot.unread
     copy.capacity_quotas = snapshot.capacity_quotas
     copy.provisioning_requests = snapshot.provisioning_requests
-    copy.pod_templates = snapshot.pod_templates
+    copy.pod_templates, copy.buffers = snapshot.pod_templates, snapshot.buffers
+    copy.scalables, copy.resource_quotas = snapshot.scalables, snapshot.resource_quotas
+    copy.growing = snapshot.growing
     copy.pod_groups = snapshot.pod_groups
     copy.devices = snapshot.devices.copy()
     for name, device_class in snapshot.devices.classes.items():

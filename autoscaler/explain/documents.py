@@ -241,6 +241,28 @@ class Addition(_Part):
     hourly_price: float
 
 
+class Buffer(_Part, kw_only=True):
+    """A CapacityBuffer's room, and what that costs."""
+
+    buffer: str
+    pods: int
+    ready: int
+    """How many of its pods have room on ready nodes."""
+    upcoming: int
+    """How many have it on nodes that are on their way, or that the plan buys."""
+    nodes: dict[str, int]
+    hourly_price: float
+    estimated: bool
+    reasons: list[Advice]
+    """Why it has fewer pods than it asks for, or some of them no room."""
+
+
+class BufferDocument(Document, kw_only=True):
+    """The answer of `autoscaler explain` about a CapacityBuffer."""
+
+    buffer: Buffer
+
+
 class PlanDocument(Document, kw_only=True):
     """The answer of `autoscaler plan`."""
 
@@ -256,6 +278,7 @@ class PlanDocument(Document, kw_only=True):
     rolls: list[Roll] = []
     gangs: list[Gang] = []
     requests: list[Request] = []
+    buffers: list[Buffer] = []
     added: Addition | None = None
     cluster_autoscaler: TheirFlags | None = None
 

@@ -10,6 +10,7 @@ import numpy as np
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.rolls import shown
 from autoscaler.explain import documents as d
+from autoscaler.explain.buffers import buffer_entry
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.gangs import gang_entry_of, gang_of
 from autoscaler.explain.remedies import advise
@@ -36,10 +37,12 @@ from nodegroups import BadConfiguration
 _SPELLINGS = {"pod": "pod", "pods": "pod", "po": "pod", "node": "node", "nodes": "node", "no": "node"}
 _REQUEST = "provisioningrequest"
 _SPELLINGS |= dict.fromkeys((_REQUEST, "provisioningrequests", "provreq", "provreqs"), _REQUEST)
+_BUFFER = "capacitybuffer"
+_SPELLINGS |= dict.fromkeys((_BUFFER, "capacitybuffers", "cb"), _BUFFER)
 
 
 class Subject(NamedTuple):
-    """The pod, node or ProvisioningRequest that is asked about."""
+    """The object that is asked about."""
 
     kind: str
     key: str
@@ -50,8 +53,8 @@ class Subject(NamedTuple):
         kind, parts = _SPELLINGS.get(word.lower()), key.split("/")
         if kind is None or not all(parts) or len(parts) > (1 if kind == "node" else 2):
             raise BadConfiguration(
-                f"{text!r} names no pod or node. Write pod/NAMESPACE/NAME, node/NAME or "
-                f"{_REQUEST}/NAMESPACE/NAME."
+                f"{text!r} names no pod or node. Write pod/NAMESPACE/NAME, node/NAME, "
+                f"{_REQUEST}/NAMESPACE/NAME or {_BUFFER}/NAMESPACE/NAME."
             )
         return cls(kind, f"default/{key}" if kind != "node" and len(parts) == 1 else key)
 
@@ -59,8 +62,13 @@ class Subject(NamedTuple):
         return f"{self.kind}/{self.key}"
 
 
-def explain(forecast: Forecast, subject: Subject) -> d.PodDocument | d.NodeDocument | d.RequestDocument:
+def explain(
+    forecast: Forecast, subject: Subject
+) -> d.PodDocument | d.NodeDocument | d.RequestDocument | d.BufferDocument:
     snapshot = forecast.snapshot
+    if subject.kind == _BUFFER:
+        require(subject, snapshot.buffers)
+        return d.BufferDocument(buffer=buffer_entry(forecast, subject.key))
     if subject.kind == _REQUEST:
         require(subject, snapshot.provisioning_requests)
         return explain_request(forecast, subject.key)

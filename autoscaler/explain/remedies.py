@@ -99,6 +99,21 @@ REMEDIES: dict[type[Reason], str] = {
     # The return to preferred groups
     reasons.AwaitsPreferredGroup: "Wait until {group} delivers a node.",
     reasons.ReturnCostsMore: "Check the prices of {group}, or rank it higher for the priority expander.",
+    # Headroom
+    reasons.BuffersOff: (
+        "Set --capacity-buffer-controller-enabled and --capacity-buffer-pod-injection-enabled."
+    ),
+    reasons.BufferNotServed: "Leave provisioningStrategy out, or run a controller that serves it.",
+    reasons.BufferNotReady: "Create what it names, or correct its spec.",
+    reasons.BadSchedule: "Annotate it like nodegroups/schedule='45 7 * * 1-5' nodegroups/duration=10h.",
+    reasons.AwaitsBufferController: "Set --capacity-buffer-controller-enabled, or see to its controller.",
+    reasons.BufferNotInjected: "Set --capacity-buffer-pod-injection-enabled.",
+    reasons.OutsideSchedule: "Wait, or change its annotation nodegroups/schedule.",
+    reasons.LimitedByQuotas: "Raise ResourceQuota {quotas}.",
+    reasons.BufferTooLarge: "Ask for fewer and larger pods.",
+    reasons.YieldsToPod: "Raise the limit that autoscaler explain names for {pod}.",
+    reasons.KeptForBuffer: "Shrink or delete CapacityBuffer {buffer}, or give it a schedule.",
+    reasons.RoomHeldByBuffer: "Shrink or delete CapacityBuffer {buffer}, or give it a schedule.",
     # Consolidation
     reasons.NotEmpty: "Give pool {pool} the policy WhenEmptyOrUnderutilized.",
     reasons.RecentlyChanged: f"Wait, or lower consolidateAfter {_IN_POOL}.",

@@ -79,7 +79,11 @@ def ask(address: tuple[str, int], subject: Subject | None, kind: type[D]) -> D:
         ) from None
 
 
-def _related(document: d.PodDocument | d.NodeDocument | d.RequestDocument) -> list[str | None]:
+def _related(
+    document: d.PodDocument | d.NodeDocument | d.RequestDocument | d.BufferDocument,
+) -> list[str | None]:
+    if isinstance(document, d.BufferDocument):
+        return [*document.buffer.nodes]
     if isinstance(document, d.RequestDocument):
         entry = document.request
         return [request_gang_key(entry.request), *entry.awaits, *entry.buys]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from autoscaler.control.rolls import causes_of, shown, state_of
 from autoscaler.explain import documents as d
+from autoscaler.explain.buffers import buffer_entries
 from autoscaler.explain.documents import Why, money
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.gangs import gang_entries
@@ -65,6 +66,7 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         wanted=wanted(forecast, sorted(plan.wanted)),
         requests=request_entries(forecast),
         rolls=[roll_entry(forecast, roll) for roll in shown(plan.rolls)],
+        buffers=buffer_entries(forecast),
     )
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from autoscaler.explain import buffers, lifecycle_text, requests
 from autoscaler.explain import documents as d
-from autoscaler.explain import lifecycle_text, requests
 from autoscaler.explain.gangs import gang_line
 from autoscaler.planning.model import INTERRUPTED
 from autoscaler.planning.reasons import count
@@ -48,6 +48,8 @@ class Lines:
             sections = [self._pod(document)]
         elif isinstance(document, d.RequestDocument):
             sections = [requests.request_lines(document, self._names(document.request.nodes))]
+        elif isinstance(document, d.BufferDocument):
+            sections = [self._buffer(document.buffer)]
         blocks = [list(section) for section in (*sections, self._history(document), self._notes(document))]
         if self._cut:
             blocks[-1].append("Lists are cut short; --all or -o json has them in full.")
@@ -88,6 +90,7 @@ class Lines:
                 "Buy nothing for", "pending pod", [(each.pod, each.reason) for each in plan.pending]
             ),
             self._reasons("Keep", "node", [(e.node, e.reason) for e in plan.kept if e.node not in wanted]),
+            self._buffers(plan.buffers),
             _cost(plan),
             _their_flags(plan.cluster_autoscaler),
         ]
@@ -228,6 +231,30 @@ class Lines:
         if pod.nodes:
             yield "Nodes that do not take it:"
             yield from self._rows([[f"{count(each.nodes, 'node')}: {each.message}"] for each in pod.nodes])
+
+    def _buffers(self, entries: Sequence[d.Buffer]) -> Iterator[str]:
+        if entries:
+            yield f"Headroom for {count(len(entries), 'CapacityBuffer')}"
+        yield from self._rows(
+            [
+                [
+                    f"{each.buffer}: {buffers.headline(each, price(each.hourly_price))}",
+                    *(f"  {why.message}" for why in self._first(each.reasons, _NAMES)),
+                ]
+                for each in entries
+            ]
+        )
+        if any(each.hourly_price for each in entries):
+            yield f"  {buffers.PRICING}"
+
+    def _buffer(self, entry: d.Buffer) -> Iterator[str]:
+        yield f"CapacityBuffer {entry.buffer} has {buffers.headline(entry, price(entry.hourly_price))}."
+        yield from self._rows([[f"{name}: {count(pods, 'pod')}"] for name, pods in entry.nodes.items()])
+        if entry.reasons:
+            yield "It has less than it asks for:"
+            yield from lifecycle_text.advice(entry.reasons)
+        if entry.hourly_price:
+            yield buffers.PRICING
 
     def _history(self, document: d.Document) -> Iterator[str]:
         yield from (f"{e.group}, until {e.until}: {e.reason.message}" for e in document.back_offs)

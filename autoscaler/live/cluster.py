@@ -11,6 +11,7 @@ from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.nominations import nomination_patch, set_nomination
 from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.scalables import Reference, path_of
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import Manifest, News
 from autoscaler.live.fence import Channel
@@ -103,6 +104,19 @@ class LiveCluster:
                     if set_nomination(manifest := client.get(path), pod.uid, node):
                         client.put(f"{path}/status", manifest, wire.Wire)
                     return
+
+    def read_object(self, reference: Reference) -> Manifest | None:
+        get: Callable[[str], Manifest] = self._for_nominations.get
+        with suppress(NotFound):
+            return get(path) if (path := path_of(reference, get)) else None
+        return None
+
+    def write_pod_template(self, key: str, edit: Callable[[Manifest], bool]) -> None:
+        client, path = self._for_nominations, KINDS["PodTemplate"].path_of(key)
+        if not _update(client, path, "", edit, f"PodTemplate {key}"):
+            collection, _, name = path.rpartition("/")
+            edit(manifest := {"metadata": {"name": name}})
+            client.post(collection, manifest)
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         path = f"/api/v1/namespaces/{self._namespace}/configmaps"

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import filterfalse
 
+from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import CloudCall
@@ -65,7 +67,7 @@ class Events:
                 "ScaledUpGroup", f"Scale-up: group {grow.group} size set to {size}: {note.reason}"
             )
             message = f"pod triggered scale-up: {grow.group} {grow.size}->{size}"
-            self._on_pods(grow.pods, "TriggeredScaleUp", message)
+            self._on_pods(filterfalse(is_virtual, grow.pods), "TriggeredScaleUp", message)
         elif note.act is Act.DISCARD:
             self._on_status("DeleteUnregistered", f"Removed unregistered machine {note}")
         elif note.act in _ON_MOVING_NODES:

@@ -184,6 +184,14 @@ def of_our_own(view: View) -> Gauges:
             stranded,
         ),
     ]
+    if buffers := plan.buffers:
+        states = ("ready", "upcoming", "short")
+        room = {(key, state): getattr(each, state) for key, each in buffers.items() for state in states}
+        prices = {key: each.hourly_price for key, each in buffers.items()}
+        rows += [
+            ("buffer_pods", "A CapacityBuffer's pods, by where they have room.", room, "buffer", "state"),
+            ("buffer_hourly_price", "What a CapacityBuffer's room costs an hour.", prices, "buffer"),
+        ]
     return (gauge(OURS + name, *rest) for name, *rest in rows)
 
 

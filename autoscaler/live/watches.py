@@ -20,6 +20,8 @@ from nodegroups.kube._watch import Watch
 ON_DEMAND: dict[str, Callable[[Settings], bool]] = {
     "CapacityQuota": lambda settings: settings.limits.capacity_quotas_enabled,
     DEPLOYMENT.name: lambda settings: any(each.start_successors_first for each in all_lifecycles(settings)),
+    "CapacityBuffer": lambda settings: settings.headroom.reads_buffers,
+    "ResourceQuota": lambda settings: settings.headroom.reads_quotas,
     "PodTemplate": lambda settings: (
         settings.headroom.reads_buffers or settings.requests.enable_provisioning_requests
     ),

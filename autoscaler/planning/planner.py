@@ -5,7 +5,14 @@ from dataclasses import replace
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import disrupt
 from autoscaler.planning.model import Memory, NodeState, Plan, Situation
-from autoscaler.planning.provisioning import RequestsMemory, answer_requests, provision, repair, report_quotas
+from autoscaler.planning.provisioning import (
+    RequestsMemory,
+    answer_requests,
+    note_progress,
+    provision,
+    repair,
+    report_quotas,
+)
 from autoscaler.planning.reasons import Reason
 
 
@@ -21,7 +28,7 @@ def make_plan(situation: Situation) -> Plan:
     if situation.fleet.unhealthy:
         return plan + _stand_still(situation, situation.fleet.unhealthy, _promises(situation))
     with situation.timed("scaleUp"):
-        plan += provision(situation)
+        plan += provision(situation) + note_progress(situation)
         plan += answer_requests(situation, plan)
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
     return plan + disrupt(situation, plan)

@@ -13,6 +13,7 @@ from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import kind_of, load
 from autoscaler.cluster.nominations import set_nomination
 from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.scalables import Reference
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.ports import Manifest, News, NewsCollector
 from nodegroups import Clock, CloudError, Conflict, Throttled
@@ -192,6 +193,16 @@ class SimulatedApi:
 
     def nominate(self, pod: Pod, node: str) -> None:
         self.edit("Pod", pod.key, lambda manifest: set_nomination(manifest, pod.uid, node))
+
+    def read_object(self, reference: Reference) -> Manifest | None:
+        return self.objects[reference.kind].get(reference.key)
+
+    def write_pod_template(self, key: str, edit: Callable[[Manifest], bool]) -> None:
+        namespace, _, name = key.partition("/")
+        new = {"kind": "PodTemplate", "metadata": {"name": name, "namespace": namespace}}
+        edit(manifest := copy.deepcopy(self.objects["PodTemplate"].get(key, new)))
+        manifest["metadata"]["generation"] = manifest["metadata"].get("generation", 0) + 1
+        self.put(manifest)
 
     def write_config_map(self, name: str, data: dict[str, str]) -> None:
         self.put({"kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data})

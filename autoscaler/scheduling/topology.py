@@ -23,7 +23,7 @@ def selects(sim: Simulation, query: PodQuery, pod_class: PodClass) -> bool:
 
 def affinity(sim: Simulation, pod_class: PodClass, rows: Ints) -> Mask:
     terms = pod_class.shape.affinity
-    friends = _count(sim, tuple(term.pods for term in terms))
+    friends = _friends(sim, pod_class.shape)
     labelled, near = np.ones(len(rows), bool), np.ones(len(rows), bool)
     for key in {term.key for term in terms}:
         labelled &= sim.domains(key)[rows] > 0
@@ -36,7 +36,7 @@ def is_first_of_its_kind(sim: Simulation, pod_class: PodClass) -> bool:
     terms = pod_class.shape.affinity
     if not terms or not all(selects(sim, term.pods, pod_class) for term in terms):
         return False
-    holding = (_count(sim, tuple(term.pods for term in terms)) > 0) & sim.alive
+    holding = (_friends(sim, pod_class.shape) > 0) & sim.alive
     return not any(sim.domains(term.key)[holding].any() for term in terms)
 
 
@@ -152,13 +152,15 @@ def _count_any(sim: Simulation, queries: frozenset[PodQuery]) -> Ints:
     return sim.count(queries, lambda: {c for query in queries for c in _selected(sim, query)})
 
 
-def _count(sim: Simulation, queries: tuple[PodQuery, ...]) -> Ints:
-    """The pods that match all of the queries."""
+def _friends(sim: Simulation, shape: Shape) -> Ints:
+    """The pods that match all of its affinity terms. No real pod can count on one that is only headroom."""
+    queries = tuple(term.pods for term in shape.affinity)
 
     def classes() -> list[PodClass]:
-        return [c for c in _selected(sim, queries[0]) if all(selects(sim, query, c) for query in queries[1:])]
+        known = (c for c in _selected(sim, queries[0]) if shape.is_headroom or not c.shape.is_headroom)
+        return [c for c in known if all(selects(sim, query, c) for query in queries[1:])]
 
-    return sim.count(queries, classes)
+    return sim.count((queries, shape.is_headroom), classes)
 
 
 def _tally(sim: Simulation, pod_class: PodClass, rule: Spread) -> _Tally:

@@ -24,6 +24,7 @@ NEED_NO_REMEDY = {
     "they belong to a return to a preferred group": "FallenBack MachineAwaited NextProbe Probe",
     "they belong to a gang": "AvoidedByGang AwaitsGroupOfNode GangsNeedRoom NoFreeRoom PodGroupMissing",
     "they tell how far a request has come": "GivenBack RequestAwaitsNodes RequestHasRoom",
+    "they belong to a buffer": "BufferNeedsRoom BufferNotPlanned",
     "nothing is wrong": "NotAMachine",
 }
 
@@ -146,7 +147,7 @@ def test_each_fate_reads_as_text(cli, save, subject, said):
     [
         ("node/ligth", "Did you mean node/light?"),
         ("pod/shop/cart-1", "Did you mean pod/default/cart-1?"),
-        ("deployment/cart", "Write pod/NAMESPACE/NAME, node/NAME or"),
+        ("deployment/cart", "Write pod/NAMESPACE/NAME, node/NAME, "),
     ],
 )
 def test_an_unknown_subject_gets_a_suggestion(cli, save, subject, said):

@@ -169,6 +169,13 @@ class _Link:
     def delete_object(self, kind, key, uid):
         self._write(partial(self._api.delete_object, kind, key, uid))
 
+    def read_object(self, reference):
+        self._reach()
+        return self._api.read_object(reference)
+
+    def write_pod_template(self, key, edit):
+        self._write(partial(self._api.write_pod_template, key, edit))
+
     def write_config_map(self, name, data):
         self._write(partial(self._api.write_config_map, name, data))
 

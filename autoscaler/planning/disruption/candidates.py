@@ -11,7 +11,17 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import PODS
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Command, Group, NodeState, Placement, Price, Remove, Saving, Situation
+from autoscaler.planning.model import (
+    Command,
+    Group,
+    NodeState,
+    Placement,
+    Price,
+    Remove,
+    Saving,
+    Situation,
+    placed_headroom,
+)
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import LifecycleSettings, Pool, lifecycle_of, pool_of
 
@@ -31,7 +41,7 @@ class Candidate(msgspec.Struct, frozen=True, eq=False, gc=False):
     ready: bool
     price: Price
     spot: bool
-    pods: int  # how many of its pods need room elsewhere
+    pods: int  # how many of its pods need room elsewhere, with those of buffers
 
     @property
     def zone(self) -> str | None:
@@ -145,4 +155,7 @@ def _pods_that_need_room(situation: Situation) -> list[int]:
     counts = [len(pods) - staying for pods, staying in zip(snapshot.pods_by_row, others, strict=True)]
     for row in situation.rows_with_ending_pods.union(situation.rows_with_expendable_pods):
         counts[row] = sum(needs_room(situation, pod) for pod in snapshot.pods_by_row[row].values())
+    for _, row in placed_headroom(situation):
+        if row < len(counts):
+            counts[row] += 1
     return counts

@@ -9,6 +9,7 @@ from autoscaler.planning.disruption import methods
 from autoscaler.planning.disruption.budgets import nodes_above_minimum
 from autoscaler.planning.disruption.candidates import Candidates
 from autoscaler.planning.disruption.context import Context
+from autoscaler.planning.disruption.headroom import kept_for_buffers, note_moves, to_shield
 from autoscaler.planning.disruption.rolls import progress
 from autoscaler.planning.disruption.validate import validate
 from autoscaler.planning.model import Memory, Plan, Situation
@@ -40,17 +41,21 @@ def disrupt(situation: Situation, earlier: Plan) -> Plan:
     kept = {
         name: why for name, why in {**plan.kept, **candidates.blockers}.items() if name not in context.going
     }
+    kept |= kept_for_buffers(situation, earlier, kept)
+    plan += note_moves(situation, plan)
     plan += Plan(
         memory=Memory(parts=(context.suspects,)),
         commands=context.commands,
         node_budgets=context.budgets.allowed,
     ) + progress(context, kept)
-    return replace(plan, kept=kept, soft_taints=_soft_taints(context, plan))
+    return replace(
+        plan, kept=kept, soft_taints=_soft_taints(context, plan, to_shield(situation, earlier, plan))
+    )
 
 
-def _soft_taints(context: Context, plan: Plan) -> dict[str, bool]:
+def _soft_taints(context: Context, plan: Plan, shielded: set[str]) -> dict[str, bool]:
     """Steer new pods away from the nodes that are to go. The executor sees to its commands' destinations."""
-    situation, avoided = context.situation, context.outlook.repelling
+    situation, avoided = context.situation, context.outlook.repelling | shielded
     fleet, nodes, unneeded = situation.fleet, situation.snapshot.nodes, plan.memory.unneeded_since
     spare, busy = nodes_above_minimum(situation), context.going | fleet.destinations
     changes: dict[str, bool] = {}

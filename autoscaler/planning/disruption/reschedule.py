@@ -11,6 +11,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import needs_room
+from autoscaler.planning.disruption.headroom import buffer_in_the_way
 from autoscaler.planning.model import Grow, NodeState, Offering, Placement, Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.columns import every
@@ -111,6 +112,8 @@ class Rescheduler:
     def no_room(self, pod: Pod) -> Reason:
         """For a pod that found none. It names the claim or the volume that pins it, if one does."""
         others = self.ready[self.ready != self._sim.snapshot.rows.get(pod.node, -1)]
+        if held := buffer_in_the_way(self._situation, pod, others):
+            return held
         return reasons.NoRoomElsewhere(pod.key, self._sim.mounts.obstacle(pod, others) if len(others) else "")
 
     def placement(self, placed: Rows, bought: Mapping[int, Offering]) -> Placement:

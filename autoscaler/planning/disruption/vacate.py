@@ -10,6 +10,7 @@ import numpy as np
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.budgets import NodeBudgets
 from autoscaler.planning.disruption.candidates import Candidate, command_for
+from autoscaler.planning.disruption.headroom import without_headroom
 from autoscaler.planning.disruption.replacements import Replacements, Suits
 from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.disruption.suspects import Suspects
@@ -68,21 +69,23 @@ class Vacator:
         hosts = [np.setdiff1d(rescheduler.ready, self._avoided_rows)]
         choose = partial(replacements.choose, each, self._suits, own_only, self._can_wait)
         outcome = rescheduler.try_with_new_nodes([each.name], hosts, choose, always=own_only)
-        in_place = False
+        in_place = takes_headroom = False
         if isinstance(outcome, _FULL) and not self._suits:
             full, in_place = outcome, own_only
             hosts.append(rescheduler.last_resort)
             if blocker := self._drain_first_blocker(each, full, in_place, going):
                 outcome = blocker
             else:
-                outcome = rescheduler.try_with_new_nodes(
-                    [each.name], hosts, (lambda _: full) if in_place else choose
-                )
+                takes_headroom = True
+                with without_headroom(self._situation):
+                    outcome = rescheduler.try_with_new_nodes(
+                        [each.name], hosts, (lambda _: full) if in_place else choose
+                    )
         if not isinstance(outcome, Placement):
             self._failures[group.id] += 1
             self._last_failures[group.id] = outcome
             return outcome
-        command = command_for([each], outcome, reason)
+        command = replace(command_for([each], outcome, reason), takes_headroom=takes_headroom)
         return replace(command, removals=(replace(command.removals[0], in_place=in_place),))
 
     def _drain_first_blocker(

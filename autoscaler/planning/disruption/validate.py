@@ -10,6 +10,7 @@ from autoscaler.planning.disruption.budgets import nodes_above_minimum
 from autoscaler.planning.disruption.candidates import needs_room, node_blocker
 from autoscaler.planning.disruption.context import Context
 from autoscaler.planning.disruption.drain_rules import drain_blockers
+from autoscaler.planning.disruption.headroom import without_headroom
 from autoscaler.planning.model import (
     INTERRUPTED,
     SAVING_CAUSES,
@@ -78,7 +79,8 @@ class _Validator:
         if not (self._command.cause in SAVING_CAUSES or new_rows):  # or a useless new node would pass
             hosts.append(self._rescheduler.last_resort)
         planned = self._command.placement.destinations
-        placed, left = self._rescheduler.reschedule(nodes, hosts, planned, new_rows)
+        with without_headroom(situation, when=self._command.takes_headroom):
+            placed, left = self._rescheduler.reschedule(nodes, hosts, planned, new_rows)
         if left:
             return self._rescheduler.no_room(left[0].pods[0])
         sim = situation.sim

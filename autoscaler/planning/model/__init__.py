@@ -17,6 +17,13 @@ from autoscaler.planning.model.commands import (
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
 from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, Quota, Role
+from autoscaler.planning.model.headroom import (
+    BufferOutcome,
+    HeadroomMoves,
+    StoreTemplate,
+    buffer_of,
+    placed_headroom,
+)
 from autoscaler.planning.model.limits import Purchases, RemainingLimits
 from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is_below
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw

@@ -73,6 +73,8 @@ class Command:
     """A `Cause`, or `INTERRUPTED`."""
     deadline: float | None = None
     """Only for `INTERRUPTED`: when the cloud takes the machine; infinite if it named no time."""
+    takes_headroom: bool = False
+    """Whether its pods may take the buffers' room, as no node can be bought until its own has gone."""
 
     @property
     def nodes(self) -> tuple[str, ...]:

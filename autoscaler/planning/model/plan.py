@@ -7,6 +7,7 @@ from typing import Any
 
 from autoscaler.planning.model.commands import Command, Remove, Validation
 from autoscaler.planning.model.gangs import GangOutcome
+from autoscaler.planning.model.headroom import BufferOutcome, StoreTemplate
 from autoscaler.planning.model.orders import Discard, Grow, Withdraw
 from autoscaler.planning.model.requests import GiveBack, RequestOutcome
 from autoscaler.planning.model.situation import Memory
@@ -54,6 +55,8 @@ class Plan:
     kept: Mapping[str, Reason] = field(default_factory=dict)  # each node that is in none of `commands`
     wanted: Mapping[str, Reason] = field(default_factory=dict)
     """By node name, why it must go though it may be needed. If it cannot yet, `kept` says why."""
+    buffers: Mapping[str, BufferOutcome] = field(default_factory=dict)  # by key
+    templates: Sequence[StoreTemplate] = ()
     rolls: Sequence[Roll] = ()
     statuses: Sequence[StatusUpdate] = ()
     """For the objects whose status in the snapshot is not as it should be."""

@@ -3,6 +3,7 @@
 from autoscaler.planning.provisioning.expanders import PRIORITY_CONFIG_MAP, expander_of
 from autoscaler.planning.provisioning.misfits import misfit
 from autoscaler.planning.provisioning.placer import ProvisioningMemory
+from autoscaler.planning.provisioning.proactive import note_progress
 from autoscaler.planning.provisioning.quotas import report_quotas
 from autoscaler.planning.provisioning.repairs import repair
 from autoscaler.planning.provisioning.requests.answers import answer_requests

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.model import Situation, Stage
+from autoscaler.planning.provisioning.proactive import uncreated_pods
 
 PodSource = Callable[[Situation], Iterable[Pod]]
 """Gives pods that need room. It may read the snapshot and the fleet, but not the simulation.
@@ -42,13 +43,16 @@ def unbound_pods(situation: Situation) -> Iterable[Pod]:
     return map(situation.settings.schedulers.applied_to, pods)
 
 
-SOURCES: list[PodSource] = [draining_pods, noticed_pods, unbound_pods]
+SOURCES: list[PodSource] = [draining_pods, noticed_pods, unbound_pods, uncreated_pods]
 
 
-def pending_pods(situation: Situation, members: Mapping[str, Pod]) -> list[Pod]:
-    """The pods of all sources and gangs. The virtual ones join the snapshot's classes, to be simulated."""
+def pending_pods(situation: Situation, members: Mapping[str, Pod], spare: Iterable[Pod] = ()) -> list[Pod]:
+    """The pods of all sources and gangs.
+
+    The virtual ones join the snapshot's classes, to be simulated, and so do the buffers' `spare` pods.
+    """
     snapshot = situation.snapshot
     pods = [pod for source in SOURCES for pod in source(situation) if pod.key not in members]
     pods += members.values()
-    snapshot.set_virtual_pods({pod.key: pod for pod in pods if pod.key not in snapshot.pods})
+    snapshot.set_virtual_pods({pod.key: pod for pod in (*pods, *spare) if pod.key not in snapshot.pods})
     return pods

@@ -17,6 +17,7 @@ from autoscaler.planning.model import (
     Plan,
     Situation,
 )
+from autoscaler.planning.provisioning.buffers_room import Headroom
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
 from autoscaler.planning.provisioning.gang_sources import pending_gangs
@@ -38,18 +39,22 @@ def provision(situation: Situation) -> Plan:
     """Place the gangs and the pods of all sources in the simulation, and buy for those that find no room."""
     gangs = pending_gangs(situation)
     members = {pod.key: pod for gang in gangs for pod in gang.pods}
-    pods = pending_pods(situation, members)
+    headroom = Headroom(situation)
+    pods = pending_pods(situation, members, headroom.pods)
     too_small = [group for group in situation.fleet.groups.values() if _is_too_small(situation, group)]
-    if not (pods or gangs or too_small):
-        return Plan()
+    if not (pods or gangs or too_small or headroom.pods):
+        return headroom.added_to(Plan())
     placer = PendingPodPlacer(situation)
     placer.admit(pods, members)
     orders = Orders(situation, placer)
     outcomes = _serve_gangs(situation, placer, orders, gangs, too_small) if gangs else {}
     _serve_pods(situation, placer, orders, -math.inf, too_small)
+    if headroom.pods:
+        headroom.place(placer, orders)
+        _serve_pods(situation, placer, orders, headroom.pods[0].shape.priority, [])
     grow = orders.result()
     reservations, nominations = placer.planned.result()
-    return Plan(
+    plan = Plan(
         memory=Memory(parts=(ProvisioningMemory(reservations, placer.predicted_since),)),
         grow=grow,
         pending={key: why for key, why in placer.reasons.items() if key not in situation.snapshot.virtual},
@@ -58,6 +63,7 @@ def provision(situation: Situation) -> Plan:
         abandon=placer.needed_again,
         warnings=orders.warnings(),
     )
+    return headroom.added_to(plan)
 
 
 def _serve_gangs(

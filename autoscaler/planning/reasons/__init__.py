@@ -10,6 +10,7 @@ from autoscaler.planning.reasons.drains import *
 from autoscaler.planning.reasons.fall_back import *
 from autoscaler.planning.reasons.gangs import *
 from autoscaler.planning.reasons.groups import *
+from autoscaler.planning.reasons.headroom import *
 from autoscaler.planning.reasons.lifecycle import *
 from autoscaler.planning.reasons.limits import *
 from autoscaler.planning.reasons.nodes import *

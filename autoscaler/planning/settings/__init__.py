@@ -32,3 +32,4 @@ from autoscaler.planning.settings.pools import (
     pool_of,
     replaces_parallelism,
 )
+from autoscaler.planning.settings.schedule import Schedule

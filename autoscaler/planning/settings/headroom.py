@@ -16,3 +16,7 @@ class HeadroomSettings:
     @property
     def reads_buffers(self) -> bool:
         return self.capacity_buffer_controller_enabled or self.capacity_buffer_pod_injection_enabled
+
+    @property
+    def reads_quotas(self) -> bool:
+        return self.capacity_buffer_controller_enabled or self.enable_proactive_scaleup

@@ -1,5 +1,6 @@
 """A window of time that comes back."""
 
+import math
 from datetime import UTC, datetime
 
 from cronsim import CronSim, CronSimError
@@ -32,5 +33,14 @@ class Schedule:
             raise ValueError(f"{problem}; write it like '0 9 * * 1-5'") from None
 
     def covers(self, now: float) -> bool:
+        return self._opening(now) <= now
+
+    def next_change(self, now: float) -> float:
+        """When it opens or, if it is open, the earliest that it may close."""
+        opening = self._opening(now)
+        return opening + self._seconds if opening <= now else opening
+
+    def _opening(self, now: float) -> float:
+        """Of the first window that has not closed."""
         firing = next(CronSim(self._line, datetime.fromtimestamp(now - self._seconds, UTC)), None)
-        return firing is not None and firing.timestamp() <= now
+        return firing.timestamp() if firing else math.inf

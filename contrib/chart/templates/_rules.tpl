@@ -68,6 +68,31 @@
   resources: [podtemplates]
   verbs: [list, watch]
 {{- end }}
+{{- $sizesBuffers := include "nodegroups.isOn" (list . "capacity-buffer-controller-enabled" "") }}
+{{- if or $sizesBuffers (include "nodegroups.isOn" (list . "capacity-buffer-pod-injection-enabled" "")) }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch{{ if $sizesBuffers }}, get, create, update{{ end }}]
+{{- end }}
+{{- if $sizesBuffers }}
+- apiGroups: ["", apps, batch]  # the workloads that CapacityBuffers name
+  resources: [replicationcontrollers, deployments, replicasets, statefulsets, jobs]
+  verbs: [get]
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get]
+{{- end }}
+{{- if or $sizesBuffers (include "nodegroups.isOn" (list . "enable-proactive-scaleup" "")) }}
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list, watch]
+{{- end }}
 {{- if include "nodegroups.isOn" (list . "" "terminationGracePeriod") }}
 - apiGroups: [""]  # past a disruption budget
   resources: [pods]

@@ -125,7 +125,8 @@ class Repacker:
         table = OfferingTable(sim, self._families(window, waiting), waiting)
         offered = np.reshape([table.holds[batch] for batch in waiting], (len(waiting), -1)).T
         kinds = _undominated(table, offered)
-        counts = [Counter(pod.node for pod in batch.pods) for batch in waiting]
+        homes = {pod.key: each.name for each in window for pod in sim.pods_on(each.row)}
+        counts = [Counter(homes[pod.key] for pod in batch.pods) for batch in waiting]
         pods = np.array([[count[each.name] for count in counts] for each in window])
         prices = np.array([each.price.hourly for each in window])
         disruption_costs = window[0].pool.saving_threshold * prices.sum() * pods.sum(axis=1) / pods.sum()

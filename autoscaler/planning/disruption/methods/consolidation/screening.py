@@ -12,7 +12,7 @@ from autoscaler.planning.disruption.candidates import Candidate
 from autoscaler.planning.disruption.context import Context
 from autoscaler.planning.disruption.methods.consolidation.memory import ConsolidationMemory, PodChurn
 from autoscaler.planning.disruption.utilisation import UtilisationTable
-from autoscaler.planning.model import Situation
+from autoscaler.planning.model import Situation, buffer_of
 from autoscaler.planning.reasons import Reason
 
 _CHOSEN_TIME = 20
@@ -134,12 +134,14 @@ def _eviction_cost(pod: Pod) -> float:
 
 
 def _expected_pods(situation: Situation) -> dict[str, list[Pod]]:
-    """By node, the pods that this plan has put on it so far."""
+    """By node, the pods that this plan has put on it so far. Those of buffers can be moved again."""
     snapshot, expected = situation.snapshot, {}
     if snapshot.unbound or snapshot.virtual or situation.fleet.leaving:
         sim, free = situation.sim, snapshot.allocatable - snapshot.requested
         for row in np.flatnonzero((sim.free[: len(free)] != free).any(axis=1)).tolist():
             name = sim.node(row).name
-            if name and (pods := [pod for pod in sim.pods_on(row) if pod.node != name]):
+            if name and (
+                pods := [pod for pod in sim.pods_on(row) if pod.node != name and not buffer_of(pod)]
+            ):
                 expected[name] = pods
     return expected
