@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from autoscaler.cluster.devices.slices import decode_slice
 from autoscaler.cluster.devices.wire import Attribute, Device, SliceSpec
+from autoscaler.scheduling.devices.pools import gather
 from nodegroups import DevicePool
 from nodegroups._slices import slice_specs
 
@@ -34,22 +36,15 @@ def by_driver(slices: Iterable[SliceSpec]) -> dict[str, Slices]:
 
 
 def published(slices: Iterable[SliceSpec]) -> dict[str, Slices]:
-    """The current slices of each driver that has devices on the node, and no incomplete pool there."""
+    """The current slices of each driver that has devices on the node, and no incomplete or invalid pool."""
     current = {driver: _current(own) for driver, own in by_driver(slices).items()}
     return {driver: own for driver, own in current.items() if any(each.devices for each in own)}
 
 
 def _current(slices: Slices) -> Slices:
-    whole: list[SliceSpec] = []
-    for name in sorted({each.pool.name for each in slices}):
-        pool = [each for each in slices if each.pool.name == name]
-        latest = max(each.pool.generation for each in pool)
-        pool = [each for each in pool if each.pool.generation == latest]
-        names = [device.name for device in devices_of(pool)]
-        if any(each.pool.resource_slice_count != len(pool) for each in pool) or len(set(names)) < len(names):
-            return ()
-        whole += pool
-    return tuple(whole)
+    pools = gather(map(decode_slice, slices))
+    is_flawed = any(pool.flaw for pool in pools)
+    return () if is_flawed else tuple(each.spec for pool in pools for each in pool.slices)
 
 
 def devices_of(slices: Iterable[SliceSpec]) -> list[Device]:

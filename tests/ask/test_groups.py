@@ -6,6 +6,7 @@ import pytest
 
 from nodegroups.testing import GroupSpec
 from tests.ask.objects import grown, named, node, pod
+from tests.scheduling import devices
 
 TYPE, ZONE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"
 MACHINE_API, CLUSTER_API = "machine.openshift.io", "cluster.x-k8s.io"
@@ -76,6 +77,19 @@ def test_the_provider_and_its_listing_give_the_same_plan_and_nothing_is_resized(
         assert plan["grow"][0]["hourlyPrice"] == 0.5
         assert (grown(plan), named(plan["remove"], "node")) == ({ids["large"]["id"]: 1}, {"idle": "empty"})
     assert cli("groups", *flags, "-o", "json").out == listing
+
+
+def test_a_listing_carries_the_devices_that_a_pod_buys_by(ask, cli, served, save):
+    cloud, flags = served("clusterapi")
+    cloud.add_group(GroupSpec("small", devices=f"driver={devices.DRIVER} count=1"))
+    large = cloud.add_group(GroupSpec("large", devices=f"driver={devices.DRIVER} count=2"))
+    file = save(cli("groups", *flags, "-o", "json").out, name="groups.json")
+    claimant = pod("a-1")
+    claimant["spec"]["resourceClaims"] = devices.from_templates("gpu")
+    known = devices.device_class(), devices.template(devices.asking(devices.exactly(2)))
+    objects = [claimant, *(each | {"apiVersion": "resource.k8s.io/v1"} for each in known)]
+
+    assert grown(ask(objects, "plan", f"--groups={file}")) == {large: 1}
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def test_the_manuals_example_is_read(tmp_path, saved):
         (one("labels: {team: 'a,b'}"), "no node can have the label or taint 'team=a,b'"),
         (one("taints: [gpu]"), "'gpu' has no effect; end it with one"),
         (one("bootTime: 30"), "bootTime: '30'"),
+        (one("driverTime: 30"), "driverTime: '30'"),
+        (one("devices: count=2"), "group web: devices: it must start with the driver"),
         (one("bootTime: -1s"), "use 0s or more"),
         pytest.param(one("") + "#" * 2**18, "over 256 KiB. List fewer groups", id="too large"),
         pytest.param("\udcff", "Save it as UTF-8", id="not text"),
