@@ -14,6 +14,7 @@ from autoscaler.cluster.snapshot import Ints, Mask
 from autoscaler.scheduling import topology
 from autoscaler.scheduling.claims import VolumeNeeds
 from autoscaler.scheduling.columns import every
+from autoscaler.scheduling.devices.needs import NO_NEEDS
 from autoscaler.scheduling.simulation import Simulation
 
 # Up to this many rows, it is quicker to look each up than to go through a whole column.
@@ -183,6 +184,10 @@ def _disks_free(demand: Demand, rows: Ints) -> Mask:
     return free & (not taken)
 
 
+def _needs_devices(demand: Demand) -> bool:
+    return demand.devices is not NO_NEEDS
+
+
 def _devices_offered(demand: Demand, rows: Ints) -> Mask:
     return demand.sim.devices.offered(demand.devices, rows)
 
@@ -204,7 +209,7 @@ ROOM = Filter(
 )
 # The scheduler preempts for no device: its dry run leaves the victims' claims allocated.
 DEVICES = Filter(
-    "DynamicResources", False, lambda d: d.devices, _devices_free, _device_shortage, follows_pods=True
+    "DynamicResources", False, _needs_devices, _devices_free, _device_shortage, follows_pods=True
 )
 SKEW = Filter(
     "PodTopologySpread",
@@ -284,7 +289,7 @@ FILTERS = [
         "no pod that it must be near is there",
         follows_pods=True,
     ),
-    Filter("DynamicResources", False, lambda d: d.devices, _devices_offered, _device_shortage, implied=True),
+    Filter("DynamicResources", False, _needs_devices, _devices_offered, _device_shortage, implied=True),
     DEVICES,
     Filter("NodePorts", True, lambda d: d.shape.ports, _ports_free, "a host port is taken"),
     ROOM,

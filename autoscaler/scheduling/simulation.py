@@ -114,7 +114,9 @@ class Simulation:
 
     def unsimulated(self, pod: Pod) -> str:
         """What it has that we cannot simulate, as a clause. Such a pod buys nothing, and is not drained."""
-        return pod.shape.unsimulated or self.devices.unsimulated(pod)
+        if pod.shape.unsimulated or not (pod.device_claims or self.devices.served):
+            return pod.shape.unsimulated
+        return self.devices.unsimulated(pod)
 
     def daemons(self, template_node: TemplateNode) -> Daemons:
         return self._daemons_of(template_node)[0]
@@ -193,7 +195,7 @@ class Simulation:
     def unplace(self, pod: Pod, row: int, *, with_devices: bool = True) -> None:
         """A pod that would have to be preempted goes without its devices, as none is preempted for those."""
         self._record_move([pod], [row], -1)
-        if with_devices:
+        if with_devices and (pod.device_claims or self.devices.served):
             self._journal += self.devices.unplace(pod)
 
     def set_leaving(self, row: int, leaving: bool = True) -> None:

@@ -5,7 +5,8 @@ import pytest
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.planning import reasons
 from autoscaler.scheduling.simulation import Simulation
-from tests.builders import World, group, grown, node, pod, unneeded
+from nodegroups import Device, DevicePool
+from tests.builders import World, group, grown, node, pod, pods, unneeded
 from tests.scheduling import devices as d
 from tests.scheduling import manifests as m
 
@@ -50,6 +51,18 @@ def test_a_group_without_devices_is_not_grown_and_the_reason_names_the_device():
     assert not grown(plan)
     assert isinstance(plan.pending["default/p"], reasons.NoGroupFits)
     assert "needs 1 device of class gpu, and the node has none" in str(plan.pending["default/p"])
+
+
+@pytest.mark.parametrize("expander", ["least-waste", "price"])
+def test_claims_of_two_sizes_buy_the_nodes_that_their_devices_fill(expander):
+    pool = DevicePool(d.DRIVER, tuple(Device(f"gpu-{index}") for index in range(4)))
+    three = [d.template(d.asking(d.exactly(3)), "three"), pods(2, resourceClaims=d.from_templates("three"))]
+    one = [d.template(), pods(6, resourceClaims=CLAIMS)]
+    groups = [group(), group("gpu", cpu=16, declares={"devices": (pool,)})]
+    world = World(groups, d.device_class(), three, one, expander=(expander,))
+
+    assert grown(world.plan()) == {"gpu": 3}
+    assert not grown(world.plan(after=10))
 
 
 def test_a_copy_of_the_cluster_moves_devices_with_their_pods():
