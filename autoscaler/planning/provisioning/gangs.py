@@ -12,6 +12,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, GangOutcome, GangState, OutOfTime, Role, Situation
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice
 from autoscaler.planning.provisioning.estimate import Estimate
+from autoscaler.planning.provisioning.gang_recovery import recover
 from autoscaler.planning.provisioning.gang_room import GangRoom
 from autoscaler.planning.provisioning.gang_search import GangSearch, Shared, missing, smallest_minimum
 from autoscaler.planning.provisioning.gang_trials import Trial
@@ -38,6 +39,10 @@ class GangPlacer:
         """The pods beyond each minimum that is met, with a row of that minimum."""
         self._given: dict[str, Counter[str]] = defaultdict(Counter)  # by queue, what this plan's pods take
         self._hopeless: dict[Hashable, reasons.GangShort] = {}
+        with self._expendable_pods_in_place():
+            usable = (self._without_held_back(gang) for gang in gangs if not gang.blocker)
+            whole = [each for each in usable if each.minimum and not missing(each, {p.key for p in each.pods})]
+            placer.planned.send(recover(self._shared, whole))
 
     def place(self, gangs: list[Gang], *, until_one_buys: bool = False) -> list[Gang]:
         """Returns those that are left."""

@@ -105,6 +105,10 @@ class PlannedNodes:
             if (missing := pods - self._arrived(pod_class, row)) > 0:
                 self._reserved[pod_class][row] = missing
 
+    def send(self, placed: Iterable[tuple[Pod, int]]) -> None:
+        """Take these pods to have been sent to these rows by the last plan."""
+        self._sent |= {pod.uid: row for pod, row in placed}
+
     def sent_to(self, pods: Iterable[Pod]) -> dict[int, list[Pod]]:
         """By row, those of these pods that the last plan sent there."""
         sent = defaultdict(list)
