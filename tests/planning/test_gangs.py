@@ -8,7 +8,9 @@ from autoscaler.planning.model import GangState
 from tests.builders import HOUR, MINUTE, World, apart, group, grown, node, pod, pods, removed
 from tests.planning.gangs import gang, members, native_group, native_members, pod_group
 
-EXPANDERS = pytest.mark.parametrize("expander", [("least-waste",), ("price",)], ids="".join)
+EXPANDERS = pytest.mark.parametrize(
+    "expander", [("least-waste",), pytest.param(("price",), marks=pytest.mark.slow)], ids="".join
+)
 SLOW = {"boot_time": 5 * MINUTE}
 RACK = "example.com/rack"
 
@@ -203,6 +205,7 @@ def test_no_preemption_is_expected_of_a_gangs_scheduler(predict):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_restart_buys_nothing_twice(things, expander):
     dear = group("a", cpu=5, memory_gib=20, price=3, labels={"x": "yes"}, **SLOW)
     world = World(dear, group("b", zone="b", price=1, **SLOW), things, expander=expander)
@@ -278,6 +281,17 @@ def test_a_node_that_its_group_does_not_list_yet_is_not_counted_twice():
         ),
         pytest.param([node("n1"), within(RACK, 2)], {}, id="or lack the label"),
         pytest.param([group(), group("big", cpu=16), within(HOSTNAME, 3)], {"big": 1}, id="one node"),
+        pytest.param(
+            [
+                group("a", max_size=1),
+                node("n1", pod(cpu=4), group="a"),
+                group("b", zone="b"),
+                native_group("job", 0, ZONE),
+                native_members("job", 2),
+            ],
+            {"b": 2},
+            id="a group with no minimum",
+        ),
         pytest.param([group(), within(HOSTNAME, 3)], {}, id="that no group has"),
     ],
 )

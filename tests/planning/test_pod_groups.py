@@ -67,6 +67,15 @@ def test_members_that_wait_unmarked_count_once_one_has_failed():
     assert grown(world.plan()) == {"web": 1}
 
 
+@pytest.mark.parametrize(("most", "bought"), [(2, {"web": 2}), (1, {})])
+def test_the_untried_members_of_a_bypassed_scheduler_are_a_gang_too(most, bought):
+    world = World(group(max_size=most), gang("job", 2, schedulerName="x"), bypassed_scheduler_names=("x",))
+    mark(world, "job-p1", None)
+    mark(world, "job-p2", None)
+
+    assert grown(world.plan()) == bought
+
+
 def test_without_its_pod_group_a_member_is_soon_an_ordinary_pod():
     world = World(group(max_size=2), members("job", 3))
 
@@ -202,6 +211,7 @@ def test_scale_down_spares_running_members(member, things, allowed, goes):
 
 
 @pytest.mark.parametrize("flags", [{"consolidation_enabled": True}, {"max_node_age": MINUTE}], ids=str)
+@pytest.mark.slow
 def test_so_do_other_causes(flags):
     member = members("job", 1, cpu=1, owner="ReplicaSet")
     spared, alone = (

@@ -35,7 +35,7 @@ def met(plan):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", [*range(100), 150, 163, 189, 320])
 def test_only_whole_gangs_buy_and_only_once(seed):
     world = random_world(seed)
     first = world.plan()

@@ -13,6 +13,7 @@ from autoscaler.cluster.pod_groups import PodGroup
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, Quota, Role, Situation
+from autoscaler.planning.provisioning.pod_sources import unbound_pods
 
 # Watches keep no order among kinds, so a pod may be seen before its PodGroup.
 _ARRIVAL_TIME = 10
@@ -22,8 +23,8 @@ _MOST_STAND_INS = 1000
 
 def pod_group_gangs(situation: Situation) -> Iterator[Gang]:
     pending: dict[Membership, list[Pod]] = defaultdict(list)
-    for pod in situation.snapshot.unbound.values():
-        if (membership := pod.traits.membership) and pod.deleted is None and not pod.shape.gated:
+    for pod in unbound_pods(situation):
+        if (membership := pod.traits.membership) and not pod.shape.gated:
             pending[membership].append(situation.settings.schedulers.applied_to(pod))
     if not pending:
         return
@@ -53,10 +54,12 @@ def _gang(
     started = Counter(pod.traits.role for pod in bound)
     nodes = filter(None, (situation.snapshot.nodes.get(pod.node) for pod in bound))
     values = (node.labels.get(group.topology_key, "") for node in nodes)
+    value = min(filter(None, values), default="") if group.topology_key else ""
+    is_first = bool(group.topology_key and not value)  # some pod has to choose the domain
     gang = Gang(
         key=str(membership),
         pods=pods,
-        minimum=max(0, group.minimum - len(bound) - group.succeeded),
+        minimum=max(int(is_first), group.minimum - len(bound) - group.succeeded),
         # Which role a pod had is not known once it has succeeded.
         roles=[
             Role(frozenset(pod.key for pod in pods if pod.traits.role == role), needed)
@@ -64,7 +67,7 @@ def _gang(
             if (needed := least - started[role] - group.succeeded) > 0
         ],
         topology_key=group.topology_key,
-        topology_value=min(filter(None, values), default="") if group.topology_key else "",
+        topology_value=value,
         priority=max(pod.shape.priority for pod in pods),
         created=group.created,
     )

@@ -15,7 +15,7 @@ _Placement = dict[Gang, list[tuple[Pod, int]]]
 
 
 def recover(shared: Shared, gangs: Sequence[Gang]) -> list[tuple[Pod, int]]:
-    """Rows for the gangs' pods, if some way gives room to all that first fit does, and to more.
+    """Rows for the pods, if some way gives room to more gangs than first fit does, or to earlier ones.
 
     Each round lets a gang that was left out go first. The simulation is left as it was.
     """
@@ -32,8 +32,7 @@ def recover(shared: Shared, gangs: Sequence[Gang]) -> list[tuple[Pod, int]]:
             break
         order = failed + [gang for gang in order if gang in latest]
         latest = _first_fit(shared, order)
-        if latest.keys() > best.keys():
-            best = latest
+        best = max(best, latest, key=lambda placed: [gang in placed for gang in gangs])
     return [] if best is first else [each for placed in best.values() for each in placed]
 
 

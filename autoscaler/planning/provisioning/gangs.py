@@ -41,7 +41,9 @@ class GangPlacer:
         self._hopeless: dict[Hashable, reasons.GangShort] = {}
         with self._expendable_pods_in_place():
             usable = (self._without_held_back(gang) for gang in gangs if not gang.blocker)
-            whole = [each for each in usable if each.minimum and not missing(each, {p.key for p in each.pods})]
+            whole = [
+                each for each in usable if each.minimum and not missing(each, {p.key for p in each.pods})
+            ]
             placer.planned.send(recover(self._shared, whole))
 
     def place(self, gangs: list[Gang], *, until_one_buys: bool = False) -> list[Gang]:
