@@ -7,6 +7,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model import GangState
 from tests.builders import HOUR, MINUTE, World, apart, group, grown, node, pod, pods, removed
 from tests.planning.gangs import gang, members, native_group, native_members, pod_group
+from tests.scheduling import devices as d
 
 EXPANDERS = pytest.mark.parametrize(
     "expander", [("least-waste",), pytest.param(("price",), marks=pytest.mark.slow)], ids="".join
@@ -342,3 +343,11 @@ def test_a_node_that_is_only_tainted_is_taken_back():
     plan = world.add(gang("job", 2)).plan()
 
     assert (grown(plan), set(plan.abandon)) == ({"web": 1}, {"n1"})
+
+
+@pytest.mark.parametrize(("gpus", "state"), [(3, GangState.HAS_ROOM), (2, GangState.BUYS)])
+def test_devices_count(gpus, state):
+    devices = d.device_class(), d.template(), d.resource_slice("n1", d.gpus(gpus))
+    world = World(node("n1"), devices, gang("job", 3, cpu=1, resourceClaims=d.from_templates("gpu")))
+
+    assert states(world.plan()) == {"job": state}
