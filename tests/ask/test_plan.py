@@ -42,6 +42,9 @@ def test_the_keys_of_version_1_stay(ask):
         "recent": [],
         "wanted": [],
         "rolls": [],
+        "buffers": [],
+        "requests": [],
+        "gangs": [],
         "groups": [
             {
                 "group": "str",
