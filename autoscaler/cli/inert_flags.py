@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cli.parsing import Option, Unsupported
 from autoscaler.cli.values import switch
 
+SCHEDULER_CONFIG = "scheduler-config-file"
 _NO_NEW_GROUPS = "groups are never created or deleted"
 _ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
 _ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
@@ -57,7 +58,10 @@ REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
     "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
     "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),
     "estimator": (("binpacking",), "there is no other estimator"),
-    "scheduler-config-file": (("",), "only the default scheduler's filters are simulated"),
+    SCHEDULER_CONFIG: (
+        ("",),
+        "only the default filters are simulated; a file that changes only scores is accepted",
+    ),
     "kubernetes": (("",), "the API server is named by --kubeconfig or by the pod's service account"),
 }
 
@@ -76,4 +80,12 @@ def refused_flags() -> Iterator[Option]:
             if value not in harmless:
                 raise Unsupported(why)
 
-        yield Option(name, switch if isinstance(harmless[0], bool) else str, why, hidden=True, check=check)
+        parse = switch if isinstance(harmless[0], bool) else str
+        yield Option(name, parse, why, hidden=True, check=_check_file if name == SCHEDULER_CONFIG else check)
+
+
+def _check_file(path: str) -> None:
+    if path:
+        from autoscaler.cli.scheduler_config import require_usual_filters
+
+        require_usual_filters(path)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from autoscaler.cli.command_line import read_command_line
 from autoscaler.cli.flags import SETTINGS_FLAGS
+from autoscaler.cli.inert_flags import REFUSED, SCHEDULER_CONFIG
 from autoscaler.cluster.dumps import Manifest
 from autoscaler.explain.deployments import Deployment
 from nodegroups import BadConfiguration
@@ -49,6 +50,9 @@ def _flags(words: Sequence[str]) -> list[tuple[str, list[str]]]:
 
 def _classify(name: str, flags: list[tuple[str, list[str]]]) -> Deployed:
     refused: dict[str, str] = {}
+    if any(flag == SCHEDULER_CONFIG and not words[-1].endswith("=") for flag, words in flags):
+        refused[SCHEDULER_CONFIG] = f"{REFUSED[SCHEDULER_CONFIG][1]}, and theirs was not read"
+    flags = [(flag, words) for flag, words in flags if flag != SCHEDULER_CONFIG]
     # A variable's value is the pod's own, so it is neither read nor shown.
     flags = [(flag, words) for flag, words in flags if not any("$" in word for word in words)]
     provider = [word for flag, words in flags if flag == "cloud-provider" for word in words]

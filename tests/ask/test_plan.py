@@ -1,8 +1,11 @@
 import json
+import select
+import socket
 
 import pytest
 
 from tests.ask.objects import CA, SECRET, budget, busy_cluster, cluster_autoscaler, grown, named, node, pod
+from tests.planning.quotas import quota
 
 
 def shape(value):
@@ -253,3 +256,24 @@ def test_the_report_shows_the_plan_and_the_output_stays_json(cli, save, tmp_path
     assert json.loads(result.out)["remove"]
     assert all(text in report.read_text() for text in ("default/giant-1", "idle", "After the plan"))
     assert SECRET not in report.read_text()
+
+
+def test_no_file_or_server_that_their_deployment_names_is_opened(ask, tmp_path):
+    (harmless := tmp_path / "scheduler.yaml").write_text("{apiVersion: v1, kind: KubeSchedulerConfiguration}")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"--grpc-expander-url=127.0.0.1:{server.getsockname()[1]}"
+        theirs = "--expander=grpc", url, "--grpc-expander-cert=a.pem", f"--scheduler-config-file={harmless}"
+        objects = [*busy_cluster(), cluster_autoscaler("./cluster-autoscaler", *theirs)]
+
+        answer = ask(objects, "plan", "--ca-flags")
+
+        assert not select.select([server], [], [], 0)[0]
+    assert any("only autoscaler run asks" in warning for warning in answer["warnings"])
+    assert [each["flag"] for each in answer["clusterAutoscaler"]["refused"]] == ["--scheduler-config-file"]
+
+
+def test_a_quota_in_a_dump_limits_what_is_bought(ask):
+    objects = [node("n"), pod("shop-1", "n", cpu=3), pod("shop-2", cpu=3), quota(nodes=1)]
+
+    assert "CapacityQuota q" in str(ask(objects, "plan", "--capacity-quotas-enabled"))
+    assert "CapacityQuota q" not in str(ask(objects, "plan"))

@@ -254,6 +254,11 @@ RESTARTS = {("apps", "deployments", verb) for verb in ("list", "watch", "patch")
         ({"extraArgs": {"start-successors-first": True}}, RESTARTS),
         ({"extraArgs": {"start-successors-first": "false", "repair-after": 0}}, set()),
         (pools(startSuccessorsFirst=True), RESTARTS),
+        (
+            {"extraArgs": {"capacity-quotas-enabled": True}},
+            {("autoscaling.x-k8s.io", "capacityquotas", verb) for verb in ("get", "list", "watch")}
+            | {("autoscaling.x-k8s.io", "capacityquotas/status", "update")},
+        ),
         (pools(terminationGracePeriod="1h"), {("", "pods", "delete")}),
         (pools(terminationGracePeriod="Never", startSuccessorsFirst=False), set()),
         (pools(repairAfter="30m"), {("cluster.x-k8s.io", "machinehealthchecks", "list")}),

@@ -11,15 +11,9 @@ from tests import builders
 from tests.builders import GPU, HOUR, MINUTE, apart, group, grown, node, pod, pods
 from tests.planning.gangs import gang
 from tests.planning.lifecycle import DAY, kept, old
+from tests.planning.quotas import quota
 
 World = partial(builders.World, capacity_quotas_enabled=True)
-
-
-def quota(name="q", labels=None, selector=None, **limits):
-    selector = {"matchLabels": labels} if labels else selector
-    spec = {"limits": {"resources": limits}} | ({"selector": selector} if selector else {})
-    head = {"apiVersion": "autoscaling.x-k8s.io/v1alpha1", "kind": "CapacityQuota"}
-    return head | {"metadata": {"name": name}, "spec": spec}
 
 
 def causes(plan):
