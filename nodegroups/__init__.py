@@ -25,7 +25,7 @@ from nodegroups._errors import (
     Refused,
     Throttled,
 )
-from nodegroups._lifecycle import Notice, NoticeSource, ReplacingGroup
+from nodegroups._lifecycle import ForcingGroup, Notice, NoticeSource, ReplacingGroup
 from nodegroups._paths import redact_path
 from nodegroups._price_fetcher import PriceFetcher
 from nodegroups._prices import PriceSource
@@ -66,6 +66,7 @@ __all__ = [
     "DriverProvider",
     "DumpSource",
     "Flag",
+    "ForcingGroup",
     "GroupOptions",
     "GroupState",
     "GroupStatus",

@@ -32,6 +32,8 @@ class GroupState(Generic[T]):
     """The cloud's price for an hour of its next machine: the dearest, if the cloud chooses."""
     cannot_replace: str | None = None
     """Why the driver's `replace` is not for this group, as a clause."""
+    floor: int | None = None
+    """The lowest target that the cloud itself accepts. None if that is `min_size`, or is not known."""
 
 
 class Driver(Protocol[T]):

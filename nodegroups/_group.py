@@ -38,7 +38,7 @@ class _LostRace(Exception):
 
 
 class DriverGroup(Generic[T]):
-    """A `NodeGroup` and `ReplacingGroup` that checks each write against a fresh read, then sends it."""
+    """A `NodeGroup` with the optional abilities. It checks each write against a fresh read, then sends it."""
 
     def __init__(
         self, driver: GuardedDriver[T], state: GroupState[T], clock: Clock, settle_time: float
@@ -121,10 +121,15 @@ class DriverGroup(Generic[T]):
         self._write(lambda: self._resize(-_positive(delta), expected))
 
     def delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
-        if isinstance(instance_ids, str):
-            raise TypeError(f"delete_nodes takes several ids; write [{instance_ids!r}]")
-        ids = list(dict.fromkeys(instance_ids))
+        ids = _distinct(instance_ids)
         return self._write(lambda: self._delete(ids)) if ids else {}
+
+    def floor(self) -> int:
+        return _without_minimum(self._state).min_size
+
+    def force_delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
+        ids = _distinct(instance_ids)
+        return self._write(lambda: self._delete(ids, force=True)) if ids else {}
 
     def can_replace(self) -> bool:
         return self._driver.can_replace and not self._state.cannot_replace
@@ -174,7 +179,7 @@ class DriverGroup(Generic[T]):
         else:
             self._record(state, after, accepted=True)
 
-    def _delete(self, ids: list[str]) -> dict[str, Deletion | CloudError]:
+    def _delete(self, ids: list[str], *, force: bool = False) -> dict[str, Deletion | CloudError]:
         state, lagging = self._read_afresh()
         outcomes: dict[str, Deletion | CloudError] = dict.fromkeys(ids, Deletion.ALREADY_GONE)
         members = _staying(state)
@@ -186,19 +191,21 @@ class DriverGroup(Generic[T]):
             if doomed or not listed.issuperset(ids):
                 self._require_settled(lagging)
         if doomed:
-            self._require_surplus(state, state.target - len(doomed))
+            bounded = _without_minimum(state) if force else state
+            self._require_surplus(bounded, state.target - len(doomed))
             outcomes |= _refusals(state, doomed)
             if deletable := [i for i in doomed if not i.cannot_delete]:
-                outcomes |= self._send_deletions(state, deletable)
+                outcomes |= self._send_deletions(state, bounded, deletable)
         return outcomes
 
     def _send_deletions(
-        self, state: GroupState[T], doomed: list[Instance]
+        self, state: GroupState[T], bounded: GroupState[T], doomed: list[Instance]
     ) -> dict[str, Deletion | CloudError]:
+        """`bounded` is `state` with the minimum that holds for this write alone."""
         with self._lock:
             self._history.expect_to_leave([i.id for i in doomed])
         try:
-            errors = dict(self._driver.delete(state, doomed))
+            errors = dict(self._driver.delete(bounded, doomed))
         except Conflict as error:
             raise _LostRace from error
         except CloudError as error:
@@ -292,6 +299,16 @@ class DriverGroup(Generic[T]):
             raise Refused(f"{self.id} cannot shrink: {state.status.cannot_shrink}")
         if after < state.min_size:
             raise Refused(f"{self.id} cannot shrink to {after}: its minimum is {state.min_size}")
+
+
+def _distinct(instance_ids: Iterable[str]) -> list[str]:
+    if isinstance(instance_ids, str):
+        raise TypeError(f"delete_nodes takes several ids; write [{instance_ids!r}]")
+    return list(dict.fromkeys(instance_ids))
+
+
+def _without_minimum(state: GroupState[T]) -> GroupState[T]:
+    return state if state.floor is None else replace(state, min_size=min(state.floor, state.min_size))
 
 
 def _positive(delta: int) -> int:

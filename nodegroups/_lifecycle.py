@@ -1,9 +1,10 @@
-"""Optional abilities for a machine's later life: notices that it will be taken, and its replacement."""
+"""Optional abilities for a machine's later life: notices of its end, its replacement, its forced deletion."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from nodegroups._errors import CloudError
 from nodegroups._values import Deletion, Membership
 
 
@@ -51,3 +52,14 @@ class ReplacingGroup(Protocol):
             Refused: `can_replace` is false, or `status()` forbids shrinking or growing.
             CloudError: As its subclasses describe.
         """
+
+
+@runtime_checkable
+class ForcingGroup(Protocol):
+    """A `NodeGroup` that may be able to delete machines though that takes it below its minimum."""
+
+    def floor(self) -> int:
+        """The lowest target that the cloud accepts: at most `min_size`. It does no I/O."""
+
+    def force_delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
+        """As `delete_nodes`, with `floor()` in place of `min_size`."""

@@ -26,6 +26,7 @@ _RARE = """
     scale-down-unmeasurable-nodes scale-down-simulation-timeout scale-down-non-empty-candidates-count
     scale-down-candidates-pool-ratio scale-down-candidates-pool-min-count max-bulk-soft-taint-time
     max-empty-bulk-delete blocking-system-pod-distruption-timeout node-delete-delay-after-taint
+    force-delete-unregistered-nodes force-delete-failed-nodes
     daemonset-eviction-for-empty-nodes daemonset-eviction-for-occupied-nodes node-deletion-delay-timeout
     kube-client-burst max-inactivity max-failing-time max-startup-time status-config-map-name
     leader-elect-resource-name leader-elect-resource-lock leader-elect-lease-duration

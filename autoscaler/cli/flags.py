@@ -107,6 +107,12 @@ SETTINGS_FLAGS = {
         ),
         _flag("max-node-group-backoff-duration", duration, "the longest rest"),
         _flag("node-group-backoff-reset-timeout", duration, "when a group's failures are forgotten"),
+        _flag(
+            "force-delete-unregistered-nodes",
+            switch,
+            "delete a machine that never registered, even below the minimum",
+        ),
+        _flag("force-delete-failed-nodes", switch, "likewise, one whose launch failed"),
     ],
     "scale-down": [
         _flag("scale-down-enabled", switch, "remove unneeded nodes"),

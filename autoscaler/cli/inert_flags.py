@@ -55,8 +55,6 @@ _IGNORED = {
 # Each with the values that ask for nothing, and with why any other is refused.
 REFUSED: dict[str, tuple[tuple[bool | str, ...], str]] = {
     "node-autoprovisioning-enabled": ((False,), _NO_NEW_GROUPS),
-    "force-delete-unregistered-nodes": ((False,), "no deletion takes a group below its minimum"),
-    "force-delete-failed-nodes": ((False,), "no deletion takes a group below its minimum"),
     "estimator": (("binpacking",), "there is no other estimator"),
     SCHEDULER_CONFIG: (
         ("",),

@@ -83,7 +83,7 @@ class Actuator:
                 deletion.cancel()  # it has registered after all
         for discard in wanted.values():
             self._discards[discard] = deps.writer.delete(
-                discard.group, discard.instance, in_place=discard.in_place
+                discard.group, discard.instance, in_place=discard.in_place, forced=discard.forced
             )
         self.executor.start(plan, fleet)
         self._set_soft_taints(plan.soft_taints, deps.settings.scale_down.max_bulk_soft_taint_time)

@@ -70,6 +70,7 @@ class GroupReading:
     status: kit.GroupStatus
     template: kit.NodeTemplate | None
     can_replace: bool = False
+    floor: int | None = None
 
 
 class Gate:
@@ -126,8 +127,9 @@ class Gate:
             target = error
         sizes = int(group.min_size), int(group.max_size)
         can_replace = self.ask(f"can_replace of {group_id}", partial(_can_replace, group), False)
+        floor = self.ask(f"floor of {group_id}", partial(_floor, group), None)
         options, status = group.options(defaults), group.status()
-        return GroupReading(instances, target, *sizes, options, status, template, can_replace)
+        return GroupReading(instances, target, *sizes, options, status, template, can_replace, floor)
 
     def instance_for_node(self, node: kit.NodeIdentity) -> kit.Membership | None:
         return self.ask("instance_for_node", partial(self._provider.instance_for_node, node), None)
@@ -209,6 +211,13 @@ class Gate:
         group, call = self._group(group_id), CloudCall("delete_nodes", group_id, failed_instances=ids)
         return self._write(call, _size_of(group), -len(ids), lambda: dict(group.delete_nodes(ids)))
 
+    def force_delete_nodes(self, group_id: str, ids: Sequence[str]) -> Mapping[str, object]:
+        """Likewise, even below the group's minimum."""
+        group, call = self._group(group_id), CloudCall("delete_nodes", group_id, failed_instances=ids)
+        if not isinstance(group, kit.ForcingGroup):
+            raise kit.Refused(f"{group_id} cannot go below its minimum")
+        return self._write(call, _size_of(group), -len(ids), lambda: dict(group.force_delete_nodes(ids)))
+
     def replace_node(self, group_id: str, instance: str) -> Mapping[str, object]:
         """Its outcome, as `delete_nodes` gives it."""
         group, call = self._group(group_id), CloudCall("replace_node", group_id, failed_instances=[instance])
@@ -270,6 +279,11 @@ def _size_of(group: kit.NodeGroup) -> int:
 def _can_replace(group: kit.NodeGroup) -> bool:
     ask = getattr(group, "can_replace", None)  # a check against the Protocol is too slow for each plan
     return ask is not None and ask() is True
+
+
+def _floor(group: kit.NodeGroup) -> int | None:
+    ask = getattr(group, "floor", None) if hasattr(group, "force_delete_nodes") else None
+    return None if ask is None else int(ask())
 
 
 def _listen(source: kit.NoticeSource, wake: Callable[[], None]) -> bool:

@@ -169,6 +169,7 @@ class GroupTracker:
             drifted={n.name: how for n in nodes if (how := staying[members[n.name]].drift)},
             repaired_by={n.name: by for n in nodes if (by := staying[members[n.name]].repaired_by)},
             can_replace=group.can_replace,
+            floor=group.floor,
             beyond_target=beyond_target,
             upcoming=deliveries.upcoming,
             unlaunched=max(0, shown - len(staying)),

@@ -54,17 +54,23 @@ class _Writes:
     queued: dict[str, Future[object]] = field(default_factory=dict)
     in_place: set[str] = field(default_factory=set)
     """Those of `queued` that keep the target."""
-    is_replacing: bool = False  # whether `sent` keeps it
+    forced: set[str] = field(default_factory=set)
+    """Those of `queued` that may pass the minimum. They share no call with others, which may not."""
+    is_replacing: bool = False  # whether `sent` keeps the target
+    is_forcing: bool = False
     failures: int = 0
     paused_until: float = 0
     error: BaseException | None = None  # of the last write
 
     def take_queued(self) -> list[str]:
-        """Move one call's deletions to `sent`: all that lower the target, or else one that keeps it."""
+        """Move one call's deletions to `sent`: the plain ones, or else the forced, or else one in place."""
         lowering = [instance for instance in self.queued if instance not in self.in_place]
-        self.is_replacing = not lowering
+        plain = [instance for instance in lowering if instance not in self.forced]
+        self.is_replacing, self.is_forcing = not lowering, not plain
+        lowering = plain or lowering
         taken = {instance: self.queued.pop(instance) for instance in lowering or [next(iter(self.queued))]}
         self.in_place -= taken.keys()
+        self.forced -= taken.keys()
         self.sent = {i: deletion for i, deletion in taken.items() if deletion.set_running_or_notify_cancel()}
         return list(self.sent)
 
@@ -125,12 +131,15 @@ class Writer:
             send, delta = self._gate.decrease_target_size, order.requests
         writes.running = self._executor.submit(send, order.group, delta, order.size)
 
-    def delete(self, group: str, instance: str, *, in_place: bool = False) -> Future[object]:
+    def delete(
+        self, group: str, instance: str, *, in_place: bool = False, forced: bool = False
+    ) -> Future[object]:
         """Queue a deletion for `flush`. Until then it can be cancelled. Its result is the provider's."""
         writes = self._groups[group]
         if instance not in writes.queued or writes.queued[instance].cancelled():
             writes.queued[instance] = Future()
             (writes.in_place.add if in_place else writes.in_place.discard)(instance)
+            (writes.forced.add if forced else writes.forced.discard)(instance)
         return writes.queued[instance]
 
     def flush(self, now: float) -> bool:
@@ -139,10 +148,11 @@ class Writer:
         for group, writes in self._groups.items():
             while writes.queued and not writes.running and now >= writes.paused_until:
                 if ids := writes.take_queued():
+                    delete = self._gate.force_delete_nodes if writes.is_forcing else self._gate.delete_nodes
                     send = (
                         partial(self._gate.replace_node, group, ids[0])
                         if writes.is_replacing
-                        else partial(self._gate.delete_nodes, group, ids)
+                        else partial(delete, group, ids)
                     )
                     writes.running_since, writes.running, has_sent = now, self._executor.submit(send), True
         return has_sent

@@ -177,6 +177,7 @@ class MachineDriver:
         return GroupState(
             id=name,
             min_size=group.min_size,
+            floor=0,
             max_size=group.max_size,
             target=staying.total() + requests,
             instances=instances,

@@ -124,6 +124,7 @@ class MemoryDriver:
             return GroupState(
                 id=group.id,
                 min_size=group.spec.min_size,
+                floor=0,
                 max_size=group.spec.max_size,
                 target=group.target,
                 instances=[self._instance(group, member) for member in group.members],

@@ -170,6 +170,7 @@ class AwsDriver:
         state = GroupState(
             id=asg.name,
             min_size=min_size,
+            floor=asg.bounds(None)[0],
             max_size=max_size,
             target=asg.desired,
             instances=[replace(i, error=doomed[i.id]) if i.id in doomed else i for i in asg.instances],

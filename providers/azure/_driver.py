@@ -206,6 +206,7 @@ class ScaleSetDriver:
         state = GroupState(
             id=group_id,
             min_size=min(bounds.min_size, ceiling),
+            floor=0,
             max_size=min(bounds.max_size, ceiling),
             target=capacity,
             instances=instances,

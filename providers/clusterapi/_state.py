@@ -45,6 +45,7 @@ def describe(group: Group, default_arch: str) -> GroupState[Group]:
     return GroupState(
         id=group.resource.id,
         min_size=low,
+        floor=0,
         max_size=high,
         target=group.replicas,
         instances=_instances(group),

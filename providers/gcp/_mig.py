@@ -82,6 +82,7 @@ class Mig:
         return GroupState(
             id=self.ref.id,
             min_size=bounds.low,
+            floor=0,
             max_size=bounds.high,
             target=group_size(mig) + len(owed),
             instances=members.instances,

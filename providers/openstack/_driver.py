@@ -247,6 +247,7 @@ class MagnumDriver:
         return GroupState(
             id=group.id,
             min_size=low,
+            floor=max(group.min_node_count or 0, 0 if self._magnum.reaches_zero else 1),
             max_size=high,
             target=group.node_count,
             instances=tuple((replace(each, repaired_by=healer) for each in members) if healer else members),

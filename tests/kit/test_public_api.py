@@ -15,7 +15,7 @@ PUBLIC = {
         LaunchError LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec
         OutOfCapacity OutcomeUnknown OverQuota Plugin PriceFetcher PriceSource Provider ProviderUnavailable
         RecordedDriver Refused SettingsSource Taint Throttled TtlCache
-        Check CheckSource Verdict check_access Notice NoticeSource ReplacingGroup
+        Check CheckSource Verdict check_access Notice NoticeSource ReplacingGroup ForcingGroup
         format_quantity installed_providers load_plugin open_provider parse_bool parse_duration parse_quantity
         redact_path
     """,
@@ -44,6 +44,7 @@ MEMBERS = {
     "CheckSource": "run_checks",
     "NoticeSource": "watch_notices notices",
     "ReplacingGroup": "can_replace replace_node",
+    "ForcingGroup": "floor force_delete_nodes",
     "DumpSource": "read_dump",
     "Driver": "read_all read grow withdraw delete",
 }

@@ -46,7 +46,6 @@ def test_a_providers_flag_works_for_it_and_is_ignored_by_the_others():
 @pytest.mark.parametrize(
     "flag",
     [
-        "--force-delete-unregistered-nodes",
         "--leader-elect-resource-lock=endpoints",
         "--scheduler-config-file=scheduler.yaml",
         "--kubernetes=https://127.0.0.1:1",

@@ -58,6 +58,7 @@ class Group:
     drifted: Mapping[str, str] = field(default_factory=dict)  # by node name, how
     repaired_by: Mapping[str, str] = field(default_factory=dict)  # by node name
     can_replace: bool = False  # whether a machine can be deleted without lowering the target
+    floor: int | None = None  # how far a forced deletion can lower it; None if not below the minimum
     paused: bool = False  # by the stop button
     beyond_target: int = 0
     """How many successors of its noticed machines the cloud has launched early, beyond the target."""

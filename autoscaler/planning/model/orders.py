@@ -37,3 +37,4 @@ class Discard:
     reason: Reason
     in_place: bool = False
     """Whether its group keeps its target, and so launches another machine."""
+    forced: bool = False  # whether it may take its group below the minimum

@@ -16,10 +16,11 @@ def repair(situation: Situation) -> Plan:
         if not group.can_be_repaired:
             continue
         spare = group.target - group.min_size
+        below = 0 if group.floor is None else group.min_size - group.floor  # how much further force goes
         if group.unfilled and spare > 0:
             requests, reason = group.unfilled
             withdraw.append(Withdraw(group.id, group.target, min(requests, spare), reason))
-            spare -= requests
+            spare -= min(requests, spare)
         for instance, reason in group.lost:
             if node := _possible_node(situation, instance):
                 machine = instance.provider_id or instance.id
@@ -30,9 +31,23 @@ def repair(situation: Situation) -> Plan:
             elif spare > 0:
                 discard.append(Discard(group.id, instance.id, reason))
                 spare -= 1
+            elif _is_forced(situation, reason) and spare + below > 0:
+                discard.append(Discard(group.id, instance.id, reason, forced=True))
+                spare -= 1
             elif _tries_again(situation, group):
                 discard.append(Discard(group.id, instance.id, reason, in_place=True))
+            elif _is_forced(situation, reason):
+                floor = (
+                    f"its cloud or provider accepts no size below {group.min_size - below}; lower it there"
+                )
+                warnings.append(f"not deleting {instance.id} from {group.id} by force: {floor}")
     return Plan(withdraw=withdraw, discard=discard, warnings=warnings)
+
+
+def _is_forced(situation: Situation, reason: reasons.Reason) -> bool:
+    flags = situation.settings.health
+    has_failed = isinstance(reason, reasons.LaunchFailed)
+    return flags.force_delete_failed_nodes if has_failed else flags.force_delete_unregistered_nodes
 
 
 def _tries_again(situation: Situation, group: Group) -> bool:

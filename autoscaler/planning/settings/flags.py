@@ -85,6 +85,8 @@ class HealthSettings:
     initial_node_group_backoff_duration: float = 300
     max_node_group_backoff_duration: float = 1800
     node_group_backoff_reset_timeout: float = 3 * 3600
+    force_delete_unregistered_nodes: bool = False
+    force_delete_failed_nodes: bool = False
 
     def too_many_unready(self, unready: int, total: int) -> bool:
         is_large_share = unready * 100 > self.max_total_unready_percentage * total
