@@ -18,6 +18,7 @@ from tests.planning.buffers import (
     template,
     world_with,
 )
+from tests.scheduling import devices
 
 ACTIVE = "buffer.x-k8s.io/active-capacity"
 STORED = "capacitybuffer-spare-pod-template"
@@ -245,3 +246,15 @@ def test_it_pays_its_share_of_a_node_in_use_and_all_of_one_that_it_keeps():
 
     assert (outcome(world).ready, outcome(world).upcoming) == (1, 1)
     assert (outcome(world).hourly_price, outcome(world).estimated) == (1.25, False)
+
+
+def test_pods_with_claim_templates_need_free_devices():
+    claims = {"cpu": 0.1, "resourceClaims": devices.from_templates("gpu")}
+    gpus = devices.device_class(), devices.template(), devices.resource_slice("b", devices.gpus(2))
+    world = world_with(node("a"), node("b"), *gpus, buffer(3, **claims), max_nodes_total=2)
+
+    assert (world.plan().kept["b"].code, outcome(world).nodes, outcome(world).short) == (
+        "kept-for-buffer",
+        {"b": 2},
+        1,
+    )
