@@ -152,7 +152,7 @@ class _Answer:
     def _try(self, outcome: GangOutcome | None) -> None:
         progress, now = self._progress, self._situation.now
         deadline, defect = progress.deadline, progress.defect
-        is_judged = outcome is not None and not isinstance(outcome.reason, reasons.WorkLimitReached)
+        is_judged = outcome is not None and not outcome.is_undecided
         if defect and self._is_final(defect):
             self._fail("FailedToCreatePods", defect)
         elif outcome and outcome.state is not GangState.SHORT and self._is_whole(outcome):
