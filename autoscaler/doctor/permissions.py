@@ -58,10 +58,7 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
         if any(each.termination_grace_period for each in all_lifecycles(settings)):
             yield Permission(("delete",), "pods", "terminationGracePeriod ends no drain")
     if settings.requests.enable_provisioning_requests:
-        requests, unanswered = (
-            "provisioningrequests.autoscaling.x-k8s.io",
-            "no ProvisioningRequest is answered",
-        )
+        requests, unanswered = "provisioningrequests.autoscaling.x-k8s.io", "no request is answered"
         yield Permission(("get",), requests, unanswered)
         yield Permission(("update",), f"{requests}/status", unanswered)
         yield Permission(("delete",), requests, "old ones are not deleted", optional=True)

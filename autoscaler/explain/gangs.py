@@ -3,12 +3,15 @@
 from autoscaler.explain import documents as d
 from autoscaler.explain.remedies import advise
 from autoscaler.planning.model import GangOutcome, GangState, Plan
+from autoscaler.planning.provisioning import request_gang_key
 from autoscaler.planning.reasons import count
 
 
 def gang_entries(plan: Plan) -> list[d.Gang]:
     """Those that are still to have their minimum, in the order in which they get room."""
-    return [_entry(each) for each in plan.gangs.values() if each.gang.minimum or each.reason]
+    requests = set(map(request_gang_key, plan.requests))  # these have entries of their own
+    gangs = (each for key, each in plan.gangs.items() if key not in requests)
+    return [_entry(each) for each in gangs if each.gang.minimum or each.reason]
 
 
 def gang_of(plan: Plan, pod: str) -> GangOutcome | None:

@@ -21,6 +21,7 @@ def test_plan_says_how_each_stands_and_buys_for_those_that_fit(ask):
         ("default/theirs", "unanswered", {}),
     ]
     assert [(each["nodes"], each["reason"]["code"]) for each in plan["grow"]] == [(2, "gangs-need-room")]
+    assert plan["gangs"] == []
 
 
 def test_explain_says_how_many_pods_lack_room_and_what_to_change(cli, save):

@@ -6,6 +6,7 @@ from autoscaler.cluster.keys import OLD_CONSUMES, SAFE_TO_EVICT
 from autoscaler.planning import reasons
 from nodegroups import CloudError
 from tests.builders import HOUR, MINUTE, World, config_map, group, grown, node, pod, pod_template
+from tests.live.scenes import LiveWorld
 from tests.planning.requests import (
     ATOMIC,
     CHECK,
@@ -17,6 +18,7 @@ from tests.planning.requests import (
     says,
     serving,
 )
+from tests.scheduling import devices
 
 FOUND, BOUGHT = "True/CapacityIsFound", "True/CapacityIsProvisioned"
 NOT_FOUND, ON_ITS_WAY = "False/CapacityIsNotFound", "False/CapacityIsProvisioning"
@@ -140,6 +142,24 @@ def test_a_request_fails_after_a_week_and_is_deleted_after_another():
     assert list(world.api.objects[KIND]) == ["default/foreign"]
 
 
+def test_its_pods_may_claim_devices():
+    claiming = pod_template("r", resourceClaims=devices.from_templates("gpu"))
+    groups = group("cpu"), group("gpu", devices=f"driver={devices.DRIVER} count=2")
+    world = serving(groups, devices.device_class(), devices.template(), request("r", (3, claiming))).run(30)
+    assert (says(world, "r"), world.launches) == (BOUGHT, {"gpu": 2})
+
+    world.add(request("next", (2, claiming), class_name=CHECK)).run(1)
+    assert says(world, "next") == NOT_FOUND
+
+
+def test_a_dry_run_writes_no_condition():
+    things = node("n1"), request("fits", 1), request("needs-more", 2)
+    world = LiveWorld(*things, options={"dry_run": True}, enable_provisioning_requests=True).run(15)
+
+    assert (conditions(world, "fits"), conditions(world, "needs-more"), world.launches) == ({}, {}, {})
+    assert world.metrics["nodegroups_provisioning_requests{state=booked}"] == 1
+
+
 # Booking
 
 
@@ -191,6 +211,16 @@ def test_room_stays_booked_while_the_verdict_does_not_show():
 
     world.api.update_status = write
     assert says(world.run(11), "first") == FOUND
+
+
+def test_a_booking_keeps_to_ready_nodes_though_another_request_bought_them():
+    groups = group("slow", max_size=1, boot_time=10 * MINUTE), group("quick", max_size=1, cpu=5)
+    world = serving(groups, request("first", 1)).run(5)
+    world.crash()
+
+    world.add(request("second", 1)).run(MINUTE)
+
+    assert (len(world.nodes), sum(is_provisioned(world, name) for name in ("first", "second"))) == (1, 1)
 
 
 def test_a_booking_whose_template_goes_fails_unless_its_pods_have_started():

@@ -1,14 +1,18 @@
 """ProvisioningRequests as a real Kueue makes and reads them, under their real CRD and the chart's role."""
 
 import signal
+import time
 from contextlib import contextmanager
+from datetime import timedelta
 
 import pytest
 
+from autoscaler.sandbox.api import timestamp
 from tests.cluster.operated import workers
 from tests.cluster.running import Autoscaler
 from tests.cluster.test_chart import FAST, apply, as_its_account, pod_of, render
 from tests.cluster.workloads import PODS, node_names, pod_template, pods, running, stays, until
+from tests.planning.requests import request
 from tests.real.kueue import KUEUE, QUEUE, cluster_with_kueue
 
 pytestmark = pytest.mark.real
@@ -91,3 +95,20 @@ def test_a_job_that_can_never_fit_buys_nothing_and_is_retried_and_then_rejected(
         until(lambda: [w["spec"]["active"] for w in api.items(WORKLOADS)], [False], seconds=180, step=watch)
 
     assert attempts == {"1", "2"}
+
+
+def test_an_old_booking_expires_and_a_week_old_request_is_deleted(plane, tmp_path):
+    api = plane.client
+    for name, age in (("booked", timedelta(minutes=11)), ("old", timedelta(days=8))):
+        *_, manifest = request(name, 1)
+        api.post(REQUESTS, manifest)
+        since = timestamp(time.time() - age.total_seconds())
+        provisioned = {"type": "Provisioned", "status": "True", "reason": "CapacityIsFound", "message": ""}
+        api.patch(
+            f"{REQUESTS}/{name}/status",
+            {"status": {"conditions": [provisioned | {"lastTransitionTime": since}]}},
+        )
+
+    with cloud(plane, tmp_path) as start, start():
+        until(lambda: [item["metadata"]["name"] for item in api.items(REQUESTS)], ["booked"])
+        until(lambda: holding(api, REQUESTS).get("BookingExpired"), "CapacityReservationTimeExpired")

@@ -57,9 +57,10 @@ class GangRoom:
         others = planned.rows - planned.sent_to(gang.pods).keys()
         ranks = self._ranks(pods[0].demand) if self.unplanned and roomy else {}
 
-        def order(row: int) -> tuple[bool, bool, int, bool, float]:
+        def order(row: int) -> tuple[bool, bool, bool, int, bool, float]:
             suitors, idle = ranks.get(groups[row], (0, 0))
-            return row in self.tainted, row in others, suitors, row in upcoming, idle
+            is_late = row in upcoming and not gang.may_buy  # lest booked room be promised again
+            return row in self.tainted, is_late, row in others, suitors, row in upcoming, idle
 
         return sorted((row for row in roomy if groups[row] not in gang.avoid), key=order)
 

@@ -45,7 +45,7 @@ from autoscaler.planning.reasons import Reason
 
 # A request may be seen before the PodTemplates that were made just before it.
 _TEMPLATE_TIME = 30
-_NEXT_PLAN = 0.25
+_SOON = 1
 _LONGEST_MESSAGE = 2000
 _NOT_FOUND = "CapacityIsNotFound"
 
@@ -152,7 +152,6 @@ class _Answer:
     def _try(self, outcome: GangOutcome | None) -> None:
         progress, now = self._progress, self._situation.now
         deadline, defect = progress.deadline, progress.defect
-        is_judged = outcome is not None and not outcome.is_undecided
         if defect and self._is_final(defect):
             self._fail("FailedToCreatePods", defect)
         elif outcome and outcome.state is not GangState.SHORT and self._is_whole(outcome):
@@ -162,10 +161,10 @@ class _Answer:
             self._fail("Expired", reasons.RequestTimedOut(deadline.limit, deadline.counted_from, last))
         elif defect:
             self._conclude(RequestState.WAITING, defect, self.request.created + _TEMPLATE_TIME)
-        elif progress.is_backed_off and self.attempt.outcome:
+        elif outcome is None and progress.is_backed_off and self.attempt.outcome:
             self._wait(self.attempt.outcome.reason)
-        elif not (outcome and is_judged):
-            self._try_again()
+        elif outcome is None or outcome.is_undecided:
+            self._stay_undecided(outcome)
         elif outcome.state is GangState.SHORT:
             self._miss(outcome)
         else:
@@ -231,32 +230,37 @@ class _Answer:
         return replace(known, machines=max(known.machines, machines), ordered_at=ordered_at)
 
     def _miss(self, outcome: GangOutcome) -> None:
-        request, settings = self.request, self._settings
+        request = self.request
         cause = outcome.reason.cause if isinstance(outcome.reason, reasons.GangShort) else outcome.reason
         reason = reasons.RequestLacksRoom(outcome.short, request.size, cause)
         if self._progress.avoided_groups:
             self.attempt = replace(self.attempt, tops_up=True)
-            self._try_again()
+            self._plan_by(self._situation.now + _SOON)
         elif request.parameters.get("noRetry") == "true" and not request.may_buy:
             self._fail(_NOT_FOUND, reason)
         else:
-            self._release("cannot be met in full")
-            doubled = min(2 * self.attempt.back_off, settings.provisioning_request_max_backoff_time)
-            back_off = doubled or settings.provisioning_request_initial_backoff_time
-            self.attempt = Attempt(
-                key=request.key, back_off=back_off, retry_at=self._situation.now + back_off
-            )
-            self._wait(reason)
+            self._back_off(reason)
+
+    def _back_off(self, reason: Reason) -> None:
+        self._release("cannot be met in full")
+        doubled = min(2 * self.attempt.back_off, self._settings.provisioning_request_max_backoff_time)
+        wait = doubled or self._settings.provisioning_request_initial_backoff_time
+        self.attempt = Attempt(key=self.request.key, back_off=wait, retry_at=self._situation.now + wait)
+        self._wait(reason)
 
     def _wait(self, reason: Reason) -> None:
         self._set(PROVISIONED, False, _NOT_FOUND, reason)
         self._conclude(RequestState.WAITING, reason, self.attempt.retry_at)
 
-    def _try_again(self) -> None:
-        if self.attempt.outcome is None:
-            state = RequestState.PROVISIONING if self._progress.awaits_nodes else RequestState.WAITING
-            self._conclude(state, reasons.WorkLimitReached())
-        self._plan_by(self._situation.now + _NEXT_PLAN)
+    def _stay_undecided(self, outcome: GangOutcome | None) -> None:
+        """One that uses up a plan's time backs off, lest it keep all later ones from their turn."""
+        reason = (outcome and outcome.reason) or reasons.WorkLimitReached()
+        if self._progress.awaits_nodes:
+            self._conclude(RequestState.PROVISIONING, reason)
+        elif outcome and isinstance(reason, reasons.WorkLimitReached):
+            self._back_off(reason)
+        else:
+            self._conclude(RequestState.WAITING, reason, self._situation.now + _SOON)
 
     def _leave_failed_groups(self) -> None:
         avoided, deliveries = self._progress.avoided_groups, self.attempt.deliveries

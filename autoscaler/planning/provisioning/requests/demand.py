@@ -66,8 +66,8 @@ def _consumed_by(pod: Pod) -> str:
 def _gang(situation: Situation, progress: Progress, started: Sequence[Pod]) -> Gang:
     request = progress.request
     key, pods = request_gang_key(request.key), _pods_to_come(situation.snapshot, request, started)
-    if progress.booked_until is not None:
-        return Gang(key=key, pods=pods, minimum=0, may_buy=False, priority=_BOOKED, created=request.created)
+    if (until := progress.booked_until) is not None:  # in the order in which they were found to fit
+        return Gang(key=key, pods=pods, minimum=0, may_buy=False, priority=_BOOKED, created=until)
     priority = max((pod.shape.priority for pod in pods), default=0)
     return Gang(
         key=key,
