@@ -117,22 +117,24 @@ def test_the_permissions_are_those_that_the_chart_gives():
     blocks = re.findall(r'define "nodegroups.rules.(?:cluster|namespace)" }}(.*?)\n\n', text, re.DOTALL)
     rules = [rule for block in blocks for rule in ryaml.loads(re.sub(r"{{.*?}}", "", block))]
     given = {
-        (verb, f"{resource}.{rule['apiGroups'][0]}".rstrip("."))
+        (verb, f"{plural}.{rule['apiGroups'][0]}".rstrip(".") + slash + part)
         for rule in rules
-        for resource in rule["resources"]
+        for plural, slash, part in (resource.partition("/") for resource in rule["resources"])
         for verb in rule["verbs"]
     }
 
     bounded = Config(version=1, pools=(Pool(name="a", groups=("a",), termination_grace_period="1h"),))
-    all_on = settings(start_successors_first=True, config=bounded)
-    checked, usual = (
+    draining = settings(start_successors_first=True, config=bounded)
+    buffers = {"capacity_buffer_controller_enabled": True, "capacity_buffer_pod_injection_enabled": True}
+    all_on = settings(draining, enable_provisioning_requests=True, capacity_quotas_enabled=True, **buffers)
+    checked, drains, usual = (
         {(verb, each.resource) for each in permissions(Options(), flags) for verb in each.verbs}
-        for flags in (all_on, settings())
+        for flags in (all_on, draining, settings())
     )
 
     assert checked == given - {("patch", "pods/status")}  # without it, an update is sent
     restarts = {(verb, "deployments.apps") for verb in ("list", "watch", "patch")}
-    assert checked - usual == {("delete", "pods"), *restarts}
+    assert drains - usual == {("delete", "pods"), *restarts}
 
 
 @pytest.mark.slow
