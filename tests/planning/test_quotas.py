@@ -8,7 +8,7 @@ from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.planning import reasons
 from tests import builders
-from tests.builders import GPU, HOUR, MINUTE, apart, group, grown, node, pod, pods
+from tests.builders import GPU, MINUTE, apart, group, grown, node, pod, pods
 from tests.planning.gangs import gang
 from tests.planning.lifecycle import DAY, kept, old
 from tests.planning.quotas import quota
@@ -109,6 +109,7 @@ def test_nothing_is_bought_while_one_cannot_be_decoded():
     assert causes(world.plan()) == {reasons.QuotasUnreadable("CapacityQuota q")}
 
 
+@pytest.mark.slow
 def test_the_status_follows_the_nodes_and_is_written_only_when_it_changes():
     world = World(
         node("n1", pod("a", cpu=3)), node("n2", pod("b", cpu=3)), quota(nodes=5, memory="1Ti", cpu=64)
@@ -118,7 +119,7 @@ def test_the_status_follows_the_nodes_and_is_written_only_when_it_changes():
     assert status(world.run(MINUTE)) == ({"resources": {"nodes": "2", "memory": "32Gi", "cpu": "8"}}, is_true)
     assert world.plan().statuses == []
     world.clear("n2")
-    assert status(world.run(HOUR))[0]["resources"]["nodes"] == "1"
+    assert status(world.run(15 * MINUTE))[0]["resources"]["nodes"] == "1"
 
 
 @pytest.mark.parametrize(
