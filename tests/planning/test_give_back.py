@@ -34,6 +34,7 @@ def test_the_part_goes_back_and_another_group_takes_the_whole(fault):
     assert {note.reason.code for note in world.told(Act.DELETE)} == {"given-back"}
 
 
+@pytest.mark.slow
 def test_the_part_is_kept_if_no_other_group_can_take_more_than_the_rest():
     world = two_groups(request("r", with_memory(4)), spare=2)
     runs_out(world, "a", after=2)
@@ -45,6 +46,7 @@ def test_the_part_is_kept_if_no_other_group_can_take_more_than_the_rest():
     )
 
 
+@pytest.mark.slow
 def test_pods_that_must_share_a_zone_move_to_another_together():
     term = {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "r"}}}
     together = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
@@ -65,6 +67,7 @@ def test_a_node_that_holds_anothers_pod_or_was_there_before_stays():
     assert says(world, "r") == "False/CapacityIsNotFound"
 
 
+@pytest.mark.slow
 def test_it_fails_once_the_timeout_has_passed_since_the_first_order_even_across_a_restart():
     world = serving(group(), provisioning_request_timeout=4 * MINUTE, scan_interval=30)
     runs_out(world, "web", after=1)
@@ -75,6 +78,7 @@ def test_it_fails_once_the_timeout_has_passed_since_the_first_order_even_across_
 
 
 @pytest.mark.parametrize("end", ["deleted", "timed out"])
+@pytest.mark.slow
 def test_machines_that_are_still_booting_go_once_they_are_nodes(end):
     world = serving(group(boot_time=40), request("r", 3, ValidUntilSeconds="20")).run(5)
     if end == "deleted":
@@ -95,6 +99,7 @@ def test_requests_without_a_machine_are_withdrawn_but_for_those_that_a_pod_await
 @pytest.mark.parametrize(
     ("things", "flags"), [([config_map("nodegroups-pause")], {}), ([], {"scale_down_enabled": False})]
 )
+@pytest.mark.slow
 def test_nothing_goes_back_while_removals_are_off(things, flags):
     world = serving(group(boot_time=10), things, request("r", 2), **flags).run(2)
     world.api.delete(KIND, "default/r")
@@ -102,6 +107,7 @@ def test_nothing_goes_back_while_removals_are_off(things, flags):
     assert world.run(MINUTE).sizes == {"web": 2}
 
 
+@pytest.mark.slow
 def test_after_a_crash_plain_scale_down_removes_the_part():
     world = two_groups(
         request("r", with_memory(4)), scale_down_unneeded_time=30, scale_down_delay_after_add=0

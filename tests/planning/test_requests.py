@@ -55,6 +55,7 @@ def test_a_request_gets_all_its_room_or_none(asked, launches, verdict):
     )
 
 
+@pytest.mark.slow
 def test_provisioned_waits_for_the_nodes_unless_the_flag_says_otherwise():
     ours = serving(group(boot_time=90), request("r", 2)).run(MINUTE)
     theirs = serving(group(boot_time=90), request("r", 2), provisioning_request_wait_for_nodes=False).run(5)
@@ -124,6 +125,7 @@ def test_a_parameter_that_cannot_be_read_is_ignored_with_a_warning():
     assert [("ValidUntilSeconds" in each, "noRetry" in each) for each in world.warnings] == [(1, 0), (0, 1)]
 
 
+@pytest.mark.slow
 def test_a_request_without_room_is_tried_again_after_a_doubling_wait():
     world = serving(node("n1", pod(cpu=3)), request("r", 1, class_name=CHECK)).run(70)
     world.clear("n1")
@@ -166,6 +168,7 @@ def test_a_dry_run_writes_no_condition():
 @pytest.mark.parametrize(
     "flags", [EAGER, EAGER | {"consolidation_enabled": True}], ids=["plain", "consolidation"]
 )
+@pytest.mark.slow
 def test_a_booking_holds_its_nodes_for_ten_minutes_across_a_restart(flags):
     world = serving(group(price=1), request("r", 2), scan_interval=30, **flags).run(5 * MINUTE)
     world.crash()
@@ -234,6 +237,7 @@ def test_a_booking_whose_template_goes_fails_unless_its_pods_have_started():
     assert says(world, "busy", "Failed") is None
 
 
+@pytest.mark.slow
 def test_two_large_requests_take_turns_and_never_hold_half_each():
     world = serving(group(max_size=4, boot_time=30), request("a", 3), request("b", 3), scan_interval=30)
 
@@ -254,6 +258,7 @@ def test_a_crash_at_any_step_buys_nothing_twice(steps):
     assert (says(world.run(30), "r"), world.launches) == (BOUGHT, {"web": 3})
 
 
+@pytest.mark.slow
 def test_a_status_that_cannot_be_written_buys_nothing_twice():
     def refuse(*_):
         raise CloudError("the webhook is down")
@@ -317,6 +322,7 @@ def test_a_running_consumer_is_not_moved_to_save_money(annotations, left):
     assert (len(world.nodes), world.pending) == (left, set())
 
 
+@pytest.mark.slow
 def test_a_consumer_on_a_node_that_must_go_gets_its_replacement_first():
     world = serving(node("n1", consumers(1, "r"), annotations={"nodegroups/retire": "true"})).run(2 * MINUTE)
 
