@@ -55,10 +55,6 @@ def pool_count(slices: Slices) -> int:
     return len({each.pool.name for each in slices})
 
 
-def is_gpu_driver(driver: str) -> bool:
-    return "gpu" in driver
-
-
 def is_tainted(slices: Slices) -> bool:
     return any(
         t.effect in ("NoSchedule", "NoExecute") for device in devices_of(slices) for t in device.taints

@@ -115,7 +115,7 @@ class Observer:
             groups=groups,
             members=members,
             states=seen.states,
-            prices=node_prices(gate, settings.config, groups.values(), nodes),
+            prices=node_prices(gate, settings.config, groups.values(), self._snapshot),
             spot_nodes=spot_nodes(gate, groups.values(), nodes),
             gpu_label=gate.gpu_label(),
             balancing_ignored_labels=gate.balancing_ignored_labels(),

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from autoscaler.cluster.devices.gpus import gpu_count
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import Gate
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, Price, PriceOrigin
@@ -19,23 +21,26 @@ def offerings_of(
     """A provider gives one price for all the zones of a group."""
     if not zones:
         return []
-    node = zones[0].node
-    price = _first(node, gate.declared_price(group), config.price(group, node), gate.group_price(group))
+    node, gpus = zones[0].node, gpu_count(zones[0].slices)
+    price = _first(
+        node, gpus, gate.declared_price(group), config.price(group, node, gpus), gate.group_price(group)
+    )
     unavailable = None if config.allows(group, node) else reasons.NodeTooLarge()
     return [Offering(group, template_node, price, spot, unavailable) for template_node in zones]
 
 
-def node_prices(
-    gate: Gate, config: Config, groups: Iterable[Group], nodes: Mapping[str, Node]
-) -> dict[str, Price]:
+def node_prices(gate: Gate, config: Config, groups: Iterable[Group], snapshot: Snapshot) -> dict[str, Price]:
     prices: dict[str, Price] = {}
+    nodes, devices = snapshot.nodes, snapshot.devices
     for group in groups:
         if (declared := gate.declared_price(group.id)) is not None:
             prices |= dict.fromkeys(group.nodes, Price(declared, PriceOrigin.DECLARED))
             continue
         for name in group.nodes:
-            node = nodes[name]
-            prices[name] = _first(node, None, config.price(group.id, node), gate.node_price(node.identity))
+            node, gpus = nodes[name], gpu_count(devices.slices_on(name)) if devices.slices else 0
+            prices[name] = _first(
+                node, gpus, None, config.price(group.id, node, gpus), gate.node_price(node.identity)
+            )
     return prices
 
 
@@ -47,9 +52,11 @@ def spot_nodes(gate: Gate, groups: Iterable[Group], nodes: Mapping[str, Node]) -
     return frozenset(name for name in by_group if known[name])
 
 
-def _first(node: Node, declared: float | None, configured: float | None, quoted: float | None) -> Price:
+def _first(
+    node: Node, gpus: int, declared: float | None, configured: float | None, quoted: float | None
+) -> Price:
     given = (declared, PriceOrigin.DECLARED), (configured, PriceOrigin.CONFIG), (quoted, PriceOrigin.CLOUD)
     for hourly, source in given:
         if hourly is not None:
             return Price(hourly, source)
-    return Price(_USUAL_RATES.price(node) or 0, PriceOrigin.ESTIMATE)
+    return Price(_USUAL_RATES.price(node, gpus) or 0, PriceOrigin.ESTIMATE)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from autoscaler.cluster.devices.gpus import is_gpu_driver
 from autoscaler.cluster.keys import CA, INSTANCE_TYPE, UNSCHEDULABLE_TAINT
 from autoscaler.cluster.node_storage import space_when_new
 from autoscaler.cluster.nodes import Node
@@ -10,7 +11,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.pools import POOL_LABELS
 from autoscaler.cluster.resources import is_device
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.control.device_pools import SLICE_KIND, by_driver, is_gpu_driver, pool_count, published
+from autoscaler.control.device_pools import SLICE_KIND, by_driver, pool_count, published
 from autoscaler.control.notices import NOTICE_TAINTS
 from autoscaler.control.profiles import Profile
 from autoscaler.planning.model import NodeState

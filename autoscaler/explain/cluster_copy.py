@@ -74,6 +74,9 @@ class ClusterCopy:
                 self.snapshot.set_pod(pod.key, successor)
             self.snapshot.set_node(name, None)
             del self._members[name], self._states[name]
+        devices = self.snapshot.devices
+        for key in [key for key, each in devices.slices.items() if each.spec.node_name in nodes]:
+            devices.set_slice(key, None)
         self.snapshot.settle()
 
     def fleet(self) -> Fleet:
@@ -104,13 +107,13 @@ class ClusterCopy:
 
     def _reallocate(self, ending: Sequence[Pod], starting: Sequence[Pod]) -> None:
         """Free the devices of the first, and give the second theirs on the nodes that they name."""
-        if not self.snapshot.devices.slices:
+        if not (self.snapshot.devices.slices and (ending or starting)):
             return
         self.snapshot.settle()
         devices = Simulation(self.snapshot).devices
         for pod in ending:
             devices.unplace(pod)
-        for pod in starting:
+        for pod in sorted(starting, key=lambda pod: (-pod.shape.priority, devices.needs(pod).order)):
             if pod.node in self.snapshot.nodes:
                 devices.place(pod, self.snapshot.rows[pod.node])
         self.snapshot.devices.claims = devices.as_claims()

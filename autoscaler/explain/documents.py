@@ -334,6 +334,14 @@ class Saving(_Part):
     """Whether some of its pods would need another node, which would take from the saving."""
 
 
+class DeviceUse(_Part, kw_only=True):
+    """A node's own devices."""
+
+    devices: int
+    utilisation: float
+    """The share of its fullest pool that is allocated."""
+
+
 class NodeDocument(Document, kw_only=True):
     """The answer of `autoscaler explain` about a node."""
 
@@ -348,6 +356,7 @@ class NodeDocument(Document, kw_only=True):
     roll: Roll | None = None
     buys: list[Purchase] = []
     in_place: bool = False
+    devices: DeviceUse | None = None
 
 
 class RequestDocument(Document, kw_only=True):

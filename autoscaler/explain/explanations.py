@@ -103,6 +103,7 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
         verdict="removed" if removal else "kept",
         reason=d.Why.of(reason),
     )
+    document.devices = _device_use(forecast, name)
     document.wanted = next(iter(wanted(forecast, [name])), None)
     rolls = (roll_entry(forecast, roll) for roll in shown(forecast.plan.rolls) if name in roll.left)
     document.roll = next(rolls, None)
@@ -127,6 +128,14 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
     if price and not must_go:
         document.saving = d.Saving(d.money(price.hourly), price.estimated, bool(without_room))
     return document
+
+
+def _device_use(forecast: Forecast, name: str) -> d.DeviceUse | None:
+    if not forecast.snapshot.devices.slices_on(name):
+        return None
+    devices, row = forecast.situation().sim.devices, forecast.snapshot.rows[name]
+    used = devices.utilisation(row)
+    return None if used is None else d.DeviceUse(devices=devices.count(row), utilisation=round(used, 4))
 
 
 def _distinct(found: Iterable[Reason]) -> list[d.Advice]:
@@ -236,6 +245,9 @@ def _pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
     reason = order.reason if order else forecast.plan.pending.get(pod.key)
     if reason is None and (gang := gang_of(forecast.plan, pod.key)):
         reason = gang.reason  # its scheduler may mark only some members, or none
+    if isinstance(reason, reasons.NotSimulated) and situation.sim.devices.unsimulated(pod):
+        gang_entry = gang_entry_of(forecast.plan, pod.key)
+        return d.PodDocument(pod=pod.key, verdict="pending", reason=advise(reason), gang=gang_entry)
     cause = reason.cause if isinstance(reason, reasons.GangShort) else reason
     causes: Iterable[tuple[str, Reason | None]] = (
         cause.groups

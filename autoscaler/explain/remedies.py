@@ -4,9 +4,14 @@ from autoscaler.cluster.keys import CA, SAFE_TO_EVICT
 from autoscaler.explain.documents import Advice
 from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
+from autoscaler.scheduling.filters import DEVICES
 
 _IN_POOL = "in its pool in --config"
 _RESUME = "pause and resume the group with ConfigMap nodegroups-pause"
+_FOR_DEVICES = (
+    "If its nodes have such devices, declare nodegroups/devices; else change the claim or the group."
+)
+_FOR_AN_ALLOCATED_CLAIM = "No new node helps. Make room where the claim is, or use a claim template."
 
 REMEDIES: dict[type[Reason], str] = {
     # A group, or the cluster
@@ -71,6 +76,8 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.InUse: "Lower its pods' requests, raise that threshold, or set --consolidation-enabled.",
     reasons.NotLookedAt: "Raise --scale-down-non-empty-candidates-count, or set it to 0.",
     reasons.NoRoomElsewhere: "Lower its requests, loosen its constraints, or set --consolidation-enabled.",
+    reasons.ServesClaim: "End what uses claim {claim}, or delete the claim.",
+    reasons.SharesClaim: "Let budget {budget} allow all of them at once, or give each pod a claim template.",
     reasons.NotSafeToEvict: f"Remove the annotation {SAFE_TO_EVICT} from {{pod}}.",
     reasons.DoNotDisrupt: "Remove that annotation from {pod}.",
     reasons.ComesBack: "Make the tolerations of {pod} name their taints, or move it by hand.",
@@ -136,4 +143,8 @@ def advise(reason: Reason) -> Advice:
     remedy = REMEDIES.get(type(reason))
     if isinstance(reason, reasons.NoRoomElsewhere) and reason.volume:
         remedy = "Give {pod} storage that other nodes can serve, or move it and its data by hand."
+    elif isinstance(reason, reasons.NoRoomElsewhere) and reason.device:
+        remedy = "Free such devices on another node, or give {pod} a claim template that more devices suit."
+    elif isinstance(reason, reasons.DoesNotFit) and reason.filter == DEVICES.plugin:
+        remedy = _FOR_AN_ALLOCATED_CLAIM if reason.complaint.startswith("claim ") else _FOR_DEVICES
     return Advice(reason.code, str(reason), remedy and remedy.format_map(vars(reason)))

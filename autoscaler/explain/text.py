@@ -203,6 +203,8 @@ class Lines:
         else:
             yield f"{title} {'goes' if node.verdict == 'removed' else 'is going'}: {node.reason.message}."
             yield from (f"  {each.pod} -> {each.to}" for each in node.pods)
+        if use := node.devices:
+            yield f"It has {count(use.devices, 'device')}, and their utilisation is {use.utilisation:.0%}."
         if saving := node.saving:
             amount = (
                 f"{'at most ' * saving.at_most}{price(saving.hourly_price)} an hour, "

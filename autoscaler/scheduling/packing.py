@@ -146,9 +146,12 @@ def batches(sim: Simulation, pods: Iterable[Pod]) -> list[Batch]:
         if key not in found:
             found[key] = Batch(Demand(sim, pod), [])
         found[key].pods.append(pod)
-    return sorted(
-        found.values(), key=lambda b: (-b.demand.shape.priority, *(-b.demand.amounts[:2]), b.pods[0].key)
-    )
+    return sorted(found.values(), key=_order)
+
+
+def _order(batch: Batch) -> tuple[object, ...]:
+    demand = batch.demand
+    return -demand.shape.priority, demand.devices.order, *(-demand.amounts[:2]).tolist(), batch.pods[0].key
 
 
 def settle_all(pending: Sequence[Batch], rows: Ints) -> list[tuple[Pod, int]]:

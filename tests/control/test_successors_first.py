@@ -11,6 +11,7 @@ from autoscaler.sandbox import manifests
 from nodegroups import Denied, OutcomeUnknown
 from tests.builders import HOUR, MINUTE, World, apart, budget, node, pod, pod_template, spread
 from tests.control.scene import is_untouched, record_evictions, undone
+from tests.scheduling import devices
 
 KEY = "default/app"
 
@@ -105,6 +106,19 @@ def test_or_else_the_pool_keeps_it(how, things, why):
 
     assert isinstance(kept, reasons.CannotStartFirst)
     assert why in kept.why
+
+
+def test_a_named_resource_claim_would_hold_the_successor_to_the_old_node():
+    slices = [devices.resource_slice(name, devices.gpus(2)) for name in ("n1", "host")]
+    world = scene(sole="Keep", pod_spec={"resourceClaims": devices.naming("c")})
+    running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    (app,) = world.api.objects["Pod"].values()
+    world.api.put(app | {"spec": app["spec"] | {"nodeName": "n1"}, "status": running})
+    held = devices.claim("c", has=["gpu-0"], on="n1", pods=[app["metadata"]["name"]])
+
+    kept = world.add(devices.device_class(), slices, held).plan().kept["n1"]
+
+    assert "resource claim default/c" in kept.why
 
 
 @pytest.mark.parametrize("owner", ["StatefulSet", "ReplicaSet"])

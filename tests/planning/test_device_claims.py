@@ -18,7 +18,7 @@ def cluster(*things, **devices):
     """Nodes, each with so many devices."""
     owner = m.thing("ReplicaSet", "train", {"namespace": "default"}, spec={"replicas": 1})
     nodes = [[node(name), d.resource_slice(name, d.gpus(number))] for name, number in devices.items()]
-    return World(group(), d.device_class(), owner, nodes, *things)
+    return World(group(), d.device_class(), owner, nodes, *things, scale_down_gpu_utilization_threshold=1)
 
 
 def training(name, on, **fields):

@@ -9,6 +9,7 @@ import pytest
 from autoscaler.cluster import cel
 from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.pod_templates import virtual_pods
+from autoscaler.scheduling.devices.amounts import share_taken
 from autoscaler.scheduling.devices.matching import names_read
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import batches
@@ -420,7 +421,10 @@ def test_what_a_pod_takes_of_a_template_node():
     sim = simulate(d.template(asking(exactly(2))), d.pod(), templates=[new])
     row = sim.template_nodes[new]
 
-    assert (sim.devices.count(row), sim.devices.taken(sim.devices.needs(pod_of(sim)), row)) == (8, 0.25)
+    assert (sim.devices.count(row), share_taken(sim.devices, [(sim.devices.needs(pod_of(sim)), 1)], row)) == (
+        8,
+        0.25,
+    )
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,14 @@ class Steering(Task):
         columns = NodeColumns([snapshot.nodes[name] for name in names])
         free = np.maximum(snapshot.allocatable - snapshot.requested, 0)[[snapshot.rows[n] for n in names]]
         is_tight = (free < sum(snapshot.demand(pod.shape) for wave in waves for pod in wave.pods)).any(axis=1)
+        # Devices are not counted here, so any pod that may want one is taken to fit and to be in the way.
+        has_devices = np.array([bool(snapshot.devices.slices_on(name)) for name in names], bool)
+        served = {name for each in snapshot.devices.classes.values() for name in each.resources}
+        unlisted = has_devices[:, None] & np.isin(snapshot.resources, list(served))
         for shape in set().union(*planned.values()):
-            fits = (free >= snapshot.demand(shape)).all(axis=1) & columns.matching(shape.nodes)
-            for name in compress(names, fits & is_tight):
+            fits = ((free >= snapshot.demand(shape)) | unlisted).all(axis=1) & columns.matching(shape.nodes)
+            claims = bool(shape.claim_templates) or not served.isdisjoint(shape.amounts)
+            for name in compress(names, fits & (is_tight | (has_devices & claims))):
                 if planned[name] != {shape}:
                     rivals[name].add(shape)
         return rivals

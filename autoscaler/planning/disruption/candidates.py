@@ -122,7 +122,8 @@ def node_blocker(situation: Situation, node: Node) -> Reason | None:
     if (why := situation.fleet.cannot_delete.get(node.name)) and not _awaits_own_group(situation, node.name):
         return reasons.GroupBlocked(why)
     if state is _READY:
-        return None
+        served = situation.claims_served
+        return reasons.ServesClaim(served[node.name]) if node.name in served else None
     if state is NodeState.STARTING:
         return reasons.Starting()
     if state is NodeState.SUSPENDED:

@@ -2,16 +2,23 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
+from autoscaler.cluster.budgets import Budget
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.sole_replicas import SoleReplicas
 from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState, Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Allow, Pool, Settings, lifecycle_of, pool_of
+from autoscaler.scheduling.devices.holders import confining_claims
 
 NOT_SAFE = ("false", "on-completion")
 _SYSTEM = "kube-system"
-_BY_BUDGETS = (reasons.BudgetExhausted, reasons.SeveralBudgets, reasons.BudgetNotSimulated)
+_BY_BUDGETS = (
+    reasons.BudgetExhausted,
+    reasons.SeveralBudgets,
+    reasons.BudgetNotSimulated,
+    reasons.SharesClaim,
+)
 _CANNOT_AWAIT_JOBS = ("Unhealthy", "Retired", INTERRUPTED)
 
 
@@ -161,3 +168,19 @@ def _budgets(situation: Situation, pod: Pod) -> Iterator[Reason]:
     for budget in budgets:
         if situation.pdbs.left(budget) < 1 and (pod.ready or not budget.frees_unready):
             yield reasons.BudgetExhausted(pod.key, budget.key)
+        elif pod.device_claims:
+            yield from _shared_claims(situation, pod, budget)
+
+
+def _shared_claims(situation: Situation, pod: Pod, budget: Budget) -> Iterator[Reason]:
+    """No successor starts before the last of a claim's pods has gone, so the budget would never recover."""
+    snapshot = situation.snapshot
+    for key in confining_claims(snapshot, pod):
+        sharing = (
+            each for each in snapshot.pods_on(pod.node) if each.key in snapshot.devices.claims[key].consumers
+        )
+        covered = [
+            each for each in sharing if each.needs_eviction and budget in situation.pdbs.covering(each)
+        ]
+        if len(covered) > max(situation.pdbs.left(budget), 1):
+            yield reasons.SharesClaim(pod.key, key, budget.key)

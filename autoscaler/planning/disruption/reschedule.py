@@ -110,11 +110,27 @@ class Rescheduler:
             return replace(self.placement(placed, bought), fallbacks=fallbacks)
 
     def no_room(self, pod: Pod) -> Reason:
-        """For a pod that found none. It names the claim or the volume that pins it, if one does."""
+        """For a pod that found none. It names the volume that pins it, or the device that it lacks."""
         others = self.ready[self.ready != self._sim.snapshot.rows.get(pod.node, -1)]
         if held := buffer_in_the_way(self._situation, pod, others):
             return held
-        return reasons.NoRoomElsewhere(pod.key, self._sim.mounts.obstacle(pod, others) if len(others) else "")
+        if not len(others):
+            return reasons.NoRoomElsewhere(pod.key)
+        return reasons.NoRoomElsewhere(
+            pod.key, self._sim.mounts.obstacle(pod, others), self._lacks(pod, others)
+        )
+
+    def _lacks(self, pod: Pod, rows: Ints) -> str:
+        """Why none of these rows has its devices, if so. It tells of one that would if they were free."""
+        devices = self._sim.devices
+        if not (needs := devices.needs(pod)):
+            return ""
+        with self._sim.trial():
+            self.remove_pods([pod.node] if pod.node else [])  # the last to leave frees a claim
+            if devices.room(needs, rows, 1).any():
+                return ""
+            row = int(rows[devices.offered(needs, rows).argmax()])
+            return f"on {self._sim.node(row).name}, {devices.complaint(needs, row)}"
 
     def placement(self, placed: Rows, bought: Mapping[int, Offering]) -> Placement:
         """The same in terms that outlast this simulation. `bought` is by row."""

@@ -11,6 +11,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model import History
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Settings
+from autoscaler.scheduling.devices.holders import confining_claims
 
 # How long a restart that was refused, or that left the pod on its node, is not tried again.
 _RETRY_TIME = 1800
@@ -84,6 +85,8 @@ class SoleReplicas:
                 return f"only one node can mount its claim {key}"
         if disk := next((disk for disk in pod.disks if not (disk.read_only and disk.kind == "gce")), None):
             return f"only one node can mount its disk {disk.id}"
+        if claims := confining_claims(self.snapshot, pod):
+            return f"its resource claim {claims[0]} holds it to its devices"
         # The planner finds it room as if it had left already. Only rules about single nodes are not misled.
         successor = {**pod.labels, TEMPLATE_HASH: ""}
         namespace = pod.namespace, self.snapshot.namespaces.get(pod.namespace, {})

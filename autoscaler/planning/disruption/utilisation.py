@@ -24,6 +24,7 @@ class UtilisationTable:
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
+        self._has_slices = bool(situation.snapshot.devices.slices)
         self._shares: dict[bool, dict[str, list[float]]] = {}
 
     def read(self, node: Node, options: GroupOptions) -> Utilisation | None:
@@ -31,6 +32,12 @@ class UtilisationTable:
         ignores_daemons = options.ignore_daemonsets_utilization
         shares = self._shares.get(ignores_daemons) or self._measure(ignores_daemons)
         gpus, row = node.gpu_resources, self._situation.snapshot.rows[node.name]
+        if (
+            not gpus
+            and self._has_slices
+            and (used := self._situation.sim.devices.utilisation(row, at_start=True)) is not None
+        ):
+            return Utilisation("devices", used, options.scale_down_gpu_utilization_threshold)
         if gpus or self._situation.fleet.gpu_label in node.labels:
             share = max((shares[gpu][row] for gpu in gpus if gpu in shares), default=0)
             return Utilisation("GPUs", share, options.scale_down_gpu_utilization_threshold)

@@ -35,7 +35,7 @@ class RemainingLimits:
     def to_grow(cls, situation: Situation) -> "RemainingLimits":
         settings = situation.settings
         quotas = situation.snapshot.capacity_quotas if settings.limits.capacity_quotas_enabled else {}
-        limits = cls({}, Shares(situation.fleet.gpu_label, quotas.values()))
+        limits = cls({}, Shares(situation.fleet.gpu_label, quotas.values(), situation.published_gpus))
         totals = limits._totals(situation)
         for name, bounds in _ranges(settings.limits).items():
             limits.left[name] = max(0, bounds.most - totals[name])
@@ -81,7 +81,7 @@ class RemainingLimits:
 
     @classmethod
     def to_shrink(cls, situation: Situation) -> "RemainingLimits":
-        limits = cls({}, Shares(situation.fleet.gpu_label))
+        limits = cls({}, Shares(situation.fleet.gpu_label, (), situation.published_gpus))
         minimums = {name: r.least for name, r in _ranges(situation.settings.limits).items() if r.least}
         if not minimums:
             return limits

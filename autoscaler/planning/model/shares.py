@@ -1,6 +1,6 @@
 """What one node counts for, in the cluster's limits and in CapacityQuotas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from autoscaler.cluster.capacity_quotas import CapacityQuota
 from autoscaler.cluster.nodes import Node
@@ -14,8 +14,14 @@ NODES, CORES = "nodes", "cores"
 class Shares:
     """Gives a node's amounts, by the name of each limit that it counts towards."""
 
-    def __init__(self, gpu_label: str = "", quotas: Iterable[CapacityQuota] = ()) -> None:
-        self._gpu_label = gpu_label
+    def __init__(
+        self,
+        gpu_label: str = "",
+        quotas: Iterable[CapacityQuota] = (),
+        published: Callable[[Node], int] = lambda _: 0,
+    ) -> None:
+        """`published` counts the GPUs of a node's DRA drivers."""
+        self._gpu_label, self._published = gpu_label, published
         self.quotas = sorted((quota for quota in quotas if not quota.invalid), key=lambda quota: quota.name)
         self._index = SelectorIndex((quota.selector, quota) for quota in self.quotas)
 
@@ -23,7 +29,8 @@ class Shares:
         """A GPU node whose driver is not up counts as its group's template."""
         share = {NODES: 1, CORES: node.capacity.get(CPU, 0), MEMORY: node.capacity.get(MEMORY, 0)}
         if gpu_type := node.labels.get(self._gpu_label):
-            share[f"{gpu_type} GPUs"] = next(filter(None, map(_gpus, _known(node, group))), 0)
+            counts = (_gpus(each) or self._published(each) for each in _known(node, group))
+            share[f"{gpu_type} GPUs"] = next(filter(None, counts), 0)
         for quota in self._index.matching(node.labels) if self.quotas else ():
             for resource in quota.limits:
                 if resource == gpu_type:

@@ -1,6 +1,6 @@
 """All that one plan is made from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +9,8 @@ from typing import TypeVar
 
 from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA
+from autoscaler.cluster.devices.gpus import gpu_count
+from autoscaler.cluster.devices.wire import SliceSpec
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -18,6 +20,7 @@ from autoscaler.planning.model.fleet import Fleet, NodeState
 from autoscaler.planning.model.remote_expander import RemoteExpander
 from autoscaler.planning.model.upcoming import UpcomingNodes
 from autoscaler.planning.settings import Settings, lifecycle_of_group
+from autoscaler.scheduling.devices.holders import claims_served
 from autoscaler.scheduling.simulation import Simulation
 
 T = TypeVar("T")
@@ -143,6 +146,20 @@ class Situation:
     def recent_orders(self) -> list[tuple[float, int]]:
         """When each plan of the last scan interval ordered machines, and how many."""
         return self.fleet.history.orders_within(self.settings.loop.scan_interval, self.now)
+
+    def published_gpus(self, node: Node) -> int:
+        """Those that the DRA drivers of a node, or of a template node, publish."""
+        return gpu_count(self._new_slices.get(node.name) or self.snapshot.devices.slices_on(node.name))
+
+    @cached_property
+    def _new_slices(self) -> dict[str, Sequence[SliceSpec]]:
+        offerings = (offering for group in self.fleet.groups.values() for offering in group.offerings)
+        return {each.node.name: each.template_node.slices for each in offerings}
+
+    @cached_property
+    def claims_served(self) -> dict[str, str]:
+        """By name, for the working nodes, a claim that would keep one of their devices after a drain."""
+        return {name: key for name, key in claims_served(self.snapshot).items() if name not in self.unhealthy}
 
     def is_expendable(self, pod: Pod) -> bool:
         return self.settings.drain.is_expendable(pod)

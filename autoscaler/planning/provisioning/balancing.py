@@ -1,14 +1,18 @@
 """Finds the groups that are alike but for their zone or name, so that they can be kept at one size."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 
 from autoscaler.cluster import keys
+from autoscaler.cluster.devices.wire import Device, SliceSpec
 from autoscaler.cluster.labels import of_node, of_zone
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import MEMORY, Amounts
 from autoscaler.planning.model import Group, Offering, Situation
 from autoscaler.scheduling.simulation import Simulation
 
+_PRODUCT = re.compile("product|model|profile", re.IGNORECASE)
 _ALWAYS_IGNORED = {keys.REGION, *keys.LABEL_ALIASES}
 _ALWAYS_IGNORED |= {"beta.kubernetes.io/fluentd-ds-ready", "kops.k8s.io/instancegroup"}
 _ALWAYS_IGNORED |= {
@@ -39,7 +43,16 @@ def similar_groups(situation: Situation, groups: Sequence[Group]) -> dict[str, l
             and _close(one_free, other_free, settings.max_free_difference_ratio)
         )
 
+    published = (
+        () if settings.balancing_label else ((i, o.template_node.slices) for i, o in offerings.items())
+    )
+    devices = {group_id: _devices(each) for group_id, each in published if each}
+
     def alike(a: Group, b: Group) -> bool:
+        # A declaration may tell little more of its devices than how many there are.
+        detail = 1 if a.seen != b.seen else 2
+        if devices and devices.get(a.id, ())[:detail] != devices.get(b.id, ())[:detail]:
+            return False
         # A real node always differs from a template. Until both have had one, compare what they declare.
         if a.seen != b.seen and a.declared and b.declared and declared[a.id] == declared[b.id]:
             return sized_alike(a.declared, b.declared, {}, {})
@@ -57,6 +70,17 @@ def _signature(node: Node, only: Sequence[str], ignored: Collection[str]) -> Has
     left_out = {*ignored, *of_node(node), *of_zone(node.labels)}
     labels = frozenset(label for label in node.labels.items() if label[0] not in left_out)
     return labels, frozenset(item for item in node.capacity.items() if item[1] and item[0] != MEMORY)
+
+
+def _devices(slices: Sequence[SliceSpec]) -> tuple[object, ...]:
+    """How many each driver has, and how many there are of each product and size."""
+
+    def kind(device: Device) -> Hashable:
+        products = (value.string for name, value in device.attributes.items() if _PRODUCT.search(name))
+        return frozenset(products), frozenset((name, each.value) for name, each in device.capacity.items())
+
+    devices = [device for each in slices for device in each.devices]
+    return Counter(each.driver for each in slices for _ in each.devices), Counter(map(kind, devices))
 
 
 def _free(sim: Simulation, offering: Offering) -> Amounts:

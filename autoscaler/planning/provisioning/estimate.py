@@ -1,6 +1,7 @@
 """How many nodes some groups would need for the pending pods."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -11,6 +12,8 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Offering, Purchases
+from autoscaler.scheduling.devices.amounts import share_taken
+from autoscaler.scheduling.devices.needs import DeviceNeeds
 from autoscaler.scheduling.packing import Batch
 from autoscaler.scheduling.simulation import Simulation
 
@@ -42,14 +45,29 @@ class Estimate:
         return self.price() / max(self.pods_on_new_nodes().total(), 1)
 
     def waste(self) -> float:
-        """The idle share of the new nodes' cpu, plus those of their memory and their GPUs."""
+        """The idle share of the new nodes' cpu, plus those of their memory, GPUs and devices."""
         pods, idle = self.pods_on_new_nodes(), 0.0
         gpus = {offering.node.gpu_resource for offering in set(self.nodes.values())}
         for resource in (CPU, MEMORY, *sorted(filter(None, gpus))):
             offered = sum(offering.node.capacity.get(resource, 0) for offering in self.nodes.values())
             asked = sum(batch.demand.shape.amounts.get(resource, 0) * n for batch, n in pods.items())
             idle += 1 - asked / offered if offered else 0
-        return idle
+        return idle + self._idle_devices()
+
+    def _idle_devices(self) -> float:
+        if not any(offering.template_node.slices for offering in self.nodes.values()):
+            return 0
+        asked: dict[Offering | None, Counter[DeviceNeeds]] = defaultdict(Counter)
+        for batch, rows in self.placed.items():
+            for offering, pods in Counter(map(self.nodes.get, rows if batch.demand.devices else ())).items():
+                asked[offering][batch.demand.devices] += pods
+        sim, offered, used = next(iter(self.placed)).demand.sim, 0, 0.0
+        for offering, nodes in Counter(self.nodes.values()).items():
+            row = sim.template_nodes[offering.template_node]
+            if devices := sim.devices.count(row):
+                offered += devices * nodes
+                used += devices * min(share_taken(sim.devices, list(asked[offering].items()), row), nodes)
+        return 1 - used / offered if offered else 0
 
 
 def weighed(families: list[list[Offering]], pending: Sequence[Batch]) -> list[list[Offering]]:
@@ -57,11 +75,15 @@ def weighed(families: list[list[Offering]], pending: Sequence[Batch]) -> list[li
     asked: Counter[str] = Counter()
     for batch in pending:
         asked.update({name: amount * len(batch.pods) for name, amount in batch.demand.shape.requests})
+    needs = [(batch.demand.devices, len(batch.pods)) for batch in pending]
+    claimed = sum((each.number + sum(amount for _, amount in each.extended)) * pods for each, pods in needs)
 
     def weigh(offering: Offering) -> Offering:
         capacity, gpu = offering.node.capacity, offering.node.gpu_resource
         weight = sum(capacity.get(name, 0) / asked[name] for name in (CPU, MEMORY, gpu or "") if asked[name])
-        if gpu and not asked[gpu]:
+        devices = sum(len(each.devices) for each in offering.template_node.slices)
+        weight += devices / claimed if claimed else 0
+        if (gpu and not asked[gpu]) or (devices and not claimed):
             weight *= 2
         return replace(offering, price=replace(offering.price, hourly=weight))
 
@@ -110,9 +132,11 @@ class Estimator:
         estimate = Estimate()
         size = self._size(offerings[0])
 
-        def order(index: int) -> tuple[bool, float]:
+        def order(index: int) -> tuple[bool, float, float]:
+            """Who gets which device depends on the order, so it is that of the next plan."""
             demand = self._pending[index].demand
-            return bool(demand.shape.affinity), -(demand.amounts[:2] / size).sum()
+            turn = index if demand.devices else math.inf
+            return bool(demand.shape.affinity), turn, -(demand.amounts[:2] / size).sum()
 
         for index in sorted((i for i in self._suited(offerings) if self._pending[i].pods), key=order):
             batch = self._pending[index]

@@ -10,7 +10,7 @@ from autoscaler.cluster.resources import CPU, PODS
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, Purchases, Situation
 from autoscaler.planning.reasons import Reason
-from autoscaler.scheduling.filters import ROOM, Demand, Filter
+from autoscaler.scheduling.filters import DEVICES, ROOM, Demand, Filter
 from nodegroups import format_quantity
 
 
@@ -54,6 +54,10 @@ def with_own_claims(reason: Reason, demand: Demand, pod: Pod) -> Reason:
 def misfit(demand: Demand, failed: Filter, offering: Offering, row: int) -> Reason:
     """Why a new, empty node does not take the pod. If the pods that come with the node do it, names one."""
     daemons = demand.sim.daemons(offering.template_node).landing
+    if demand.devices and not (
+        demand.shape.gated or demand.sim.devices.offered(demand.devices, np.array([row]))[0]
+    ):
+        failed = DEVICES  # to mend anything else first would be in vain
     complaint = failed.explain(demand, row)
     if failed is ROOM:
         resource = demand.lacking(row)[0]

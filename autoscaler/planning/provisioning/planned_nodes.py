@@ -196,6 +196,8 @@ class PlannedNodes:
         wanted = dict.fromkeys(self._ours - {pod.key for pod, _ in nominees}, "")
         if nominees:
             sizes = np.array([self._snapshot.demand(pod.shape) for pod, _ in nominees], float)
+            if self._sim.devices.exist:
+                sizes = np.column_stack([sizes, [self._sim.devices.needs(pod).number for pod, _ in nominees]])
             bulk = (sizes / np.maximum(sizes.sum(axis=0), 1)).max(axis=1)
             wanted |= {nominees[i][0].key: nominees[i][1] for i in np.argsort(-bulk, kind="stable")}
         return wanted

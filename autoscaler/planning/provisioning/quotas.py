@@ -18,7 +18,7 @@ def report_quotas(situation: Situation) -> Plan:
     quotas, fleet = situation.snapshot.capacity_quotas.values(), situation.fleet
     if not quotas:
         return Plan(warnings=["no CapacityQuota was found, so none is applied"] * situation.is_forecast)
-    shares, totals = Shares(fleet.gpu_label, quotas), Counter[str]()
+    shares, totals = Shares(fleet.gpu_label, quotas, situation.published_gpus), Counter[str]()
     for name, node in situation.machines.items():
         totals.update(shares.of(node, fleet.group_of(name)))
     return Plan(

@@ -67,9 +67,11 @@ class NotLookedAt(Reason):
 class NoRoomElsewhere(Reason):
     pod: str
     volume: str = ""  # what one of its volumes says of every other node
+    device: str = ""  # what its claims say of one, if none has their devices
 
     def __str__(self) -> str:
-        return f"pod {self.pod} fits on no other node" + (f": {self.volume}" if self.volume else "")
+        why = self.volume or self.device
+        return f"pod {self.pod} fits on no other node" + (f": {why}" if why else "")
 
 
 class NeededAgain(Reason):

@@ -185,9 +185,9 @@ class Rates(_Section, frozen=True):
     gib: _Money
     gpu: _Money | None = None
 
-    def price(self, node: Node) -> float | None:
-        """None for a node with GPUs, if those have no rate."""
-        gpus = node.allocatable.get(node.gpu_resource or "", 0)
+    def price(self, node: Node, published: int = 0) -> float | None:
+        """None for a node with GPUs, if those have no rate. `published` counts those of its DRA drivers."""
+        gpus = node.allocatable.get(node.gpu_resource or "", published)
         if gpus and self.gpu is None:
             return None
         cores, gib = node.capacity.get(CPU, 0) / 1000, node.capacity.get(MEMORY, 0) / GIB
@@ -242,14 +242,14 @@ class Config(_Section, frozen=True, kw_only=True):
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two pools are named {twice[0]!r}; rename one of them")
 
-    def price(self, group_id: str, node: Node) -> float | None:
+    def price(self, group_id: str, node: Node, published: int = 0) -> float | None:
         """The hourly price of this node of this group: by group, else by instance type, else by rates."""
         prices = self.prices
         if (price := prices.groups.get(group_id)) is None:
             price = next((p for name, p in prices.groups.items() if fnmatchcase(group_id, name)), None)
         if price is None:
             price = prices.instance_types.get(node.labels.get(keys.INSTANCE_TYPE, ""))
-        return prices.rates.price(node) if price is None and prices.rates else price
+        return prices.rates.price(node, published) if price is None and prices.rates else price
 
     def options(self, group_id: str, defaults: GroupOptions) -> GroupOptions:
         """`defaults`, with the file's overrides for this group. The first to set a value wins."""

@@ -1,6 +1,6 @@
 """The devices of a simulation: where a pod's claims fit, and what placing it takes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 
@@ -19,6 +19,8 @@ from autoscaler.scheduling.devices.inventory import SHARED, Inventory
 from autoscaler.scheduling.devices.ledger import Holding, Ledger, Undo, private_key
 from autoscaler.scheduling.devices.matching import Matcher
 from autoscaler.scheduling.devices.needs import NO_NEEDS, DeviceNeeds, Need, NeedsReader, unsimulated_clause
+from autoscaler.scheduling.devices.pools import Stock
+from autoscaler.scheduling.devices.search import Choice
 from autoscaler.scheduling.devices.usage import UNUSED, Usage, split
 from autoscaler.scheduling.devices.utilisation import utilisation
 
@@ -115,25 +117,38 @@ class Allocations:
                 return f"claim {need.shared} is allocated to devices that the node does not reach"
         return self._allocator(needs, self._unallocated(needs)).complaint(*self._state(row))
 
-    def utilisation(self, row: int) -> float | None:
-        """The share of its fullest pool of its own that is in use. None if it has no devices."""
+    def utilisation(self, row: int, *, at_start: bool = False) -> float | None:
+        """The share of its fullest pool that is in use, now or before any move. None if it has no devices."""
         if not self.exist:
             return None
         origin, own, _ = self._state(row)
-        return utilisation(self._inventory.own(origin), own)
+        return utilisation(
+            self._inventory.own(origin), self._ledger.at_start.get(row, UNUSED) if at_start else own
+        )
 
     def count(self, row: int) -> int:
         """How many devices of its own it has. A template node's row may be asked about."""
         return len(self._inventory.own(int(self.origin[row])).slots) if self.exist else 0
 
-    def taken(self, needs: DeviceNeeds, row: int) -> float | None:
-        """The `utilisation` of an unused node like this with one such pod. None if it does not fit."""
-        origin = int(self.origin[row])
-        outcome = self._allocator(needs, needs.claims).allocate(origin, UNUSED, UNUSED)
-        if needs.problem or outcome.claims is None:
-            return None
-        usage = self._ledger.usages.plus(UNUSED, split(outcome.takes)[0])
-        return utilisation(self._inventory.own(origin), usage) or 0.0
+    def stock(self, row: int) -> Stock:
+        return self._inventory.own(int(self.origin[row]))
+
+    def in_use(self, row: int) -> Takes:
+        """What is occupied of its `stock`."""
+        return self._ledger.usages.of(row).takes if self.exist else ()
+
+    def requests(self, needs: DeviceNeeds, row: int) -> Sequence[Sequence[Choice]]:
+        """What each request of the pod's own claims may choose from there."""
+        return self._allocator(needs, _own(needs)).requests(int(self.origin[row]))
+
+    def alike(self, needs: Sequence[DeviceNeeds], rows: Ints) -> list[Ints]:
+        """The indices of the rows with devices, in sets that have the same `requests` for all these needs."""
+        found = defaultdict(list)
+        likeness = [self._allocator(each, _own(each)).likeness[self.origin[rows]].tolist() for each in needs]
+        for index, key in enumerate(zip(*likeness, strict=True)):
+            if count := self.count(int(rows[index])):
+                found[count, key].append(index)
+        return [np.array(indices, np.int64) for indices in found.values()]
 
     def place(self, pod: Pod, row: int, consumer: str = "") -> list[Undo]:
         """Allocate its claims if they fit. `consumer` names it in place of its key."""

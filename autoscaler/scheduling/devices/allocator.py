@@ -106,6 +106,10 @@ class Allocator:
             outcome = self._outcomes[key] = self._search(offer, own, shared)
         return outcome
 
+    def requests(self, origin: int) -> Sequence[Sequence[Choice]]:
+        """On such a node, each as its alternatives. Empty if that is not known."""
+        return () if self.gave_up else self._offer(origin).requests
+
     def options(self, origin: int) -> list[Option]:
         """The devices of such a node that some request selects."""
         choices = (choice for request in self._offer(origin).requests for choice in request)

@@ -56,6 +56,7 @@ class Ledger:
                 if not any(each in snapshot.pods and snapshot.pods[each].node for each in consumers):
                     consumers |= {_NOBODY}
                 self._set(key, _holding(claim.allocation, inventory)._replace(consumers=consumers))
+        self.at_start = {each.row: self.usages.of(each.row) for each in self.holdings.values()}
 
     def reservations(self, key: str) -> int:
         consumers = self.holdings[key].consumers

@@ -37,6 +37,20 @@ class DeviceNeeds(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.claims or self.extended or self.problem)
 
+    @property
+    def number(self) -> int:
+        """How many devices its claims ask for, by their first alternatives. `All` counts as the most."""
+        return sum(each[0].number or MOST_PER_CLAIM for need in self.claims for each in need.spec.requests)
+
+    @property
+    def order(self) -> tuple[int, int, int]:
+        """Large claims are placed first. Then come unselective ones, which may take what others need."""
+        if not self.claims:
+            return 0, 0, 0
+        requests = [each[0] for need in self.claims for each in need.spec.requests]
+        capacity = sum(amount for each in requests for _, amount in each.capacity)
+        return -self.number, -capacity, sum(len(each.selectors) for each in requests)
+
 
 NO_NEEDS = DeviceNeeds()
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Offering
-from autoscaler.planning.provisioning.solver.linear_program import LinearProgram
+from autoscaler.planning.provisioning.solver.linear_program import Floats, LinearProgram
+from autoscaler.scheduling.devices.amounts import DeviceAmounts, device_amounts
 from autoscaler.scheduling.packing import Batch
 from autoscaler.scheduling.simulation import Simulation
 
@@ -30,6 +31,15 @@ class OfferingTable:
             """By offering, what its DaemonSet and static pods leave."""
             self.holds = {batch: _holds(batch, rows) for batch in pending}
 
+    def devices(self, pending: Sequence[Batch], rows: Ints) -> DeviceAmounts:
+        """What these pods take of devices. The room is by offering, and then for these rows."""
+        needs = [batch.demand.devices for batch in pending]
+        if not any(needs):
+            return DeviceAmounts(np.zeros((len(needs), 0)), np.zeros((len(self.offerings) + len(rows), 0)))
+        with self.sim.trial():
+            new = [self.sim.add_nodes(each.template_node, 1)[0] for each in self.offerings]
+            return device_amounts(self.sim.devices, needs, np.array([*new, *rows], np.int64))
+
 
 def _holds(batch: Batch, rows: Ints) -> Ints:
     """An upper limit: for a batch that follows others, it supposes the right neighbours."""
@@ -42,7 +52,7 @@ def _holds(batch: Batch, rows: Ints) -> Ints:
 
 
 def lower_bound(table: OfferingTable, pods: Mapping[Batch, int]) -> float:
-    """The highest of three floors: the dearest pod, the dearest batch, and all the resources asked for."""
+    """The highest of four floors: the dearest pod, the dearest batch, all resources, and all devices."""
     if not pods:
         return 0
     numbers, holds = np.array(list(pods.values())), np.array([table.holds[batch] for batch in pods])
@@ -60,4 +70,16 @@ def lower_bound(table: OfferingTable, pods: Mapping[Batch, int]) -> float:
     optimum = program.solve()
     rates = np.maximum(optimum.duals if optimum else np.ones(len(scale)), 1e-12)
     resources = (prices / np.maximum(free @ rates, 1e-300)).min(axis=1) @ (sizes @ rates * numbers)
-    return float(max(one_pod, one_batch, resources))
+    return float(max(one_pod, one_batch, resources, _floor_of_devices(table, pods, prices)))
+
+
+def _floor_of_devices(table: OfferingTable, pods: Mapping[Batch, int], prices: Floats) -> float:
+    """A pod owes its node its share of the scarcest devices there. `prices` is by batch and offering."""
+    sizes, room = table.devices(list(pods), np.zeros(0, np.int64))
+    if not room.size:
+        return 0
+    numbers, room = np.array(list(pods.values())), np.maximum(room, 1)
+    scarcest = (numbers @ sizes / room).argmax(axis=1)
+    shares = sizes[:, scarcest] / room[np.arange(len(room)), scarcest]
+    owed = np.where(np.isfinite(prices), table.prices * shares, np.inf)
+    return float(owed.min(axis=1) @ numbers)

@@ -29,6 +29,8 @@ class Packing:
         self.estimate = Estimate(placed={batch: [] for batch in pending})
         self._rest = {batch: Batch(batch.demand, batch.pods) for batch in pending}
         self._effort = _GREEDY_EFFORT
+        self.turns: list[tuple[Batch, int]] = []
+        """How many pods of which batch were placed, in order. That decides who has which device."""
 
     @property
     def limited(self) -> bool:
@@ -55,13 +57,14 @@ class Packing:
         """Buy from the family with the lowest score, then again for what is left."""
         waiting = self.waiting()
         estimator = Estimator(self._sim, list(waiting.values()))
+        whole = {rest: batch for batch, rest in waiting.items()}
         while offerings := estimator.compare(partial(self._choose, score=score)):
             bought = estimator.estimate(offerings, self._purchases, self.rows)
             if not bought.nodes:
                 return
             self.estimate.nodes |= bought.nodes
-            for batch, rest in waiting.items():
-                self._record(batch, bought.placed.get(rest, []))
+            for rest, rows in bought.placed.items():
+                self._record(whole[rest], rows)
             self.first_fit(np.fromiter(bought.nodes, np.int64))
             self.first_fit(self.rows, only_followers=True)
 
@@ -83,7 +86,9 @@ class Packing:
         for parts, places in zip(problem.parts, reserved, strict=True):
             for part in parts:
                 shared.setdefault(part.batch, []).append(places)
-        for batch in sorted(shared, key=lambda batch: bool(batch.demand.shape.affinity)):
+        # Devices are given out in the order in which the next plan will.
+        order = dict.fromkeys([*(b for b in self._rest if b.demand.devices and b in shared), *shared])
+        for batch in sorted(order, key=lambda batch: bool(batch.demand.shape.affinity)):
             self._record(batch, fill_reserved(self._rest[batch], shared[batch]))
 
     def _offerings_for(self, problem: Problem, kind: int, pattern: Ints) -> list[Offering]:
@@ -126,6 +131,8 @@ class Packing:
         return row
 
     def _record(self, batch: Batch, rows: list[int]) -> bool:
-        self.estimate.placed[batch] += rows
-        self._rest[batch].pods = self._rest[batch].pods[len(rows) :]
+        if rows:
+            self.estimate.placed[batch] += rows
+            self._rest[batch].pods = self._rest[batch].pods[len(rows) :]
+            self.turns.append((batch, len(rows)))
         return bool(rows)

@@ -37,7 +37,7 @@ class Problem:
     """Items go into bins. The kinds of bin are the table's offerings, and then some rows that exist."""
 
     parts: Sequence[Sequence[BatchPart]]  # by item, what it stands for
-    sizes: Floats  # by item and resource
+    sizes: Floats  # by item and resource; the last resources stand for devices
     demand: Ints
     urgency: Ints  # by item, the rank of its priority
     holds: Ints  # by kind and item
@@ -57,19 +57,20 @@ def pose(
     items = _items([part for part in parts if part.holds.any()])
     demand = np.array([sum(part.pods for part in item) for item in items], np.int64)
     totals = [sum(part.pods * part.batch.demand.amounts.astype(float) for part in item) for item in items]
-    room, prices = table.free.astype(float), table.prices.copy()
+    devices = table.devices([item[0].batch for item in items], rows)
+    room, prices = np.hstack([np.vstack([table.free, sim.free[rows]]), devices.room]), table.prices.copy()
+    sizes = np.reshape(totals, (len(items), table.free.shape[1])) / demand[:, None]
     for family in table.families:  # a bin may be bought from any of them
         room[family], prices[family] = room[family].min(axis=0), prices[family].mean()
     uses, limits = _limits(table, purchases, [len(alike) for alike in existing])
-    kinds = len(room) + len(rows)
     return Problem(
         parts=items,
-        sizes=np.reshape(totals, (len(items), room.shape[1])) / demand[:, None],
+        sizes=np.hstack([sizes, devices.sizes]),
         demand=demand,
         urgency=np.unique([item[0].batch.demand.shape.priority for item in items], return_inverse=True)[1],
-        holds=np.reshape([_holds(item) for item in items], (len(items), kinds)).T,
+        holds=np.reshape([_holds(item) for item in items], (len(items), len(room))).T,
         clashes=_clashes([item[0].batch if len(item) == 1 else None for item in items]),
-        room=np.maximum(np.vstack([room, sim.free[rows]]), 0),
+        room=np.maximum(room, 0),
         prices=np.pad(prices, (0, len(rows))),
         uses=uses,
         limits=limits,
@@ -122,7 +123,8 @@ def _kin(part: BatchPart) -> tuple[int, bytes, Hashable]:
     shape, where = part.batch.demand.shape, (part.holds > 0).tobytes()
     volumes = part.batch.demand.volumes
     zoned = shape.spread or shape.affinity or volumes.zones or volumes.nodes
-    return shape.priority, where, where if zoned else (shape.nodes, shape.tolerations)
+    places = where if zoned else (shape.nodes, shape.tolerations)
+    return shape.priority, where, (places, part.batch.demand.devices)
 
 
 def _merged(parts: Sequence[BatchPart], keys: Sequence[Hashable]) -> list[list[BatchPart]]:

@@ -1,8 +1,9 @@
 """The cheapest mixed fleet for some pods."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -50,35 +51,41 @@ def cheapest_fleet(
         greedy = Packing(table, pending, purchases, open_rows)
         greedy.first_fit(open_rows)
         greedy.buy_greedily(Estimate.waste)
-    best = greedy.estimate
-    if (table.offerings or len(open_rows)) and (best.nodes or greedy.waiting()) and not out_of_time():
+    chosen = greedy
+    if (
+        (table.offerings or len(open_rows))
+        and (greedy.estimate.nodes or greedy.waiting())
+        and not out_of_time()
+    ):
         with sim.trial():
             packing = Packing(table, pending, purchases, open_rows)
-            searched = _search(packing, table, purchases, best, out_of_time)
-        best = min(best, searched, key=_rank)
-    best = _install(sim, best, purchases)
+            _search(packing, table, purchases, greedy.estimate, out_of_time)
+        chosen = min(greedy, packing, key=lambda each: _rank(each.estimate))
+    best = _install(sim, chosen, purchases)
     unplaced = sum(len(batch.pods) - len(rows) for batch, rows in best.placed.items())
     return Solution(best, unplaced, best.price(), lower_bound(table, best.pods_on_new_nodes()))
 
 
 def _search(
     packing: Packing, table: OfferingTable, purchases: Purchases, greedy: Estimate, out_of_time: OutOfTime
-) -> Estimate:
+) -> None:
     sim, rows = table.sim, packing.rows
     usable = np.zeros(len(rows), bool)
     for batch in packing.waiting() if len(rows) else ():
-        usable |= (sim.free[rows] >= batch.demand.amounts)[:, batch.demand.columns].all(axis=1)
-    alike: dict[tuple[int, ...], list[int]] = {}
+        roomy = (sim.free[rows] >= batch.demand.amounts)[:, batch.demand.columns].all(axis=1)
+        usable |= (
+            roomy & (sim.devices.room(batch.demand.devices, rows, 1) > 0) if batch.demand.devices else roomy
+        )
+    alike: dict[tuple[tuple[int, ...], Hashable], list[int]] = {}
     for row in rows[usable].tolist():
-        alike.setdefault((*-sim.free[row], sim.origin[row]), []).append(row)
-    kinds = [alike[key] for key in sorted(alike)]
+        alike.setdefault(((*-sim.free[row], sim.origin[row]), sim.devices.in_use(row)), []).append(row)
+    kinds = [alike[key] for key in sorted(alike, key=itemgetter(0))]
     packing.first_fit(np.array([row for kind in kinds[_MOST_ROW_KINDS:] for row in kind], np.int64))
     waiting = {batch: len(rest.pods) for batch, rest in packing.waiting().items()}
     problem = pose(table, purchases, waiting, kinds[:_MOST_ROW_KINDS], greedy)
     packing.lay_out(problem, cut(problem, out_of_time), kinds)
     packing.first_fit(packing.rows)
     packing.buy_greedily(Estimate.price_per_pod)
-    return packing.estimate
 
 
 def _rank(estimate: Estimate) -> tuple[list[int], float, int]:
@@ -88,17 +95,18 @@ def _rank(estimate: Estimate) -> tuple[list[int], float, int]:
     return [-placed[p] for p in sorted(placed, reverse=True)], round(estimate.price(), 9), len(estimate.nodes)
 
 
-def _install(sim: Simulation, tried: Estimate, purchases: Purchases) -> Estimate:
+def _install(sim: Simulation, packing: Packing, purchases: Purchases) -> Estimate:
     """Redo an answer that was undone, without the nodes that no pod came to."""
+    tried = packing.estimate
     used, moved = {row for rows in tried.placed.values() for row in rows}, {}
-    estimate = Estimate()
+    estimate = Estimate(placed={batch: [] for batch in tried.placed})
     for row, offering in tried.nodes.items():
         if row in used:
             (moved[row],) = sim.add_nodes(offering.template_node, 1)
             estimate.nodes[moved[row]] = offering
             purchases.add(offering)
-    for batch, rows in tried.placed.items():
-        estimate.placed[batch] = [moved.get(row, row) for row in rows]
-        if rows:
-            sim.place(batch.pods[: len(rows)], estimate.placed[batch])
+    for batch, pods in packing.turns:
+        turn = slice(len(estimate.placed[batch]), len(estimate.placed[batch]) + pods)
+        estimate.placed[batch] += (moved.get(row, row) for row in tried.placed[batch][turn])
+        sim.place(batch.pods[turn], estimate.placed[batch][turn])
     return estimate

@@ -165,6 +165,10 @@ class _Pass:
                 *((n.taints, n.cordoned, *n.labels.values()) for n in snapshot.nodes.values()),
                 *((budget.key, budget.allowed) for budget in snapshot.budgets.values()),
                 *((g.id, g.min_size, g.max_size, g.target, not g.cannot_grow) for g in groups),
+                *((name, each.spec.pool.generation) for name, each in snapshot.devices.slices.items()),
+                *(key for key, claim in snapshot.devices.claims.items() if claim.allocation),
+                *snapshot.devices.templates.values(),
+                *snapshot.devices.classes.values(),
                 *(offering.price for group in groups for offering in group.offerings),
             )
         )

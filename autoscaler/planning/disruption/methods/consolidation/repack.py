@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from autoscaler.planning.disruption.replacements import too_little_choice
 from autoscaler.planning.disruption.reschedule import Rows
 from autoscaler.planning.model import Command, Offering, OutOfTime, Placement, is_below
 from autoscaler.planning.provisioning import Floats, LinearProgram, OfferingTable, cheapest_fleet
+from autoscaler.scheduling.devices.amounts import UNLIMITED
+from autoscaler.scheduling.devices.needs import DeviceNeeds
 from autoscaler.scheduling.packing import Batch, batches
 
 # How much of a cluster one choice looks at, and how many pairs of a batch and a place for it.
@@ -42,7 +44,8 @@ class Repacker:
         for each in filter(self._savings.is_priced, candidates):
             zone = None if each.pool.allow.worse_zone_balance else each.zone
             arch = None if each.pool.allow.other_architecture else each.node.labels.get(keys.ARCH)
-            kinds[each.pool.name, each.spot, zone, arch, each.node.gpu_resource].append(each)
+            devices = each.node.gpu_resource, self._sim.devices.count(each.row) > 0
+            kinds[each.pool.name, each.spot, zone, arch, devices].append(each)
         return [self._by_waste(nodes) for nodes in kinds.values()]
 
     def selections(self, ranked: Iterable[Candidate], most: int) -> Iterator[list[Candidate]]:
@@ -96,17 +99,20 @@ class Repacker:
         snapshot, rows = self._situation.snapshot, [each.row for each in nodes]
         load = (snapshot.requested - snapshot.requested_by_daemons - snapshot.requested_by_mirrors)[rows]
         worth = load @ self._rates(offerings, load.sum(axis=0))
-        waste = np.array([each.price.hourly for each in nodes]) - worth
+        prices = np.array([each.price.hourly for each in nodes])
+        if self._sim.devices.count(rows[0]):
+            worth = np.maximum(worth, prices * [self._sim.devices.utilisation(row) or 0 for row in rows])
+        waste = prices - worth
         return [nodes[i] for i in np.argsort(-waste / [each.pods for each in nodes], kind="stable")]
 
     def _window(self, ranked: Iterable[Candidate]) -> tuple[list[Candidate], list[Batch]]:
         """As many of the first nodes as one choice can look at, and their pods."""
         window: list[Candidate] = []
         pods: list[Pod] = []
-        classes: set[PodClass] = set()
+        classes: set[tuple[PodClass, DeviceNeeds]] = set()
         for each in islice(ranked, _MOST_NODES):
             own = [pod for pod in self._sim.pods_on(each.row) if needs_room(self._situation, pod)]
-            classes.update(map(self._situation.snapshot.classes.of, own))
+            classes.update((self._sim.snapshot.classes.of(pod), self._sim.devices.needs(pod)) for pod in own)
             if window and len(classes) * (len(window) + _MOST_HOSTS + _MOST_OFFERINGS) > _MOST_PAIRS:
                 break
             window.append(each)
@@ -130,14 +136,22 @@ class Repacker:
         pods = np.array([[count[each.name] for count in counts] for each in window])
         prices = np.array([each.price.hourly for each in window])
         disruption_costs = window[0].pool.saving_threshold * prices.sum() * pods.sum(axis=1) / pods.sum()
+        holds, devices = np.vstack([holds, offered[kinds]]), table.devices(waiting, rows)
+        free_devices = np.vstack([devices.room[len(offered) :], devices.room[kinds]])
+        taken = devices.sizes.astype(np.int64)
+        # A place that a column is not about has room in it for all the pods that it holds.
+        free_devices = np.where(
+            free_devices < UNLIMITED, free_devices, np.maximum(holds, pods.sum(axis=0)) @ taken
+        )
         return Choice(
             gains=prices * (1 - _TIE_BREAK) - disruption_costs,
             pods=pods,
-            sizes=np.array([batch.demand.amounts for batch in waiting]),
-            free=np.vstack([sim.free[rows], table.free[kinds]]),
-            holds=np.vstack([holds, offered[kinds]]),
+            sizes=np.hstack([[batch.demand.amounts for batch in waiting], taken]),
+            free=np.hstack([np.vstack([sim.free[rows], table.free[kinds]]), free_devices.astype(np.int64)]),
+            holds=holds,
             prices=table.prices[kinds],
             most=most,
+            devices=taken.shape[1],
         )
 
     def _families(self, old: Nodes, waiting: Sequence[Batch]) -> list[list[Offering]]:
@@ -181,6 +195,9 @@ class Repacker:
         for row, offering in bought.items():
             load = free(offering) - self._sim.free[row]
             choice = [other for other in cheaper if (free(other) >= load).all()]
+            for needs in filter(None, set(map(self._sim.devices.needs, self._sim.pods_on(row)))):
+                rows = np.array([self._sim.template_nodes[each.template_node] for each in choice], np.int64)
+                choice = list(compress(choice, self._sim.devices.offered(needs, rows)))
             if too_little_choice(old, choice, spot_to_spot=old[0].spot and offering.spot):
                 return None
         proposal = self._savings.propose(old, Search.REPACK, self._rescheduler.placement(placed, bought))

@@ -28,6 +28,8 @@ class Choice:
     holds: Ints  # by place and batch
     prices: Floats  # by kind of new node
     most: int  # how many nodes may go
+    devices: int = 0
+    """How many of the last resources stand for devices. Pods fill those without waste."""
 
 
 def is_hopeless(choice: Choice) -> bool:
@@ -57,7 +59,8 @@ def choose(choice: Choice, waste: float) -> list[int]:
     scale = np.maximum(choice.sizes.max(axis=0), 1)
     sizes, free = choice.sizes / scale, np.maximum(choice.free, 0) / scale
     tight = (choice.holds @ sizes > free).any(axis=0)  # the resources that can run out
-    sizes, free = sizes[:, tight], free[:, tight] * (1 - waste)
+    free[:, : len(scale) - choice.devices] *= 1 - waste
+    sizes, free = sizes[:, tight], free[:, tight]
     place, batch = np.nonzero(choice.holds)
     new = np.flatnonzero(place >= places - kinds)
     resources = np.arange(sizes.shape[1])
