@@ -23,6 +23,7 @@ Size = tuple[int, ...]
 """The most items at each depth of a value: () for a number, (5,) for `hello`, (2, 5) for two such words."""
 
 _Scope = Mapping[str, Size]
+_Sizers = dict[str, Callable[..., Size]]
 _DOMAINS = (NAMES, TEXT_BYTES, TEXT_BYTES)  # a map's keys count among its items
 _VARIABLES: _Scope = {DRIVER: (TEXT_BYTES,), ATTRIBUTES: _DOMAINS, CAPACITY: _DOMAINS}
 
@@ -39,19 +40,19 @@ def _weight(size: Size) -> int:
     return 1 + sum(accumulate(size, mul))
 
 
-def _each(names: str, size: Callable[..., Size]) -> dict[str, Callable[..., Size]]:
+def _each(names: str, size: Callable[..., Size]) -> _Sizers:
     return dict.fromkeys(names.split(), size)
 
 
 # The size of each function's result, from those of its arguments. These take constant time.
-_PICKS = {
+_PICKS: _Sizers = {
     **_each("_&&_ _||_ !_ -_ _-_ _*_ _/_ _%_ @not_strictly_false type hasValue optional.none", lambda *_: ()),
     **_each("_[_] _[?_] _?._ first last", lambda whole, *_: whole[1:]),
     **_each("dyn value or orValue optional.of optional.ofNonZeroValue", _widest),
     "_?_:_": lambda _, yes, no: _widest(yes, no),
 }
 # These read their arguments and write their result once.
-_SCANS = {
+_SCANS: _Sizers = {
     **_each("_==_ _!=_ _<_ _<=_ _>_ _>=_ size int uint double bool startsWith endsWith", lambda *_: ()),
     **_each("lowerAscii upperAscii trim substring slice reverse bytes optional.unwrap unwrapOpt", _widest),
     **_each(" ".join(IN_PYTHON), lambda *_: ()),
@@ -63,13 +64,13 @@ _SCANS = {
     "flatten": lambda items: (_count(items) * max(_count(items[1:]), 1), *_widest(items[1:], items[2:])),
 }
 # These may compare each part of one argument with the whole of another.
-_SEARCHES = {
+_SEARCHES: _Sizers = {
     **_each("@in contains indexOf lastIndexOf sets.contains sets.intersects sets.equivalent", lambda *_: ()),
     **_each("sort distinct @sortByAssociatedKeys", lambda items, *_: items),
     "split": lambda text, *_: (_count(text) + 1, _count(text)),
     "replace": lambda text, _, new, limit=(): (_count(text) + (_count(text) + 1) * _count(new),),
 }
-_REGEXES: dict[str, Callable[..., Size]] = {
+_REGEXES: _Sizers = {
     "matches": lambda text, _: (),
     "regex.extract": lambda text, _: text,
     "regex.extractAll": lambda text, _: (_count(text), _count(text)),
@@ -161,4 +162,5 @@ def _instructions(pattern: str) -> int:
     counts = [1 + int(count) for count in re.findall(r"([0-9]{1,4}),?\}", pattern)]
     repeats = math.prod(counts) if "){" in pattern or r"\E" in pattern else max(counts, default=1)
     unicode_classes = len(re.findall(r"\\[pPx]|[^\x00-\x7f]-", pattern))
-    return (10 + len(pattern) + 1000 * unicode_classes) * min(repeats, 1000)
+    length = len(pattern) * (5 if re.search(r"\(\?[a-zU]*i", pattern) else 1)  # folding case is slow
+    return (10 + length + 1000 * unicode_classes) * min(repeats, 1000)
