@@ -38,20 +38,17 @@ def buffer_in_the_way(situation: Situation, pod: Pod, others: Ints) -> Reason | 
     """For a pod that found no room on these rows, if that is a buffer's doing."""
     if buffer := buffer_of(pod):
         return reasons.KeptForBuffer(buffer)
-    if not (placed := placed_headroom(situation)):
+    sim, snapshot = situation.sim, situation.snapshot
+    classes = [each for each in snapshot.classes if each.shape.is_headroom] if snapshot.buffers else []
+    if not classes:
         return None
-    sim, demand, holders = situation.sim, Demand(situation.sim, pod), {}
-    free = sim.free.copy()
-    for spare, row in placed:
-        free[row] += situation.snapshot.demand(spare.shape)
-        holders[row] = buffer_of(spare) or ""
-    rows = np.intersect1d(others[~sim.leaving[others]], list(holders))
-    asked, columns = demand.amounts[demand.columns], demand.columns
-    rows = rows[
-        (free[rows][:, columns] >= asked).all(axis=1) & (sim.free[rows][:, columns] < asked).any(axis=1)
-    ]
+    demand, rows = Demand(sim, pod), others[~sim.leaving[others]]
+    held = sum(np.outer(sim.count(c, [c].copy)[rows], snapshot.demand(c.shape)) for c in classes)
+    lacking = (demand.amounts - sim.free[rows])[:, demand.columns]
+    rows = rows[(lacking > 0).any(axis=1) & (lacking <= np.asarray(held)[:, demand.columns]).all(axis=1)]
     rows = rows[~demand.hopeless(rows)] if len(rows) else rows
-    return reasons.RoomHeldByBuffer(pod.key, holders[int(rows[0])]) if len(rows) else None
+    buffers = (buffer_of(each) for row in rows[:1].tolist() for each in sim.pods_on(row))
+    return next((reasons.RoomHeldByBuffer(pod.key, buffer) for buffer in buffers if buffer), None)
 
 
 def kept_for_buffers(situation: Situation, earlier: Plan, kept: Mapping[str, Reason]) -> dict[str, Reason]:
