@@ -46,6 +46,7 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
     yield from (_to_watch(kind, options.namespace) for kind in kinds_to_watch(settings))
     if settings.headroom.capacity_buffer_controller_enabled:
         yield from (Permission(("get",), each, "no CapacityBuffer can follow one") for each in _SCALABLES)
+        yield Permission(("get",), "*.*/scale", "no CapacityBuffer can follow a custom kind", optional=True)
     if options.dry_run:
         return
     yield from _to_write_buffers(settings)

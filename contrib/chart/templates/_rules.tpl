@@ -78,11 +78,20 @@
   verbs: [update]
 - apiGroups: [""]
   resources: [podtemplates]
-  verbs: [list, watch{{ if $sizesBuffers }}, get, create, update{{ end }}]
+  verbs: [list, watch]
 {{- end }}
 {{- if $sizesBuffers }}
-- apiGroups: ["", apps, batch]  # the workloads that CapacityBuffers name
-  resources: [replicationcontrollers, deployments, replicasets, statefulsets, jobs]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [get, create, update]
+- apiGroups: [apps]  # the workloads that CapacityBuffers name
+  resources: [deployments, replicasets, statefulsets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [replicationcontrollers]
   verbs: [get]
 - apiGroups: ["*"]
   resources: ["*/scale"]
