@@ -20,8 +20,8 @@ from autoscaler.planning.model import (
 from autoscaler.planning.provisioning.buffers_room import Headroom
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
-from autoscaler.planning.provisioning.gang_sources import pending_gangs
-from autoscaler.planning.provisioning.gangs import GangPlacer
+from autoscaler.planning.provisioning.gangs.placer import GangPlacer
+from autoscaler.planning.provisioning.gangs.sources import pending_gangs
 from autoscaler.planning.provisioning.misfits import no_group_fits, with_own_claims
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer, ProvisioningMemory

@@ -11,7 +11,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU
 from autoscaler.planning.model import Gang, NodeState, Situation
-from autoscaler.planning.provisioning.gang_domains import Domains
+from autoscaler.planning.provisioning.gangs.domains import Domains
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch

@@ -12,9 +12,9 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, OutOfTime, Situation
 from autoscaler.planning.provisioning.expanders import Option
-from autoscaler.planning.provisioning.gang_domains import Domain
-from autoscaler.planning.provisioning.gang_room import GangRoom
-from autoscaler.planning.provisioning.gang_trials import Fit, Trial
+from autoscaler.planning.provisioning.gangs.domains import Domain
+from autoscaler.planning.provisioning.gangs.room import GangRoom
+from autoscaler.planning.provisioning.gangs.trials import Fit, Trial
 from autoscaler.planning.provisioning.misfits import no_group_fits, with_own_claims
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer

@@ -10,7 +10,7 @@ from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Offering, OutOfTime, Situation
 from autoscaler.planning.provisioning.choices import Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
-from autoscaler.planning.provisioning.gang_domains import Domain
+from autoscaler.planning.provisioning.gangs.domains import Domain
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.provisioning.portions import is_for_solver

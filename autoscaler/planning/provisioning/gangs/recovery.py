@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.model import Gang
-from autoscaler.planning.provisioning.gang_search import GangSearch, Shared
+from autoscaler.planning.provisioning.gangs.search import GangSearch, Shared
 
 _MOST_ROUNDS, _MOST_TIME = 8, 1
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from autoscaler.planning.model import Gang, Situation
-from autoscaler.planning.provisioning.gang_pod_groups import pod_group_gangs
+from autoscaler.planning.provisioning.gangs.pod_groups import pod_group_gangs
 from autoscaler.planning.provisioning.requests.demand import request_gangs
 
 GangSource = Callable[[Situation], Iterable[Gang]]

@@ -12,10 +12,10 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, GangOutcome, GangState, OutOfTime, Role, Situation
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice
 from autoscaler.planning.provisioning.estimate import Estimate
-from autoscaler.planning.provisioning.gang_recovery import recover
-from autoscaler.planning.provisioning.gang_room import GangRoom
-from autoscaler.planning.provisioning.gang_search import GangSearch, Shared, missing, smallest_minimum
-from autoscaler.planning.provisioning.gang_trials import Trial
+from autoscaler.planning.provisioning.gangs.recovery import recover
+from autoscaler.planning.provisioning.gangs.room import GangRoom
+from autoscaler.planning.provisioning.gangs.search import GangSearch, Shared, missing, smallest_minimum
+from autoscaler.planning.provisioning.gangs.trials import Trial
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason

@@ -1,0 +1,1 @@
+"""All or nothing: room and nodes for pods that are of use only together. The way in is `placer.py`."""
