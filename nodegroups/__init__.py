@@ -4,6 +4,7 @@ The kit deletes machines but does not drain them; the `autoscaler` command does 
 """
 
 from nodegroups._access import check_access
+from nodegroups._atomic import AtomicGroup
 from nodegroups._cache import TtlCache
 from nodegroups._checks import Check, CheckSource, Verdict
 from nodegroups._clock import Clock
@@ -50,6 +51,7 @@ from nodegroups._values import (
 )
 
 __all__ = [
+    "AtomicGroup",
     "BadConfiguration",
     "Check",
     "CheckSource",

@@ -34,6 +34,10 @@ class GroupState(Generic[T]):
     """Why the driver's `replace` is not for this group, as a clause."""
     floor: int | None = None
     """The lowest target that the cloud itself accepts. None if that is `min_size`, or is not known."""
+    cannot_grow_atomically: str | None = None
+    """Why the driver's `grow_atomically` is not for this group, as a clause."""
+    atomic_requests: int = 0
+    """How many of `target` belong to an open atomic increase. `withdraw` is then asked for all of them."""
 
 
 class Driver(Protocol[T]):
@@ -47,7 +51,8 @@ class Driver(Protocol[T]):
 
     A driver may also have `replace(group, instance)`, with those names for its parameters: a write that
     deletes one machine by name and leaves the target alone, so that the group launches another with a new
-    id. And it may have the two methods of a `NoticeSource`.
+    id. It may have `grow_atomically(group, delta)`: as `grow`, but the cloud launches all or none. And it may
+    have the two methods of a `NoticeSource`.
     """
 
     def read_all(self) -> Mapping[str, GroupState[T] | NodeGroupsError]:

@@ -11,7 +11,17 @@ from nodegroups._clock import Clock
 from nodegroups._driver import GroupState, T
 from nodegroups._errors import CloudError, Conflict, OutcomeUnknown, Refused
 from nodegroups._guarded import GuardedDriver
-from nodegroups._values import Deletion, GroupOptions, GroupStatus, Instance, InstanceState, NodeTemplate
+from nodegroups._values import Deletion, GroupOptions, GroupStatus, Instance, NodeTemplate
+from nodegroups._write_checks import (
+    distinct,
+    positive,
+    refusals,
+    require_room,
+    require_surplus,
+    require_withdrawable,
+    staying_members,
+    without_minimum,
+)
 from nodegroups._write_history import Write, WriteHistory
 
 _ATTEMPTS = 4
@@ -35,6 +45,10 @@ class Moment(NamedTuple):
 
 class _LostRace(Exception):
     """The cloud refused a write because the group changed after our read."""
+
+
+class _NotAtomic(Exception):
+    """A fresh read rules out an atomic increase."""
 
 
 class DriverGroup(Generic[T]):
@@ -115,20 +129,38 @@ class DriverGroup(Generic[T]):
         self._latest_turn = max(self._latest_turn, began.turn)
 
     def increase_size(self, delta: int, *, expected: int | None = None) -> None:
-        self._write(lambda: self._resize(_positive(delta), expected))
+        self._write(lambda: self._resize(positive(delta), expected))
+
+    def can_increase_atomically(self) -> bool:
+        return not self._atomic_blocker(self._state)
+
+    def increase_atomically(self, delta: int, *, expected: int | None = None) -> None:
+        refusal = Conflict if self.can_increase_atomically() else Refused
+        try:
+            self._write(lambda: self._resize(positive(delta), expected, atomic=True))
+        except _NotAtomic as error:
+            raise refusal(str(error)) from None
+
+    def atomic_requests(self) -> int:
+        return self._state.atomic_requests
+
+    def _atomic_blocker(self, state: GroupState[T]) -> str | None:
+        if not self._driver.can_grow_atomically:
+            return "its provider has no such call"
+        return "another is open" if state.atomic_requests else state.cannot_grow_atomically
 
     def decrease_target_size(self, delta: int, *, expected: int | None = None) -> None:
-        self._write(lambda: self._resize(-_positive(delta), expected))
+        self._write(lambda: self._resize(-positive(delta), expected))
 
     def delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
-        ids = _distinct(instance_ids)
+        ids = distinct(instance_ids)
         return self._write(lambda: self._delete(ids)) if ids else {}
 
     def floor(self) -> int:
-        return _without_minimum(self._state).min_size
+        return without_minimum(self._state).min_size
 
     def force_delete_nodes(self, instance_ids: Iterable[str]) -> Mapping[str, Deletion | CloudError]:
-        ids = _distinct(instance_ids)
+        ids = distinct(instance_ids)
         return self._write(lambda: self._delete(ids, force=True)) if ids else {}
 
     def can_replace(self) -> bool:
@@ -148,7 +180,7 @@ class DriverGroup(Generic[T]):
                     cause = race.__cause__
             raise Conflict(f"{self.id} keeps changing under us: {cause}") from cause
 
-    def _resize(self, change: int, expected: int | None) -> None:
+    def _resize(self, change: int, expected: int | None, *, atomic: bool = False) -> None:
         state, lagging = self._read_afresh()
         after = (state.target if expected is None else expected) + change
         unknown = self._unknown()
@@ -159,14 +191,12 @@ class DriverGroup(Generic[T]):
         self._require_settled(lagging)
         if state.target + change != after:
             raise Conflict(f"{self.id} is at {state.target}, not at the expected {expected}")
-        if change > 0:
-            self._require_room(state, after)
-        else:
-            self._require_surplus(state, after)
-            if after < (machines := len(_staying(state))):
-                raise Refused(f"{self.id} has {machines} machines; at {after} the cloud would remove one")
+        (require_room if change > 0 else require_withdrawable)(state, after)
+        if atomic and (why := self._atomic_blocker(state)):
+            raise _NotAtomic(f"{self.id} cannot increase atomically: {why}")
+        grow = self._driver.grow_atomically if atomic else self._driver.grow
         try:
-            (self._driver.grow if change > 0 else self._driver.withdraw)(state, abs(change))
+            (grow if change > 0 else self._driver.withdraw)(state, abs(change))
         except Conflict as error:
             raise _LostRace from error
         except OutcomeUnknown:
@@ -177,12 +207,14 @@ class DriverGroup(Generic[T]):
             self._record(state, after, accepted=False)
             raise
         else:
+            if atomic or change < 0:
+                state = replace(state, atomic_requests=max(0, change))
             self._record(state, after, accepted=True)
 
     def _delete(self, ids: list[str], *, force: bool = False) -> dict[str, Deletion | CloudError]:
         state, lagging = self._read_afresh()
         outcomes: dict[str, Deletion | CloudError] = dict.fromkeys(ids, Deletion.ALREADY_GONE)
-        members = _staying(state)
+        members = staying_members(state)
         doomed = [members[i] for i in ids if i in members]
         if doomed and (unknown := self._unknown()) and unknown.named >= {i.id for i in doomed}:
             return outcomes | {i.id: OutcomeUnknown(f"{i.id} may be leaving already") for i in doomed}
@@ -191,9 +223,9 @@ class DriverGroup(Generic[T]):
             if doomed or not listed.issuperset(ids):
                 self._require_settled(lagging)
         if doomed:
-            bounded = _without_minimum(state) if force else state
-            self._require_surplus(bounded, state.target - len(doomed))
-            outcomes |= _refusals(state, doomed)
+            bounded = without_minimum(state) if force else state
+            require_surplus(bounded, state.target - len(doomed))
+            outcomes |= refusals(state, doomed)
             if deletable := [i for i in doomed if not i.cannot_delete]:
                 outcomes |= self._send_deletions(state, bounded, deletable)
         return outcomes
@@ -219,13 +251,13 @@ class DriverGroup(Generic[T]):
             state = self._record(state, state.target - len(accepted), accepted, accepted=True)
         if unsure:
             self._record(state, state.target - len(unsure), unsure, accepted=False)
-            staying = _staying(self._read_back())
+            staying = staying_members(self._read_back())
             errors = {i: error for i, error in errors.items() if i in staying or i not in unsure}
         return {i.id: errors.get(i.id, Deletion.ACCEPTED) for i in doomed}
 
     def _replace(self, instance_id: str) -> Deletion:
         state, lagging = self._read_afresh()
-        if (doomed := _staying(state).get(instance_id)) is None:
+        if (doomed := staying_members(state).get(instance_id)) is None:
             # It may be too new to be listed.
             if lagging and all(i.id != instance_id for i in state.instances):
                 self._require_settled(lagging)
@@ -235,7 +267,7 @@ class DriverGroup(Generic[T]):
         self._require_settled(lagging)
         if why := state.cannot_replace or state.status.cannot_shrink or state.status.cannot_grow:
             raise Refused(f"{self.id} cannot replace a machine: {why}")
-        if refusal := _refusals(state, [doomed]).get(instance_id):
+        if refusal := refusals(state, [doomed]).get(instance_id):
             raise refusal
         self._send_replacement(state, doomed)
         return Deletion.ACCEPTED
@@ -249,7 +281,7 @@ class DriverGroup(Generic[T]):
             raise _LostRace from error
         except OutcomeUnknown:
             self._record(state, state.target, [doomed.id], accepted=False)
-            if doomed.id in _staying(self._read_back()):
+            if doomed.id in staying_members(self._read_back()):
                 raise
         except KeyboardInterrupt:
             self._record(state, state.target, [doomed.id], accepted=False)
@@ -287,43 +319,3 @@ class DriverGroup(Generic[T]):
             raise Conflict(f"{self.id} takes no write now: {_UNSETTLED}")
         if lagging:
             raise Conflict(f"{self.id} takes no write now: the cloud does not show our last one yet")
-
-    def _require_room(self, state: GroupState[T], after: int) -> None:
-        if state.status.cannot_grow:
-            raise Refused(f"{self.id} cannot grow: {state.status.cannot_grow}")
-        if after > state.max_size:
-            raise Refused(f"{self.id} cannot grow to {after}: its maximum is {state.max_size}")
-
-    def _require_surplus(self, state: GroupState[T], after: int) -> None:
-        if state.status.cannot_shrink:
-            raise Refused(f"{self.id} cannot shrink: {state.status.cannot_shrink}")
-        if after < state.min_size:
-            raise Refused(f"{self.id} cannot shrink to {after}: its minimum is {state.min_size}")
-
-
-def _distinct(instance_ids: Iterable[str]) -> list[str]:
-    if isinstance(instance_ids, str):
-        raise TypeError(f"delete_nodes takes several ids; write [{instance_ids!r}]")
-    return list(dict.fromkeys(instance_ids))
-
-
-def _without_minimum(state: GroupState[T]) -> GroupState[T]:
-    return state if state.floor is None else replace(state, min_size=min(state.floor, state.min_size))
-
-
-def _positive(delta: int) -> int:
-    if isinstance(delta, bool) or not isinstance(delta, int) or delta <= 0:
-        raise ValueError(f"delta must be a positive whole number, not {delta!r}")
-    return delta
-
-
-def _refusals(state: GroupState[T], named: Sequence[Instance]) -> dict[str, CloudError]:
-    """Raises `Conflict` instead while the group is not at its size, since that passes by itself."""
-    why = {i.id: f"{i.id} cannot be deleted now: {i.cannot_delete}" for i in named if i.cannot_delete}
-    if why and len(_staying(state)) != state.target:
-        raise Conflict(next(iter(why.values())))
-    return {instance_id: Refused(text) for instance_id, text in why.items()}
-
-
-def _staying(state: GroupState[T]) -> dict[str, Instance]:
-    return {i.id: i for i in state.instances if i.state is not InstanceState.DELETING}

@@ -63,6 +63,14 @@ class GuardedDriver(Generic[T]):
         with _translating(write=True):
             self.inner.grow(group, delta)
 
+    @property
+    def can_grow_atomically(self) -> bool:
+        return callable(getattr(self.inner, "grow_atomically", None))
+
+    def grow_atomically(self, group: GroupState[T], delta: int) -> None:
+        with _translating(write=True):
+            methodcaller("grow_atomically", group, delta)(self.inner)
+
     def withdraw(self, group: GroupState[T], delta: int) -> None:
         with _translating(write=True):
             self.inner.withdraw(group, delta)

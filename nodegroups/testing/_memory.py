@@ -29,6 +29,8 @@ class MemoryCloud(SimulatedCloud):
 
     faults: Collection[Fault] = frozenset(Fault)
     shows_drift = shows_notices = True
+    grows_atomically = False
+    """Whether its groups offer an atomic increase. Most clouds have none."""
 
     def create_provider(self) -> Provider:
         return _MemoryProvider(MemoryDriver(self), self.clock)
@@ -63,6 +65,11 @@ class MemoryDriver:
     def grow(self, group: GroupState[None], delta: int) -> None:
         self._cloud.admit_call(Fault.THROTTLED_WRITES, group.id)
         self._cloud.resize(group.id, group.target + delta)
+        self._cloud.reply_to_write(group.id)
+
+    def grow_atomically(self, group: GroupState[None], delta: int) -> None:
+        self._cloud.admit_call(Fault.THROTTLED_WRITES, group.id)
+        self._cloud.grow_atomically(group.id, delta)
         self._cloud.reply_to_write(group.id)
 
     def withdraw(self, group: GroupState[None], delta: int) -> None:
@@ -116,6 +123,7 @@ class MemoryDriver:
             group = self._cloud.view(group_id)
             error = LaunchError(group.failure, group.failure.value) if group.failure else None
             is_partial = self._cloud.has(Fault.FAILED_OPTIONAL_READS, group_id)
+            is_atomic = getattr(self._cloud, "grows_atomically", False)
             status = GroupStatus(
                 launch_error=error,
                 warnings=("its template cannot be read",) if is_partial else (),
@@ -132,6 +140,8 @@ class MemoryDriver:
                 template=None if is_partial else self._cloud.node(group.spec),
                 status=status,
                 declared_price=group.spec.price,
+                cannot_grow_atomically=None if is_atomic else "this cloud has no atomic increase",
+                atomic_requests=group.atomic_requests,
             )
 
     def _instance(self, group: SimulatedGroup, member: SimulatedInstance) -> Instance:

@@ -138,6 +138,7 @@ class ScratchCloud(FaultyCloud[GroupState[Any] | None]):
 class _Misbehaving:
     def __init__(self, driver: Driver[Any], cloud: ScratchCloud) -> None:
         self._driver, self._cloud = driver, cloud
+        self.grow_atomically = self._grow_atomically if getattr(driver, "grow_atomically", None) else None
 
     def read_all(self) -> Mapping[str, GroupState[Any] | NodeGroupsError]:
         self._cloud.admit_call(Fault.THROTTLED_READS, None)
@@ -155,6 +156,11 @@ class _Misbehaving:
     def grow(self, group: GroupState[Any], delta: int) -> None:
         self._cloud.admit_launch(group.id)
         self._driver.grow(group, delta)
+        self._cloud.reply_to_write(group.id)
+
+    def _grow_atomically(self, group: GroupState[Any], delta: int) -> None:
+        self._cloud.admit_launch(group.id)
+        methodcaller("grow_atomically", group, delta)(self._driver)
         self._cloud.reply_to_write(group.id)
 
     def withdraw(self, group: GroupState[Any], delta: int) -> None:

@@ -56,6 +56,8 @@ class SimulatedGroup:
     """Rises with each change of the target."""
     template_version: int = 1
     """Rises with each `change_template`."""
+    atomic_requests: int = 0
+    """How many of `target` wait to be launched together."""
 
     def staying(self) -> list[SimulatedInstance]:
         """The members that are not being deleted."""
@@ -152,9 +154,20 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             group.members = [m for m in group.members if m.gone_at is None or m.gone_at > now]
             group.members = [m for m in group.members if m.dies_at is None or m.dies_at > now]
             group.failure = None
-            for _ in range(group.target - len(group.staying())):
+            for _ in range(group.target - group.atomic_requests - len(group.staying())):
                 self.launch(group)
+            if group.atomic_requests:
+                self._launch_together(group)
             return group
+
+    def _launch_together(self, group: SimulatedGroup) -> None:
+        before, failure = len(group.members), group.failure
+        for launched in range(1, group.atomic_requests + 1):
+            self.launch(group)
+            if len(group.members) < before + launched or group.members[-1].failure:
+                group.members, group.failure = group.members[:before], failure
+                return
+        group.atomic_requests = 0
 
     def view(self, group_id: str) -> SimulatedGroup:
         """The group as a read shows it."""
@@ -194,11 +207,21 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             group = self.group(group_id)
             if size < len(group.staying()) and self.has(Fault.FAILED_DELETIONS, group_id):
                 return
+            if size < group.target:
+                group.atomic_requests = 0
             group.target, group.version = size, group.version + 1
             by_harm = sorted(group.staying(), key=lambda m: (not m.busy, m.failure is not None))
             for victim in by_harm[: max(0, len(by_harm) - size)]:
                 victim.gone_at = self.clock.now() + self.deletion_time
                 self.unnamed_victims.append(victim.id)
+            self.group(group_id)
+
+    def grow_atomically(self, group_id: str, delta: int) -> None:
+        """Raise the target by machines that wait until all can be launched. `resize` takes them back."""
+        with self.lock:
+            group = self.group(group_id)
+            group.target, group.version = group.target + delta, group.version + 1
+            group.atomic_requests += delta
             self.group(group_id)
 
     def remove(self, group_id: str, member_id: str, *, lower_target: bool = True) -> None:

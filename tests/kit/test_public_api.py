@@ -10,7 +10,7 @@ from tests.kit.distributions import ROOT
 PUBLIC = {
     "nodegroups": """
         BadConfiguration Clock CloudError Conflict Context Declared Deletion Denied Driver DriverProvider
-        Device DevicePool
+        AtomicGroup Device DevicePool
         DumpSource Flag GroupOptions GroupState GroupStatus InstalledProvider Instance InstanceState
         LaunchError LaunchFailure Membership NodeGroup NodeGroupsError NodeIdentity NodeTemplate NodesSpec
         OutOfCapacity OutcomeUnknown OverQuota Plugin PriceFetcher PriceSource Provider ProviderUnavailable
@@ -45,6 +45,7 @@ MEMBERS = {
     "NoticeSource": "watch_notices notices",
     "ReplacingGroup": "can_replace replace_node",
     "ForcingGroup": "floor force_delete_nodes",
+    "AtomicGroup": "can_increase_atomically increase_atomically atomic_requests",
     "DumpSource": "read_dump",
     "Driver": "read_all read grow withdraw delete",
 }

@@ -1,5 +1,6 @@
 """The checks that every provider must pass. This module needs pytest."""
 
+from nodegroups.testing.conformance._atomic import AtomicChecks
 from nodegroups.testing.conformance._faults import FaultChecks
 from nodegroups.testing.conformance._honesty import HonestyChecks
 from nodegroups.testing.conformance._lifecycle import LifecycleChecks
@@ -10,7 +11,7 @@ from nodegroups.testing.conformance._writes import WriteChecks
 __all__ = ["MachineConformance", "ProviderConformance"]
 
 
-class ProviderConformance(ReadChecks, WriteChecks, FaultChecks, HonestyChecks, LifecycleChecks):
+class ProviderConformance(ReadChecks, WriteChecks, FaultChecks, HonestyChecks, LifecycleChecks, AtomicChecks):
     """Inherit it in a class named `Test...`, and give it one fixture, `cloud`.
 
     `cloud` is an empty `MockCloud` on the `clock` fixture. That is a `VirtualClock`; override it with a
@@ -20,7 +21,7 @@ class ProviderConformance(ReadChecks, WriteChecks, FaultChecks, HonestyChecks, L
     A check is skipped, with the reason, if it needs a fault that is not in `cloud.faults`, if a method
     of the cloud raises `NotImplementedError`, or if `not_run` names it. `pytest -rs` lists them. So
     is a check of drift or notices unless the cloud sets `shows_drift` or `shows_notices`, and one of
-    replacement unless the group's `can_replace()` is true.
+    replacement or of an atomic increase unless the group says that it can make one.
     """
 
 
