@@ -99,11 +99,6 @@ class Kind:
     """Whether a change to one brings a plan."""
 
     @property
-    def bare_name(self) -> str:
-        """As a manifest's `kind` has it."""
-        return self.name.partition(".")[0]
-
-    @property
     def api_version(self) -> str:
         _, root, *rest = self.path.split("/")
         return rest[0] if root == "api" else "/".join(rest[:2])

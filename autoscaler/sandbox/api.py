@@ -10,7 +10,8 @@ from functools import lru_cache
 from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
 from autoscaler.cluster.kind import Kind
-from autoscaler.cluster.kinds import kind_of, load
+from autoscaler.cluster.kinds import KINDS, kind_of, load
+from autoscaler.cluster.memberships import Membership
 from autoscaler.cluster.nominations import set_nomination
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.scalables import Reference
@@ -29,7 +30,12 @@ _BYSTANDERS = (
     "DaemonSet",
     "PodDisruptionBudget",
     "ConfigMap",
+    "PodTemplate",
+    "ProvisioningRequest",
+    "CapacityBuffer",
+    "CapacityQuota",
 )
+_CLAIM_STATUSES = ("resourceClaimStatuses", "extendedResourceClaimStatus")
 
 
 @lru_cache(maxsize=16)
@@ -40,6 +46,18 @@ def timestamp(seconds: float) -> str:
 def key_of(manifest: Manifest) -> str:
     meta = manifest["metadata"]
     return "/".join(filter(None, [meta.get("namespace"), meta["name"]]))
+
+
+def table_of(manifest: Manifest) -> str:
+    """Its kind, with the API group where several share that name: `PodGroup.scheduling.volcano.sh`."""
+    kind = kind_of(manifest.get("apiVersion", ""), manifest["kind"])
+    return kind.name if kind else str(manifest["kind"])
+
+
+def in_state(pod: Manifest, **status: object) -> Manifest:
+    """A pod with a new status, but for the names of its claims."""
+    kept = {key: value for key, value in pod.get("status", {}).items() if key in _CLAIM_STATUSES}
+    return pod | {"status": kept | status}
 
 
 def owner_of(pod: Pod) -> Owner:
@@ -55,6 +73,7 @@ class SimulatedApi:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.objects: dict[str, dict[str, Manifest]] = defaultdict(dict)
+        """By `table_of` and key."""
         self.truth = Snapshot()
         """Always up to date, unlike the loop's own."""
         self.watching = True
@@ -69,6 +88,8 @@ class SimulatedApi:
         self.stirred: dict[Owner, None] = {}
         """The controllers that have changed, or whose pods have, since they were last taken from here."""
         self.succeeded: Counter[Owner] = Counter()
+        self.finished_members: Counter[Membership] = Counter()
+        """The pods that have succeeded, until their PodGroup's status counts them."""
         self.evictions = 0
         """Without those of pods that go with their node."""
         self.unsettled: dict[str, Pod] = {}
@@ -82,13 +103,13 @@ class SimulatedApi:
     def put(self, manifest: Manifest) -> Manifest:
         born = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": timestamp(self.clock.now())}
         manifest = manifest | {"metadata": born | manifest["metadata"]}
-        self.objects[manifest["kind"]][key_of(manifest)] = manifest
+        self.objects[table_of(manifest)][key_of(manifest)] = manifest
         self._changed(manifest, removed=False)
         return manifest
 
     def apply(self, manifest: Manifest) -> None:
         """Like `put`, but it keeps the fields that others have set."""
-        self.put(_merged(self.objects[manifest["kind"]].get(key_of(manifest), {}), manifest))
+        self.put(_merged(self.objects[table_of(manifest)].get(key_of(manifest), {}), manifest))
 
     def edit(self, kind: str, key: str, change: Callable[[Manifest], object]) -> bool:
         """Store a changed copy, unless the object is gone or `change` returns False."""
@@ -111,6 +132,12 @@ class SimulatedApi:
             meta = manifest["metadata"]
             is_sooner = grace < meta.get("deletionGracePeriodSeconds", grace)
             self.put(manifest | {"metadata": meta | deletion if is_sooner else deletion | meta})
+
+    def succeed(self, pod: Pod) -> None:
+        self.succeeded[owner_of(pod)] += 1
+        if pod.traits.membership:
+            self.finished_members[pod.traits.membership] += 1
+        self.delete("Pod", pod.key)
 
     def labelled(self, selects: Callable[[Pod], bool]) -> Iterator[Pod]:
         """`selects` must read only labels and the namespace: it is asked once for pods that share those."""
@@ -135,7 +162,7 @@ class SimulatedApi:
         if self.watching and self._unsent:
             for (kind, key), (manifest, removed) in self._unsent.items():
                 pod, node = snapshot.pods.get(key), snapshot.nodes.get(key)
-                watched = kind_of(manifest.get("apiVersion", ""), kind)
+                watched = KINDS.get(kind)
                 table = watched.table(snapshot) if watched and watched.wakes else {}
                 old = table.get(key)
                 load(snapshot, manifest, removed=removed)
@@ -152,11 +179,11 @@ class SimulatedApi:
         return self.edit("Node", name, edit)
 
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
-        return self.edit(kind.bare_name, key, edit)
+        return self.edit(kind.name, key, edit)
 
     def delete_object(self, kind: Kind, key: str, uid: str) -> None:
-        if (found := self.objects[kind.bare_name].get(key)) and found["metadata"].get("uid") == uid:
-            self.delete(kind.bare_name, key)
+        if (found := self.objects[kind.name].get(key)) and found["metadata"].get("uid") == uid:
+            self.delete(kind.name, key)
 
     def pods_on(self, node: str) -> list[Pod]:
         return self.truth.pods_on(node)
@@ -208,7 +235,7 @@ class SimulatedApi:
         self.put({"kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data})
 
     def _changed(self, manifest: Manifest, *, removed: bool) -> None:
-        kind, key = manifest["kind"], key_of(manifest)
+        kind, key = table_of(manifest), key_of(manifest)
         old = self.truth.pods.get(key)
         load(self.truth, manifest, removed=removed)
         self._unsent[kind, key] = manifest, removed

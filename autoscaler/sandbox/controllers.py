@@ -9,24 +9,30 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.selectors import matches
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox.api import Owner, SimulatedApi
+from autoscaler.sandbox.claims import ClaimController
 from autoscaler.sandbox.ephemeral import make_ephemeral_claims
+from autoscaler.sandbox.gangs import VolcanoStatuses
+from autoscaler.sandbox.kueue import Kueue
 from autoscaler.sandbox.rollouts import Rollouts
 from autoscaler.scheduling.columns import NodeColumns
 
 
 class Controllers:
-    """The simulated controllers of Deployments, replicas, Jobs, DaemonSets and PodDisruptionBudgets."""
+    """The simulated controllers of Deployments, replicas, Jobs, DaemonSets, budgets, claims and queues."""
 
     def __init__(self, api: SimulatedApi) -> None:
         self._api = api
         self._serial = itertools.count(1)
         self._rollouts = Rollouts(api)
+        self._claims, self._volcano = ClaimController(api), VolcanoStatuses(api)
+        self.kueue = Kueue(api)
         self.revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
         """By owner and key, pods that come back just as given here whenever they are gone."""
         self._counted = self._openings = -1
 
     def reconcile(self) -> None:
         api = self._api
+        self.kueue.reconcile()
         self._rollouts.reconcile(api.stirred)
         stirred, api.stirred = api.stirred, {}
         for owner in stirred:
@@ -39,6 +45,8 @@ class Controllers:
                 wanted = spec.get("parallelism" if kind == "Job" else "replicas", 1)
                 if "completions" in spec:
                     wanted = min(wanted, spec["completions"] - api.succeeded[owner])
+                if spec.get("suspend"):
+                    wanted = 0
                 if wanted != api.replicas[owner]:
                     pods = [pod for pod in api.owned[owner].values() if pod.deleted is None]
                     self._keep_replicas(manifest, wanted, pods)
@@ -48,6 +56,11 @@ class Controllers:
                 self._keep_daemons(manifest, api.truth.daemon_sets[key].template, served)
         make_ephemeral_claims(api)
         self._openings = api.openings
+
+    def follow_pods(self) -> None:
+        """Claims and Volcano's statuses follow the pods that have just come or gone."""
+        self._claims.reconcile()
+        self._volcano.reconcile()
 
     def count_budgets(self) -> None:
         """One with no `minAvailable` or `maxUnavailable` keeps the status that it was given."""

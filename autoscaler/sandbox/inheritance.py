@@ -50,7 +50,7 @@ class Inheritance:
                 ):  # its pods are taken as they are, not as it would make them
                     manifest["spec"] = {"replicas": snapshot.replicas[each.kind][key_of(manifest)]}
                 if each.kind != "Pod" or f"{each.namespace}/{each.name}" in snapshot.pods:
-                    self._objects[each.kind, key_of(manifest)] = manifest
+                    self._objects[each.watched_as.name, key_of(manifest)] = manifest
         self._revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
         self.deployments: dict[str, Manifest] = {}
         """By `namespace/name`, each one, or else the ReplicaSet that stands for it."""

@@ -8,7 +8,7 @@ from functools import partial
 from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.ports import Manifest
-from autoscaler.sandbox.api import SimulatedApi, owner_of, timestamp
+from autoscaler.sandbox.api import SimulatedApi, in_state, timestamp
 from autoscaler.sandbox.node_edits import NOT_READY, READY, set_condition
 from nodegroups import DevicePool, NodeTemplate, format_quantity
 from nodegroups._slices import resource_slices
@@ -130,10 +130,7 @@ class Kubelets:
                 starting[pod.uid] = start
             elif pod.node in api.truth.nodes:
                 manifest = api.objects["Pod"][pod.key]
-                api.put(
-                    manifest
-                    | {"status": {"phase": "Running", "startTime": timestamp(now), "conditions": _READY}}
-                )
+                api.put(in_state(manifest, phase="Running", startTime=timestamp(now), conditions=_READY))
                 if run_time := manifest["metadata"].get("annotations", {}).get(RUN_TIME):
                     heapq.heappush(self._finishing, (now + float(run_time), pod.key, pod.uid))
         self._starting, self._ending = starting, ending
@@ -153,8 +150,7 @@ class Kubelets:
         while self._finishing and self._finishing[0][0] <= now:
             _, key, uid = heapq.heappop(self._finishing)
             if (pod := self._api.truth.pods.get(key)) and pod.uid == uid and pod.deleted is None:
-                self._api.succeeded[owner_of(pod)] += 1
-                self._api.delete("Pod", key)
+                self._api.succeed(pod)
 
     def _register(self, node: Manifest, machine: MockMachine) -> None:
         wait, now = self.ready_time if self.turns_ready(machine) else math.inf, self._api.clock.now()

@@ -97,8 +97,10 @@ class Sandbox:
         self.kubelets.pass_time(now)
         self.controllers.reconcile()
         self.kubelets.sync_pods(now)
+        self.controllers.follow_pods()
         self._scheduler.schedule(now)
         self.kubelets.sync_pods(now)
+        self.controllers.follow_pods()
         self.controllers.count_budgets()
 
     def run(self, seconds: float) -> None:

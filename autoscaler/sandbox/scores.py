@@ -61,6 +61,12 @@ class Scores:
         self._nominal[row] += self._nominal_of(pod.shape)
         self._bound.append((pod, row))
 
+    def unbind(self, pod: Pod, row: int) -> None:
+        self._requested[row] -= self._truth.demand(pod.shape)[:2]
+        self._nominal[row] -= self._nominal_of(pod.shape)
+        self._bound.remove((pod, row))
+        self._counts.clear()
+
     def _nominal_of(self, shape: Shape) -> Ints:
         cpu, memory, *_ = self._truth.demand(shape).tolist()
         return _NOTHING if cpu and memory else np.where([cpu, memory], 0, _NOMINAL)

@@ -4,7 +4,7 @@ from autoscaler.sandbox.api import timestamp
 from tests.builders import pods
 
 LABEL, ANNOTATION = "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name"
-# A member that the sandbox's scheduler binds does not wait for the others, and nothing replaces it.
+# Nothing replaces a member.
 _MEMBER = {"cpu": 3, "owner": "Job"}
 
 

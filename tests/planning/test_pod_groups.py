@@ -223,11 +223,11 @@ def test_so_do_other_causes(flags):
 
 
 def test_an_interruption_still_drains():
-    member = members("job", 1, cpu=1, owner="ReplicaSet")
-    things = group(spot=True), node("n1", member), node("other", group=None), pod_group("job", 2)
+    both = members("job", 2, cpu=1, owner="ReplicaSet")
+    things = group(spot=True), node("n1", both), node("other", group=None), pod_group("job", 2)
     world = World(things, handle_interruptions=True)
     world.cloud.give_notice("n1", 120)
 
     world.run(MINUTE)
 
-    assert [each.node for each in world.api.truth.pods.values()] == ["other"]
+    assert [each.node for each in world.api.truth.pods.values()] == ["other", "other"]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autoscaler.cluster.devices.claims import Claim, ClaimSpec, Request
+from autoscaler.cluster.devices.claims import Allocation, Claim, ClaimSpec, Request
 from autoscaler.cluster.devices.wire import SliceSpec
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.shapes import Shape
@@ -171,6 +171,22 @@ class Allocations:
 
     def as_claims(self) -> dict[str, Claim]:
         return self._ledger.as_claims()
+
+    def preview(self, pod: Pod, row: int) -> list[Allocation | None] | None:
+        """What `place` would allocate on a real node, or None if that does not fit.
+
+        There is one for each claim that needs it, and last one for the extended resources that need it.
+        """
+        wanted = self._unallocated(needs := self.needs(pod))
+        if (
+            needs.problem
+            or (claims := self._allocator(needs, wanted).allocate(*self._state(row)).claims) is None
+        ):
+            return None
+        node = self._columns.nodes[row].name
+        new = (self._ledger.describe(self._holding(takes, row), node) for takes in claims)
+        found = [next(new) if need in wanted else None for need in needs.claims]
+        return [*found, next(new) if claims[-1] else None]
 
     def _count(self, first: Allocator, later: Allocator, row: int, most: int) -> int:
         """The first pod also allocates the claims that they share."""

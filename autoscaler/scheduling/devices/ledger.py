@@ -77,21 +77,24 @@ class Ledger:
 
     def as_claims(self) -> dict[str, Claim]:
         """The claims of a snapshot in which the moves have happened. All must be to the snapshot's rows."""
-        before, names = (
-            self._snapshot.devices.claims,
-            {row: name for name, row in self._snapshot.rows.items()},
-        )
+        before = self._snapshot.devices.claims
+        names = {row: name for name, row in self._snapshot.rows.items()}
         real = (key for key in before if not key.startswith(private_key("")))
         claims = {key: before[key]._replace(allocation=None, consumers=frozenset()) for key in real}
         for key, holding in self.holdings.items():
-            devices = (self._inventory.describe(holding.row, *take) for take in holding.takes)
-            nodes = frozenset({equal_to({NAME_FIELD: names[holding.row]})}) if holding.is_pinned else ANY_NODE
-            for selector in holding.nodes:
-                nodes = frozenset(term | other for term in nodes for other in selector)
+            allocation = self.describe(holding, names.get(holding.row, ""))
             claims[key] = before.get(key, Claim(ClaimSpec()))._replace(
-                allocation=Allocation(tuple(devices), nodes), consumers=holding.consumers - {_NOBODY}
+                allocation=allocation, consumers=holding.consumers - {_NOBODY}
             )
         return claims
+
+    def describe(self, holding: Holding, node: str) -> Allocation:
+        """`node` is the name of its row."""
+        devices = (self._inventory.describe(holding.row, *take) for take in holding.takes)
+        nodes = frozenset({equal_to({NAME_FIELD: node})}) if holding.is_pinned else ANY_NODE
+        for selector in holding.nodes:
+            nodes = frozenset(term | other for term in nodes for other in selector)
+        return Allocation(tuple(devices), nodes)
 
     def _set(self, key: str, new: Holding | None) -> Undo:
         old = self.holdings.pop(key, None)
