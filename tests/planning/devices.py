@@ -2,12 +2,22 @@
 
 from collections import Counter
 
+from autoscaler.planning.disruption import ConsolidationMemory
+from autoscaler.planning.settings import Budget
 from nodegroups import Device, DevicePool
-from tests.builders import World, group, pods
+from tests.builders import World, group, node, pods
 from tests.scheduling import devices as d
 from tests.scheduling import manifests as m
 
 OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "name": "train", "controller": True}]}
+DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}
+CONSOLIDATING = {
+    "consolidation_enabled": True,
+    "scale_down_unneeded_time": 0,
+    "disruption_budget": Budget("100%"),
+}
+STAYS = {"annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}
+RETIRES = {"annotations": {"nodegroups/retire": "true"}}
 
 
 def gpu_group(name, *kinds, **spec):
@@ -60,3 +70,22 @@ def sharing(claim, on, *names, number=0):
 
 def bought(plan):
     return Counter(each.group for command in plan.commands for each in command.placement.replacements)
+
+
+def pair(*things, **flags):
+    """Of nodes with 4 devices. Only `a` may go."""
+    nodes = node("a", group="gpu"), node("b", group="gpu", **STAYS)
+    return cluster(gpu_group("gpu", 4), nodes, *things, **flags)
+
+
+def busy(name, devices):
+    return [training(f"{name}{n}", name, n) for n in range(devices)]
+
+
+def proposal(world):
+    return world.plan().memory.recall(ConsolidationMemory).proposal
+
+
+def move(world):
+    found = proposal(world)
+    return found and (sorted(found.nodes), sorted(each.group for each in found.placement.replacements))

@@ -224,6 +224,20 @@ def test_only_groups_with_like_devices_are_balanced(other, fleet):
     assert grown(cluster(groups, whole(2, 2), balance_similar_node_groups=True, **PRICE).plan()) == fleet
 
 
+@pytest.mark.parametrize(
+    ("claims", "fleet"),
+    [([], {"a": 1, "b": 2}), (d.from_templates("gpu"), {"a": 3})],
+    ids=["cores", "claims"],
+)
+def test_a_group_that_has_had_no_node_is_balanced_but_for_pods_that_need_devices(claims, fleet):
+    groups = group("a", zone="a"), group("b", zone="b")
+    full = node("n", pod(cpu=4), group="a"), d.resource_slice("n", d.gpus(1))
+    world = cluster(groups, full, balance_similar_node_groups=True)
+    world.plan()
+
+    assert grown(world.add(pods(3, cpu=3, resourceClaims=claims)).plan(after=1)) == fleet
+
+
 @pytest.mark.parametrize(("devices", "fleet"), [(2, {}), (1, {"gpu": 1})])
 def test_a_pod_preempts_for_cores_but_not_for_a_device(devices, fleet):
     low = node("n", pod("low", cpu=32, owner=None), group="gpu")

@@ -3,31 +3,25 @@
 import pytest
 
 from autoscaler.planning import reasons
-from autoscaler.planning.disruption import ConsolidationMemory
-from autoscaler.planning.settings import Budget
-from tests.builders import budget, group, node, pod, unneeded
-from tests.planning.devices import OWNED, bought, cluster, gpu_group, sharing, training
+from tests.builders import group, node, pod, unneeded
+from tests.planning.devices import (
+    CONSOLIDATING,
+    DAEMON,
+    OWNED,
+    RETIRES,
+    STAYS,
+    bought,
+    busy,
+    cluster,
+    gpu_group,
+    move,
+    pair,
+    proposal,
+    training,
+)
 from tests.planning.lifecycle import DAY, evictions
 from tests.scheduling import devices as d
 from tests.scheduling import manifests as m
-
-CONSOLIDATING = {
-    "consolidation_enabled": True,
-    "scale_down_unneeded_time": 0,
-    "disruption_budget": Budget("100%"),
-}
-STAYS = {"annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}
-RETIRES = {"annotations": {"nodegroups/retire": "true"}}
-
-
-def pair(*things, **flags):
-    """Of nodes with 4 devices. Only `a` may go."""
-    nodes = node("a", group="gpu"), node("b", group="gpu", **STAYS)
-    return cluster(gpu_group("gpu", 4), nodes, *things, **flags)
-
-
-def busy(name, devices):
-    return [training(f"{name}{n}", name, n) for n in range(devices)]
 
 
 def of_two(name, on, *numbers):
@@ -40,15 +34,6 @@ def of_two(name, on, *numbers):
     ]
 
 
-def proposal(world):
-    return world.plan().memory.recall(ConsolidationMemory).proposal
-
-
-def move(world):
-    found = proposal(world)
-    return found and (sorted(found.nodes), sorted(each.group for each in found.placement.replacements))
-
-
 def test_a_node_with_devices_is_judged_by_them_against_the_gpu_threshold():
     assert pair(busy("a", 3)).plan().kept["a"] == reasons.InUse("devices", 0.75, 0.5)
     assert unneeded(pair(busy("a", 3), scale_down_gpu_utilization_threshold=0.8).plan()) == {"a"}
@@ -59,6 +44,36 @@ def test_its_cores_do_not_count():
     world.bind("a", pod(cpu=30))
 
     assert unneeded(world.plan()) == {"a"}
+
+
+@pytest.mark.parametrize(("cpu", "goes"), [(1, {"a"}), (3, set())])
+def test_but_they_do_if_its_devices_are_no_gpus(cpu, goes):
+    nodes = node("a", pod(cpu=cpu)), node("b", **STAYS)
+
+    assert unneeded(cluster(group(devices="driver=dra.net"), nodes).plan()) == goes
+
+
+def test_claimed_gpus_count_on_a_node_that_also_lists_them():
+    world = pair(busy("a", 3))
+    world.edit_node("a", gpus=4)
+
+    assert world.plan().kept["a"] == reasons.InUse("devices", 0.75, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("fields", "flags", "goes"),
+    [
+        pytest.param({"meta": OWNED, "priority": -100}, {}, {"a"}, id="an expendable pod"),
+        pytest.param(
+            {"meta": DAEMON}, {"ignore_daemonsets_utilization": True}, {"a"}, id="an ignored daemon"
+        ),
+        pytest.param({"meta": DAEMON}, {}, set(), id="any other daemon"),
+    ],
+)
+def test_devices_count_only_for_the_pods_whose_cores_would(fields, flags, goes):
+    holder = d.running("x", "a", "device-0", **fields)
+
+    assert unneeded(cluster(gpu_group("gpu", 1), node("a", group="gpu"), holder, **flags).plan()) == goes
 
 
 @pytest.mark.parametrize(
@@ -85,27 +100,6 @@ def test_but_not_once_it_is_broken():
     world.edit_node("a", ready=False)
 
     assert unneeded(world.plan(after=10)) == {"a"}
-
-
-def test_pods_that_share_a_claim_move_together():
-    assert unneeded(pair(sharing("c", "a", "x", "y"), busy("b", 3)).plan()) == {"a"}
-
-
-@pytest.mark.parametrize(("allows", "goes"), [(1, set()), (2, {"a"})])
-def test_but_only_if_their_budget_lets_all_go_at_once(allows, goes):
-    plan = pair(sharing("c", "a", "x", "y"), budget("train", allows=allows)).plan()
-
-    assert unneeded(plan) == goes
-    assert goes or plan.kept["a"].code == "shares-claim"
-
-
-def test_a_claim_that_stays_allocated_pins_its_pods():
-    agent = {"ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": True}]}
-    staying = m.pod("agent", on="a", meta=agent, resourceClaims=d.naming("c"))
-
-    kept = pair(sharing("c", "a", "x"), staying).plan().kept["a"]
-
-    assert str(kept).endswith("claim default/c is allocated to devices that the node does not reach")
 
 
 def test_the_reason_names_the_device_that_other_nodes_lack():

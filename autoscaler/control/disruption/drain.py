@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import groupby
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.disruption.evictions import Evictions
@@ -21,6 +20,7 @@ from autoscaler.planning.disruption import NOT_SAFE
 from autoscaler.planning.model import InFlight
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import lifecycle_of_group
+from autoscaler.scheduling.devices.holders import sharers
 
 # Under notice, the order of a drain is dropped this long before a pod would lose some of its grace period.
 _NOTICE_MARGIN = 30
@@ -156,8 +156,11 @@ class Drain:
         return occupied | {removal.node for removal in self._in_flight().command.removals if removal.drains}
 
     def _bands(self, pods: Sequence[Pod]) -> list[list[Pod]]:
-        band_of = self._evictions.band_of
-        return [list(members) for _, members in groupby(sorted(pods, key=band_of), band_of)]
+        """Pods that share a claim go with the last of them, since no successor can start before."""
+        bands = {pod.key: self._evictions.band_of(pod) for pod in pods}
+        for sharing in sharers(self._deps.snapshot, filter(partial(holds_node, self._deps), pods)).values():
+            bands |= dict.fromkeys((pod.key for pod in sharing), max(bands[pod.key] for pod in sharing))
+        return [[pod for pod in pods if bands[pod.key] == band] for band in sorted(set(bands.values()))]
 
     def _evict_band(self, pods: Sequence[Pod]) -> Steps[None]:
         is_expendable = self._deps.settings.drain.is_expendable

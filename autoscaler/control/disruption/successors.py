@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.scheduling.devices.holders import named_claims
 
 # How long a controller may take to create a successor, and the scheduler to find it a node.
 CREATION_TIME, BINDING_TIME = 5, 30
@@ -11,8 +12,8 @@ CREATION_TIME, BINDING_TIME = 5, 30
 
 def may_wait_for_others(pod: Pod) -> bool:
     """Whether it may find no node until other pods have left, or been bound."""
-    shape = pod.shape
-    return bool(shape.spread or shape.affinity or shape.anti_affinity or pod.claims or pod.disks)
+    shape, inherits = pod.shape, pod.claims or pod.disks or named_claims(pod)
+    return bool(shape.spread or shape.affinity or shape.anti_affinity or inherits)
 
 
 class Successors:

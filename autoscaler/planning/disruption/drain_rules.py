@@ -1,6 +1,7 @@
 """Which pods keep their node from being drained."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from autoscaler.cluster.budgets import Budget
 from autoscaler.cluster.pods import Pod
@@ -9,7 +10,7 @@ from autoscaler.planning.disruption.sole_replicas import SoleReplicas
 from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState, Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Allow, Pool, Settings, lifecycle_of, pool_of
-from autoscaler.scheduling.devices.holders import confining_claims
+from autoscaler.scheduling.devices.holders import named_claims, sharers
 
 NOT_SAFE = ("false", "on-completion")
 _SYSTEM = "kube-system"
@@ -168,19 +169,28 @@ def _budgets(situation: Situation, pod: Pod) -> Iterator[Reason]:
     for budget in budgets:
         if situation.pdbs.left(budget) < 1 and (pod.ready or not budget.frees_unready):
             yield reasons.BudgetExhausted(pod.key, budget.key)
-        elif pod.device_claims:
-            yield from _shared_claims(situation, pod, budget)
+        elif pod.device_claims and named_claims(pod):
+            yield from (each for each in shared_claim_blockers(situation, [pod.node]) if each.pod == pod.key)
 
 
-def _shared_claims(situation: Situation, pod: Pod, budget: Budget) -> Iterator[Reason]:
-    """No successor starts before the last of a claim's pods has gone, so the budget would never recover."""
-    snapshot = situation.snapshot
-    for key in confining_claims(snapshot, pod):
-        sharing = (
-            each for each in snapshot.pods_on(pod.node) if each.key in snapshot.devices.claims[key].consumers
-        )
-        covered = [
-            each for each in sharing if each.needs_eviction and budget in situation.pdbs.covering(each)
-        ]
-        if len(covered) > max(situation.pdbs.left(budget), 1):
-            yield reasons.SharesClaim(pod.key, key, budget.key)
+def shared_claim_blockers(situation: Situation, nodes: Collection[str]) -> Iterator[reasons.SharesClaim]:
+    """For the pods of these nodes that share claims, unless their budget lets all of them go at once.
+
+    No successor starts before the last of its claim's pods has gone. So with two claims of two pods each, a
+    budget of 2 may be spent on one pod of each, and never recover.
+    """
+    snapshot, pdbs = situation.snapshot, situation.pdbs
+    if not (snapshot.with_devices and snapshot.budgets):
+        return
+    evicted = (pod for name in nodes for pod in snapshot.pods_on(name) if pod.needs_eviction)
+    covered: dict[Budget, dict[str, str]] = defaultdict(dict)  # a claim, by pod
+    for key, pods in sharers(snapshot, evicted).items():
+        users = filter(None, map(snapshot.pods.get, snapshot.devices.claims[key].consumers))
+        # A claim that stays allocated for pods elsewhere keeps no successor waiting.
+        if {pod.node for pod in users} <= {*nodes, *situation.fleet.leaving, ""}:
+            for pod in pods:
+                for budget in pdbs.covering(pod):
+                    covered[budget][pod.key] = key
+    for budget, claims in covered.items():
+        if len(claims) > max(pdbs.left(budget), 1):
+            yield from (reasons.SharesClaim(pod, claim, budget.key) for pod, claim in claims.items())

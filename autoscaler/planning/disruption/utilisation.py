@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Situation
@@ -28,16 +29,37 @@ class UtilisationTable:
         self._shares: dict[bool, dict[str, list[float]]] = {}
 
     def read(self, node: Node, options: GroupOptions) -> Utilisation | None:
-        """None if the node offers nothing to measure against."""
+        """None if the node offers nothing to measure against.
+
+        GPUs decide alone. Other devices, such as network cards, can only keep a node that has no GPUs.
+        """
+        requested = self._of_requests(node, options)
+        if not self._has_slices or (devices := self._of_devices(node, options)) is None:
+            return requested
+        has_listed, has_published = bool(node.gpu_resources), self._situation.published_gpus(node) > 0
+        if has_listed != has_published:
+            return requested if has_listed else devices
+        return max(requested or devices, devices, key=lambda each: each.share - each.threshold)
+
+    def _of_devices(self, node: Node, options: GroupOptions) -> Utilisation | None:
+        situation, snapshot = self._situation, self._situation.snapshot
+        if not snapshot.devices.slices_on(node.name):
+            return None
+        ignored = {
+            pod.key
+            for pod in snapshot.pods_on(node.name)
+            if situation.is_expendable(pod)
+            or (pod.traits.daemon and options.ignore_daemonsets_utilization)
+            or self._is_over(pod)
+        }
+        if (share := situation.sim.devices.utilisation_at_start(snapshot.rows[node.name], ignored)) is None:
+            return None
+        return Utilisation("devices", share, options.scale_down_gpu_utilization_threshold)
+
+    def _of_requests(self, node: Node, options: GroupOptions) -> Utilisation | None:
         ignores_daemons = options.ignore_daemonsets_utilization
         shares = self._shares.get(ignores_daemons) or self._measure(ignores_daemons)
         gpus, row = node.gpu_resources, self._situation.snapshot.rows[node.name]
-        if (
-            not gpus
-            and self._has_slices
-            and (used := self._situation.sim.devices.utilisation(row, at_start=True)) is not None
-        ):
-            return Utilisation("devices", used, options.scale_down_gpu_utilization_threshold)
         if gpus or self._situation.fleet.gpu_label in node.labels:
             share = max((shares[gpu][row] for gpu in gpus if gpu in shares), default=0)
             return Utilisation("GPUs", share, options.scale_down_gpu_utilization_threshold)
@@ -64,10 +86,13 @@ class UtilisationTable:
                     requested[row] -= pods * snapshot.demand(pod_class.shape)
         for row in situation.rows_with_ending_pods:
             for pod in snapshot.pods_by_row[row].values():
-                is_over = snapshot.is_dead(pod) if pod.deleted is None else situation.is_stuck(pod)
-                if is_over and not situation.is_expendable(pod):
+                if self._is_over(pod) and not situation.is_expendable(pod):
                     requested[row] -= snapshot.demand(pod.shape)
         for pod in snapshot.unbound.values():
             if pod.nominated in snapshot.nodes and situation.must_move(pod):
                 requested[snapshot.rows[pod.nominated]] += snapshot.demand(pod.shape)
         return requested
+
+    def _is_over(self, pod: Pod) -> bool:
+        situation = self._situation
+        return situation.snapshot.is_dead(pod) if pod.deleted is None else situation.is_stuck(pod)

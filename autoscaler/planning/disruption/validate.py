@@ -9,7 +9,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption.budgets import nodes_above_minimum
 from autoscaler.planning.disruption.candidates import needs_room, node_blocker
 from autoscaler.planning.disruption.context import Context
-from autoscaler.planning.disruption.drain_rules import drain_blockers
+from autoscaler.planning.disruption.drain_rules import drain_blockers, shared_claim_blockers
 from autoscaler.planning.disruption.headroom import without_headroom
 from autoscaler.planning.model import (
     INTERRUPTED,
@@ -67,9 +67,11 @@ class _Validator:
         if blocker := self._node_blocker(spare) or self._cause_blocker():
             return blocker
         blockers = [each for name in nodes for each in drain_blockers(situation, name, self._command.cause)]
+        blockers += shared_claim_blockers(situation, nodes) if len(nodes) > 1 else ()
         for blocker in blockers:
             # A pod's budget may well recover before the replacements are ready.
-            if not (self._command.placement.replacements and isinstance(blocker, reasons.BudgetExhausted)):
+            may_recover = isinstance(blocker, reasons.BudgetExhausted | reasons.SharesClaim)
+            if not (self._command.placement.replacements and may_recover):
                 return blocker
         if failure := self._fall_back():
             return failure

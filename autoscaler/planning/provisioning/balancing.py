@@ -48,10 +48,15 @@ def similar_groups(situation: Situation, groups: Sequence[Group]) -> dict[str, l
     )
     devices = {group_id: _devices(each) for group_id, each in published if each}
 
+    def equipped_alike(a: Group, b: Group) -> bool:
+        one, other = devices.get(a.id, ()), devices.get(b.id, ())
+        if a.seen == b.seen:
+            return one == other
+        # A group that has had no node may tell nothing of its devices, or only how many there are.
+        return not (other if a.seen else one) or one[:1] == other[:1]
+
     def alike(a: Group, b: Group) -> bool:
-        # A declaration may tell little more of its devices than how many there are.
-        detail = 1 if a.seen != b.seen else 2
-        if devices and devices.get(a.id, ())[:detail] != devices.get(b.id, ())[:detail]:
+        if devices and not equipped_alike(a, b):
             return False
         # A real node always differs from a template. Until both have had one, compare what they declare.
         if a.seen != b.seen and a.declared and b.declared and declared[a.id] == declared[b.id]:

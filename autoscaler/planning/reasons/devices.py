@@ -12,4 +12,7 @@ class SharesClaim(Reason):
     pod: str
     claim: str
     budget: str
-    text = "pod {pod} can move only with all the pods of claim {claim}, and budget {budget} lets fewer go"
+    text = (
+        "pod {pod} can move only with all the pods of claim {claim}, "
+        "and budget {budget} does not let all that share claims go at once"
+    )

@@ -1,7 +1,7 @@
 """The devices of a simulation: where a pod's claims fit, and what placing it takes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
 
 import numpy as np
@@ -117,14 +117,14 @@ class Allocations:
                 return f"claim {need.shared} is allocated to devices that the node does not reach"
         return self._allocator(needs, self._unallocated(needs)).complaint(*self._state(row))
 
-    def utilisation(self, row: int, *, at_start: bool = False) -> float | None:
-        """The share of its fullest pool that is in use, now or before any move. None if it has no devices."""
-        if not self.exist:
-            return None
-        origin, own, _ = self._state(row)
-        return utilisation(
-            self._inventory.own(origin), self._ledger.at_start.get(row, UNUSED) if at_start else own
-        )
+    def utilisation(self, row: int) -> float | None:
+        """The share of its fullest pool that is in use. None if it has no devices."""
+        return utilisation(self.stock(row), self._ledger.usages.of(row).takes) if self.exist else None
+
+    def utilisation_at_start(self, row: int, ignored: Set[str]) -> float | None:
+        """The same before any move, and without the claims that only the pods with these keys have."""
+        counted = (each for each in self._ledger.at_start.get(row, ()) if not each.consumers <= ignored)
+        return utilisation(self.stock(row), [take for each in counted for take in split(each.takes)[0]])
 
     def count(self, row: int) -> int:
         """How many devices of its own it has. A template node's row may be asked about."""

@@ -1,5 +1,8 @@
 """Which claims tie pods and nodes together, beyond what moving one pod undoes."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.selectors import ANY_NODE
 from autoscaler.cluster.snapshot import Snapshot
@@ -21,12 +24,23 @@ def claims_served(snapshot: Snapshot) -> dict[str, str]:
     return served
 
 
+def named_claims(pod: Pod) -> list[str]:
+    """The keys of the claims that its successor will use too."""
+    named = (each.claim for each in pod.device_claims if not (each.template or each.is_extended))
+    return list(filter(None, dict.fromkeys(named)))
+
+
 def confining_claims(snapshot: Snapshot, pod: Pod) -> list[str]:
     """The claims that it names. While any pod has them, its successor is confined as it is."""
-    named = (
-        each.claim for each in pod.device_claims if each.claim and not (each.template or each.is_extended)
-    )
-    allocations = (
-        (key, snapshot.devices.claims[key].allocation) for key in named if key in snapshot.devices.claims
-    )
+    claims = snapshot.devices.claims
+    allocations = ((key, claims[key].allocation) for key in named_claims(pod) if key in claims)
     return [key for key, allocation in allocations if allocation and allocation.nodes != ANY_NODE]
+
+
+def sharers(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """By confining claim, those of these pods that have it, if there are several."""
+    found = defaultdict(list)
+    for pod in pods:
+        for key in confining_claims(snapshot, pod) if pod.device_claims else ():
+            found[key].append(pod)
+    return {key: users for key, users in found.items() if len(users) > 1}

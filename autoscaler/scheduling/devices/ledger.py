@@ -56,7 +56,10 @@ class Ledger:
                 if not any(each in snapshot.pods and snapshot.pods[each].node for each in consumers):
                     consumers |= {_NOBODY}
                 self._set(key, _holding(claim.allocation, inventory)._replace(consumers=consumers))
-        self.at_start = {each.row: self.usages.of(each.row) for each in self.holdings.values()}
+        self.at_start: dict[int, list[Holding]] = {}
+        """By row, before any move."""
+        for holding in self.holdings.values():
+            self.at_start.setdefault(holding.row, []).append(holding)
 
     def reservations(self, key: str) -> int:
         consumers = self.holdings[key].consumers

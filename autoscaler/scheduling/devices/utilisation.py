@@ -4,19 +4,20 @@ It is the Cluster Autoscaler's measure, except that in a pool with partitions th
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from statistics import fmean
 
 from autoscaler.cluster.devices.slices import CounterName, Device
 from autoscaler.scheduling.devices.pools import Pool, Stock
-from autoscaler.scheduling.devices.usage import Usage
+from autoscaler.scheduling.devices.search import Take
 
 
-def utilisation(stock: Stock, usage: Usage) -> float | None:
+def utilisation(stock: Stock, takes: Iterable[Take]) -> float | None:
     """That of its fullest pool. A device that is partly shared counts whole. None if it has no devices."""
     if not stock.slots:
         return None
     used = defaultdict(list)
-    for number in {take.number for take in usage.takes}:
+    for number in {take.number for take in takes}:
         used[stock.slots[number].pool].append(stock.slots[number].device)
     return max((_of_pool(stock.pools[pool], devices) for pool, devices in used.items()), default=0.0)
 

@@ -12,6 +12,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption.budgets import nodes_above_minimum
 from autoscaler.planning.disruption.candidates import Candidate, Nodes, command_for
 from autoscaler.planning.disruption.context import Context
+from autoscaler.planning.disruption.drain_rules import shared_claim_blockers
 from autoscaler.planning.disruption.methods.consolidation.memory import Search
 from autoscaler.planning.disruption.methods.consolidation.screening import Screening
 from autoscaler.planning.disruption.replacements import too_little_choice
@@ -64,6 +65,8 @@ class Savings:
 
     def propose(self, old: Nodes, search: Search, placement: Placement) -> Command | Reason:
         """The command, if it is worth the pods that it disturbs. A mere deletion always is."""
+        if held := next(shared_claim_blockers(self.context.situation, [each.name for each in old]), None):
+            return held
         kept_busy = [self._idle[name] for name in placement.existing_nodes & self._idle.keys()]
         if placement.replacements or kept_busy:
             before, after = price_of(old), price_of(placement.replacements) + price_of(kept_busy)
