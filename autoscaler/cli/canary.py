@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from autoscaler.cli.terminal import plain
+from autoscaler.cluster.capacity_quotas import CAPACITY_QUOTA
+from autoscaler.cluster.kinds import KINDS
 from autoscaler.control.gate import Gate
 from autoscaler.control.journal import Journal
 from autoscaler.doctor.calls import failure, within
@@ -15,7 +17,7 @@ from autoscaler.doctor.diagnosis import Diagnosis, Setup, close_provider
 from autoscaler.doctor.report import Report
 from autoscaler.live.cluster import LiveCluster
 from autoscaler.live.fence import Channel
-from autoscaler.live.watches import Watches
+from autoscaler.live.watches import ALWAYS, Watches
 from autoscaler.planning.settings import Settings
 from nodegroups import Check, NodeGroupsError, Verdict
 
@@ -61,7 +63,8 @@ def run_canary(
         except NodeGroupsError as error:
             return [failure("starting", error)]
         stack.callback(close_provider, provider)
-        watches = Watches(client, options.namespace, lambda: None)
+        quotas = [KINDS[CAPACITY_QUOTA]] if settings.limits.capacity_quotas_enabled else []
+        watches = Watches(client, options.namespace, lambda: None, [*ALWAYS, *quotas])
         stack.callback(watches.stop)
         watches.start()
         channel = partial(Channel, client, options.kube_client_qps, options.kube_client_burst, lambda: True)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from random import Random
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import Gate, GroupReading
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, Pause, read_pause
 from autoscaler.control.state import stored_templates
-from autoscaler.planning.model import Fleet
+from autoscaler.planning.model import Fleet, Memory, Situation
 from autoscaler.planning.settings import Settings
 
 
@@ -29,6 +30,18 @@ class Survey:
     @property
     def pause(self) -> Pause:
         return read_pause(self.snapshot.config_map(PAUSE_CONFIG_MAP), self.fleet.groups)
+
+    def situation(self) -> Situation:
+        """For asking the planner's rules."""
+        return Situation(
+            snapshot=self.snapshot,
+            fleet=self.fleet,
+            memory=Memory(),
+            settings=self.settings,
+            now=self.now,
+            random=Random(0),
+            work_limit=lambda _: lambda: False,
+        )
 
 
 class Surveyor:

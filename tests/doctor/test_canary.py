@@ -4,11 +4,13 @@ import pytest
 
 from autoscaler.control.gate import Gate
 from autoscaler.doctor.canary.node import TAINT
+from autoscaler.planning.settings import Range
 from nodegroups import Denied, Refused, Taint
 from nodegroups.testing import Fault
 from nodegroups.testing._memory import MemoryDriver
 from tests.builders import MINUTE, budget, config_map, node, pod
 from tests.doctor.scene import NEW, Scene, not_passed, refusing
+from tests.planning.quotas import quota
 
 pytestmark = pytest.mark.slow
 
@@ -269,7 +271,12 @@ def test_a_running_autoscaler_neither_lifts_the_taint_nor_learns_it():
             "the group's size is 2 and it has 1 machines",
         ),
         (lambda w: w.add(config_map("nodegroups-pause")), "removals are paused"),
-        (lambda w: w.configure(max_nodes_total=1), "the cluster is at its maximum"),
+        (lambda w: w.configure(max_nodes_total=1), "the cluster would pass its limit on nodes"),
+        (lambda w: w.configure(cores_total=Range(0, 7)), "the cluster would pass its limit on cores"),
+        (
+            lambda w: w.add(quota(nodes=1)).configure(capacity_quotas_enabled=True),
+            "a new node could pass the limit on nodes of CapacityQuota q",
+        ),
         (lambda w: setattr(w.api, "fresh", False), "the cluster cannot be watched"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

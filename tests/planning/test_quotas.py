@@ -92,6 +92,28 @@ def test_a_replacement_waits_for_room_in_the_quota():
     world.add(quota(nodes=2)).run_until(lambda: world.deleted == ["old"], step=10)
 
 
+@pytest.mark.parametrize("max_size", [1, 2])
+@pytest.mark.parametrize(
+    ("cpu", "unread", "held_by"),
+    [
+        pytest.param(4, (), None, id="like for like"),
+        pytest.param(2, (), "quota-reached", id="the next machine is larger"),
+        pytest.param(4, ("CapacityQuota",), "quotas-unreadable", id="quotas are unknown"),
+    ],
+)
+def test_a_replacement_in_place_does_not_pass_a_quota(max_size, cpu, unread, held_by):
+    web = group(min_size=1, max_size=max_size)
+    nodes = old("old", pod(cpu=1), cpu=cpu), node("other", group=None, labels={"team": "other"})
+    ours = {"matchExpressions": [{"key": "team", "operator": "DoesNotExist"}]}
+    world = World(web, *nodes, quota(selector=ours, cpu=cpu), max_node_age=30 * DAY)
+    world.loop.snapshot.unread = frozenset(unread)
+
+    plan = world.plan()
+
+    in_place = [each.node for command in plan.commands for each in command.removals if each.in_place]
+    assert kept(world, "old") == held_by if held_by else in_place == ["old"]
+
+
 def test_nothing_is_bought_while_quotas_cannot_be_listed():
     world = World(group(), pod(cpu=3))
     world.loop.snapshot.unread = frozenset({"CapacityQuota"})

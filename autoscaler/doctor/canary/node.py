@@ -1,7 +1,5 @@
 """What is done to the canary's node: the taint, and the drain."""
 
-from random import Random
-
 from autoscaler.cluster import keys
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
@@ -10,7 +8,6 @@ from autoscaler.doctor.report import some_of
 from autoscaler.doctor.survey import Survey
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import pod_blockers
-from autoscaler.planning.model import Memory, Situation
 from nodegroups import Clock, CloudError, Refused
 
 # A running autoscaler would lift the taint of a removal that is not its own, and would learn most other
@@ -72,15 +69,7 @@ class CanaryNode:
 
 def _blocker(survey: Survey, pods: list[Pod]) -> str | None:
     """By the rules of scale-down. Budgets are left to the Eviction API."""
-    situation = Situation(
-        snapshot=survey.snapshot,
-        fleet=survey.fleet,
-        memory=Memory(),
-        settings=survey.settings,
-        now=survey.now,
-        random=Random(0),
-        work_limit=lambda _: lambda: False,
-    )
+    situation = survey.situation()
     blockers = (
         each for each in pod_blockers(situation, pods) if not isinstance(each, reasons.BudgetExhausted)
     )

@@ -7,6 +7,7 @@ from autoscaler.control.pause import PAUSE_CONFIG_MAP
 from autoscaler.doctor.nodes import machines_without_node
 from autoscaler.doctor.report import Area, Report, some_of
 from autoscaler.doctor.survey import Survey
+from autoscaler.planning.model import RemainingLimits
 from nodegroups import BadConfiguration, Check, InstanceState, Verdict
 
 _WAIT = "Try again once the group is at rest."
@@ -56,8 +57,9 @@ def _obstacles(survey: Survey, group_id: str) -> Iterator[tuple[str, str]]:
         yield f"the group is at its maximum of {group.max_size}", "Raise that, or choose another group."
     if group.target < group.min_size:
         yield f"the group is below its minimum of {group.min_size}, and could not shrink again", "Resize it."
-    if 0 < (most := survey.settings.limits.max_nodes_total) <= len(survey.snapshot.nodes):
-        yield f"the cluster is at its maximum of {most} nodes", "Raise --max-nodes-total."
+    limits = RemainingLimits.to_grow(survey.situation())
+    if limit := limits.blocker(limits.share_of_next(group.offering(), group)):
+        yield str(limit), "Make room within that limit, or choose another group."
     if (machines := sum(each.state is not InstanceState.DELETING for each in instances)) != group.target:
         yield f"the group's size is {group.target} and it has {machines} machines, so it is changing", _WAIT
     if waiting := [each.id for each in machines_without_node(survey, group_id)]:

@@ -73,7 +73,11 @@ class Vacator:
         if isinstance(outcome, _FULL) and not self._suits:
             full, in_place = outcome, own_only
             hosts.append(rescheduler.last_resort)
-            if blocker := self._drain_first_blocker(each, full, in_place, going):
+            blocker = self._drain_first_blocker(each, full, in_place, going)
+            if in_place and not blocker:
+                node = self._situation.snapshot.nodes[each.name]
+                blocker = replacements.purchases.limits.blocker_in_place(node, group)
+            if blocker:
                 outcome = blocker
             else:
                 takes_headroom = True
@@ -95,8 +99,6 @@ class Vacator:
         fleet, group = self._fleet, each.group
         is_busy = any(name in going or name in fleet.leaving for name in group.nodes)
         if is_busy or len(group.nodes) < group.target or fleet.starting(group):
-            return full
-        if in_place and isinstance(full, reasons.QuotaReached):  # its like may count for more, or elsewhere
             return full
         failure = self._suspects.failures.get(group.id)
         if failure and each.name not in self._situation.unhealthy and failure.reason.node in group.nodes:

@@ -69,8 +69,7 @@ class RemainingLimits:
             totals.update(self.shares.of(node))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
-            offering = group.offering()
-            share = self.share_of_next(offering, group) if offering else self.shares.of_unknown()
+            share = self.share_of_next(group.offering(), group)
             unregistered = max(0, group.target - len(group.nodes))
             if group.unreadable and unregistered:  # those that have registered meanwhile are counted already
                 arrived = [node for node in unmanaged if _came_unseen(node, group)][:unregistered]
@@ -100,10 +99,21 @@ class RemainingLimits:
         """What one node counts for."""
         return self.shares.of(node, group)
 
-    def share_of_next(self, offering: Offering, group: Group) -> dict[str, int]:
+    def share_of_next(self, offering: Offering | None, group: Group) -> dict[str, int]:
         """Likewise for a machine to come. A group of several zones may launch it in any of them."""
-        share = self.shares.at_most(offering.node, (each.node for each in group.offerings))
+        others = (each.node for each in group.offerings)
+        share = self.shares.at_most(offering.node, others) if offering else self.shares.of_unknown()
         return share | {name: 1 for name in (_UNREAD, _PACE) if name in self.left}
+
+    def blocker(self, share: Mapping[str, int]) -> Reason | None:
+        exceeded = self.exceeded(share)
+        return self.causes.get(exceeded[0]) or reasons.LimitReached(exceeded[0]) if exceeded else None
+
+    def blocker_in_place(self, node: Node, group: Group) -> Reason | None:
+        """The quota that the group's next machine could pass, though it takes this node's place."""
+        old, new = self.share(node, group), self.share_of_next(group.offering(), group)
+        quotas = (name for name in new if name in self.causes and name != _PACE)
+        return self.blocker({name: new[name] - old.get(name, 0) for name in quotas})
 
     def exceeded(self, share: Mapping[str, int]) -> list[str]:
         return [name for name in share if name in self.left and share[name] > (self.left[name] or 0)]
@@ -144,8 +154,7 @@ class Purchases:
     def blocker(self, offering: Offering) -> Reason | None:
         if self.size(offering.group) >= (max_size := self.groups[offering.group].max_size):
             return reasons.AtMaxSize(max_size)
-        exceeded = self.limits.exceeded(self.share(offering))
-        return self.limits.causes.get(exceeded[0]) or reasons.LimitReached(exceeded[0]) if exceeded else None
+        return self.limits.blocker(self.share(offering))
 
     def add(self, offering: Offering) -> None:
         self.added[offering.group] += 1

@@ -1,6 +1,6 @@
 """What one node counts for, in the cluster's limits and in CapacityQuotas."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from autoscaler.cluster.capacity_quotas import CapacityQuota
 from autoscaler.cluster.nodes import Node
@@ -48,7 +48,7 @@ class Shares:
             share |= {name: max(amount, share.get(name, 0)) for name, amount in self.of(other).items()}
         return share
 
-    def of_unknown(self) -> Mapping[str, int]:
+    def of_unknown(self) -> dict[str, int]:
         """For a machine of which nothing is known."""
         return {NODES: 1} | {limit_name(quota, NODES): 1 for quota in self.quotas}
 
