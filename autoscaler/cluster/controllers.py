@@ -1,5 +1,6 @@
 """ReplicaSets, StatefulSets and Jobs, as far as they say how many pods they want."""
 
+import re
 from typing import NamedTuple
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from autoscaler.cluster import wire
 
 _ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet", "ReplicaFailure")
+_RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10}))?")  # of indexes, as in `1,3-5`
 
 
 class _Spec(wire.Replicas):
@@ -19,12 +21,20 @@ class _Spec(wire.Replicas):
     pod_management_policy: str = "OrderedReady"
 
 
+class _Uncounted(wire.Wire):
+    """The UIDs of a Job's pods that have ended, and are not in its counts yet."""
+
+    succeeded: tuple[str, ...] = ()
+
+
 class _Status(wire.Wire):
     """The fields of all three kinds' statuses."""
 
     replicas: int = 0
     active: int = 0
     succeeded: int = 0
+    uncounted_terminated_pods: _Uncounted = msgspec.field(default_factory=_Uncounted)
+    failed_indexes: str = ""
     conditions: tuple[wire.Condition, ...] = ()
 
 
@@ -58,6 +68,8 @@ def _wanted(kind: str, spec: _Spec, status: _Status) -> int:
         return spec.replicas if at_once else 0
     if spec.suspend or spec.managed_by != "kubernetes.io/job-controller":
         return 0
+    succeeded = status.succeeded + len(status.uncounted_terminated_pods.succeeded)
     if spec.completions is None:  # a work queue starts no more pods once one has succeeded
-        return 0 if status.succeeded else spec.parallelism
-    return min(spec.parallelism, spec.completions - status.succeeded)
+        return 0 if succeeded else spec.parallelism
+    failed = sum(int(last or first) - int(first) + 1 for first, last in _RANGE.findall(status.failed_indexes))
+    return min(spec.parallelism, spec.completions - succeeded - failed)

@@ -28,6 +28,8 @@ def condition(kind):
         ("Job", {"parallelism": 5}, {}, 4),
         ("Job", {"parallelism": 5}, {"succeeded": 1}, 0),
         ("Job", {"parallelism": 5, "completions": 10}, {"succeeded": 7}, 2),
+        ("Job", {"parallelism": 5, "completions": 5}, {"uncountedTerminatedPods": {"succeeded": ["u"]}}, 3),
+        ("Job", {"parallelism": 5, "completions": 6}, {"failedIndexes": "0,2-4"}, 1),
         ("Job", {"parallelism": 5, "suspend": True}, {}, 0),
         ("Job", {"parallelism": 5, "managedBy": "kueue.x-k8s.io/multikueue"}, {}, 0),
         ("Job", {"parallelism": 5}, condition("FailureTarget"), 0),
@@ -45,6 +47,9 @@ def test_it_buys_for_what_the_controller_will_create_at_once(kind, spec, status,
         pytest.param([quota({"cpu": 10}, {"cpu": 3})], {}, 2, id="a quota"),
         pytest.param([], {"first": {"age": 10 * MINUTE}}, 0, id="it has long made no pod"),
         pytest.param([], {"first": {"priority": -100}}, 0, id="expendable pods"),
+        pytest.param([], {"first": {"priority": -10}}, 9, id="pods that are only just not expendable"),
+        pytest.param([], {"first": {"labels": {"scheduling.x-k8s.io/pod-group": "g"}}}, 0, id="a gang"),
+        pytest.param([], {"allowed_scheduler_names": ("other",)}, 0, id="another scheduler"),
     ],
 )
 def test_what_bounds_it(things, options, nodes):
@@ -72,3 +77,27 @@ def test_a_job_that_only_ever_replaces_its_pod_keeps_no_nodes():
         world.add(job)
 
     assert (world.launches, world.sizes) == ({"web": 3}, {"web": 1})
+
+
+@pytest.mark.parametrize("expander", ["least-waste", "most-pods", "price"])
+def test_under_a_limit_a_real_pod_buys_before_the_copies(expander):
+    waiting = group("gpu", gpus=1), pod(gpus=1, cpu=4)
+    world = wanting("Job", {"parallelism": 50}, {}, *waiting, max_nodes_total=4, expander=(expander,))
+
+    assert grown(world.plan()) == {"gpu": 1, "web": 2}
+
+
+def test_the_reason_names_a_real_pod_or_says_that_there_is_none():
+    (alone,) = wanting("Job", {"parallelism": 3}).plan().grow
+    (mixed,) = wanting("Job", {"parallelism": 3}, {}, pod("real", cpu=3, priority=-5)).plan().grow
+
+    assert str(alone.reason).startswith("2 pods yet to be created, such as default/job:web-1")
+    assert (mixed.reason.code, mixed.reason.example) == ("pods-need-room", "default/real")
+
+
+def test_a_restart_buys_nothing_twice():
+    world = wanting("Job", {"parallelism": 4}).run(5)
+
+    world.crash()
+
+    assert world.run(MINUTE).launches == {"web": 3}

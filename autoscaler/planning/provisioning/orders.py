@@ -61,9 +61,15 @@ class Orders:
             reason = reasons.GangsNeedRoom(len(gangs), gangs[0], len(pods), self._chosen_by[group_id])
         elif pods:
             kind = reasons.PodsHaveNotice if all(map(self._has_notice, pods)) else reasons.PodsNeedRoom
-            reason = kind(len(pods), pods[0], self._chosen_by[group_id])
+            if not (existing := [key for key in pods if not self._is_uncreated(key)]):
+                kind = reasons.PodsAreExpected
+            reason = kind(len(pods), (existing or pods)[0], self._chosen_by[group_id])
         return Grow(group_id, group.target, nodes, reason, pods, atomic=bool(gangs))
 
     def _has_notice(self, key: str) -> bool:
         pod = self._situation.snapshot.pods.get(key)
         return pod is not None and pod.node in self._situation.fleet.notices
+
+    def _is_uncreated(self, key: str) -> bool:
+        snapshot = self._situation.snapshot
+        return key in snapshot.virtual and snapshot.virtual[key].owner in snapshot.growing

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from msgspec import structs
@@ -46,8 +46,15 @@ def uncreated_pods(situation: Situation) -> Iterator[Pod]:
         if room > 0 and now - pod.created < _STALL_TIME and not is_held:
             number, _ = quotas.take(pod, min(snapshot.growing[owner] - counts[owner], room))
             room -= number
-            for each in virtual_pods(pod, owner[1], owner[2], number, pod.created):
+            for each in virtual_pods(_ranked_lower(situation, pod), owner[1], owner[2], number, pod.created):
                 yield structs.replace(each, traits=pod.traits)
+
+
+def _ranked_lower(situation: Situation, pod: Pod) -> Pod:
+    """Copies may never become pods, so under a limit they buy after the real pods of their priority."""
+    if pod.shape.priority <= situation.settings.drain.expendable_pods_priority_cutoff:
+        return pod
+    return structs.replace(pod, shape=replace(pod.shape, priority=pod.shape.priority - 1))
 
 
 def note_progress(situation: Situation) -> Plan:

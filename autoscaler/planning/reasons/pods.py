@@ -22,6 +22,12 @@ class PodsHaveNotice(PodsNeedRoom):
         return f"{pods}, must leave a node that has notice, and found no room; {self.chosen_by}"
 
 
+class PodsAreExpected(PodsNeedRoom):
+    def __str__(self) -> str:
+        pods = f"{count(self.pods, 'pod')} yet to be created, such as {self.example}"
+        return f"{pods}, would find no room; {self.chosen_by}"
+
+
 class CheapestFleet(Reason):
     nodes: int
     price: float
