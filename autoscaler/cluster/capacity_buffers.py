@@ -41,7 +41,10 @@ class BufferSpec(wire.Wire):
 
 
 class BufferCondition(wire.Condition):
+    """A condition of a CapacityBuffer."""
+
     message: str = ""
+    observed_generation: int = 0
 
 
 class BufferStatus(wire.Wire):
@@ -55,6 +58,9 @@ class BufferStatus(wire.Wire):
 
 
 class CapacityBuffer(wire.Object):
+    """A CapacityBuffer, kept as the API server has it."""
+
+    metadata: wire.MetaWithGeneration = msgspec.field(default_factory=wire.MetaWithGeneration)
     spec: BufferSpec = msgspec.field(default_factory=BufferSpec)
     status: BufferStatus = msgspec.field(default_factory=BufferStatus)
 

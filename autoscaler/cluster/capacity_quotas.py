@@ -42,14 +42,10 @@ class _Status(wire.Wire):
     conditions: tuple[_Condition, ...] = ()
 
 
-class _Meta(wire.Meta):
-    generation: int = 0
-
-
 class QuotaObject(wire.Object):
     """A CapacityQuota as the API server has it."""
 
-    metadata: _Meta = msgspec.field(default_factory=_Meta)
+    metadata: wire.MetaWithGeneration = msgspec.field(default_factory=wire.MetaWithGeneration)
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 

@@ -15,16 +15,10 @@ REVISION = "nodegroups/revision"
 """On a PodTemplate that we store: a checksum of what it was made from."""
 
 
-class _Meta(wire.Meta):
-    """A PodTemplate's metadata."""
-
-    generation: int = 0
-
-
 class WirePodTemplate(wire.Object):
     """A PodTemplate object."""
 
-    metadata: _Meta = msgspec.field(default_factory=_Meta)
+    metadata: wire.MetaWithGeneration = msgspec.field(default_factory=wire.MetaWithGeneration)
     template: dict[str, Any] = msgspec.field(default_factory=dict)
 
 

@@ -116,7 +116,7 @@ def path_of(reference: Reference, get: Callable[[str], Json]) -> str | None:
         return f"{f'/apis/{group}' if group else '/api'}/v1/namespaces/{namespace}/{kind.lower()}s/{name}"
     for version in get(f"/apis/{group}")["versions"] if group else ():
         root = f"/apis/{version['groupVersion']}"
-        for resource in get(root)["resources"]:
+        for resource in get(root)["resources"] or ():
             if resource["kind"] == kind and "/" not in resource["name"]:
                 return f"{root}/namespaces/{namespace}/{resource['name']}/{name}/scale"
     return None

@@ -330,12 +330,14 @@ class DeploymentStatus(Wire):
     conditions: tuple[DeploymentCondition, ...] = ()
 
 
-class DeploymentMeta(Meta):
+class MetaWithGeneration(Meta):
+    """An ObjectMeta, for the few kinds whose generation is read."""
+
     generation: int = 0
 
 
 class Deployment(Object):
-    metadata: DeploymentMeta = msgspec.field(default_factory=DeploymentMeta)
+    metadata: MetaWithGeneration = msgspec.field(default_factory=MetaWithGeneration)
     spec: DeploymentSpec = msgspec.field(default_factory=DeploymentSpec)
     status: DeploymentStatus = msgspec.field(default_factory=DeploymentStatus)
 

@@ -11,7 +11,7 @@ from autoscaler.explain.remedies import advise
 from autoscaler.planning import reasons
 from autoscaler.planning.model import BufferOutcome
 from autoscaler.planning.reasons import Reason, count
-from nodegroups import Denied
+from nodegroups import CloudError
 from nodegroups.kube import Client, NotFound
 
 PRICING = (
@@ -39,7 +39,7 @@ def _from_cluster(client: Client, reference: Reference) -> Scalable | None:
         return decode_scalable(get(path) if (path := path_of(reference, get)) else None)
     except NotFound:
         return decode_scalable(None)
-    except Denied:
+    except CloudError:  # anyone may name an API that is down, and the rest can still be answered
         return None
 
 

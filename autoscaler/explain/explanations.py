@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.rolls import shown
 from autoscaler.explain import documents as d
@@ -76,6 +77,11 @@ def explain(
         judged = {*forecast.kept, *(order.node for order in forecast.removals)}
         require(subject, snapshot.nodes.keys() & judged)
         return explain_node(forecast, subject.key)
+    if is_virtual(subject.key):
+        raise BadConfiguration(
+            f"There is no pod {subject.key}. Such a name stands for a pod that does not exist yet, after its "
+            "owner's kind and name. Ask about that buffer or request, or about a pod that the controller has."
+        )
     require(subject, snapshot.pods)
     pod = snapshot.pods[subject.key]
     return _running_pod(forecast, pod) if pod.node else _pending_pod(forecast, pod)

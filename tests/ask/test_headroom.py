@@ -1,6 +1,13 @@
 """`plan` and `explain` tell a buffer's room and its price."""
 
+from types import SimpleNamespace
+
+import pytest
+
+from autoscaler.explain.buffers import load_scalables
+from nodegroups import CloudError
 from tests.ask.objects import grown, named, node, pod, workload
+from tests.builders import World
 from tests.planning.buffers import bare_buffer, buffer
 
 FLAGS = ("--capacity-buffer-controller-enabled", "--capacity-buffer-pod-injection-enabled")
@@ -42,4 +49,25 @@ def test_explain_says_why_a_buffer_has_no_room_and_what_to_do(ask, cli, save):
     assert "is not a cron line" in cli("explain", "cb/spare", "-f", save(*objects), *FLAGS).out
     assert (
         "Did you mean capacitybuffer/default/spare" in cli("explain", "cb/spar", "-f", save(*objects)).refusal
+    )
+    asked = cli("explain", "pod/default/capacitybuffer:spare-1", "-f", save(*objects), *FLAGS)
+    assert "stands for a pod that does not exist yet" in asked.refusal
+
+
+@pytest.mark.parametrize("discovery", [{"resources": None}, CloudError("503 Service Unavailable")])
+def test_a_buffer_that_names_a_broken_api_stops_no_answer(discovery):
+    def get(path):
+        if path == "/apis/example.com":
+            return {"versions": [{"groupVersion": "example.com/v1"}]}
+        if isinstance(discovery, Exception):
+            raise discovery
+        return discovery
+
+    shop = {"apiGroup": "example.com", "kind": "Shop", "name": "one"}
+    snapshot = World(bare_buffer(scalableRef=shop, replicas=1)).api.truth
+
+    load_scalables(snapshot, SimpleNamespace(get=get), ())
+
+    assert [bool(each.problem) for each in snapshot.scalables.values()] == [True] * isinstance(
+        discovery, dict
     )

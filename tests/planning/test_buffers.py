@@ -94,6 +94,15 @@ def test_the_status_is_the_cluster_autoscalers_and_is_written_only_when_it_chang
     assert status(world.add(template(cpu=2)).run(MINUTE))["podTemplateGeneration"] == 2
 
 
+def test_a_new_spec_is_acknowledged_though_it_changes_no_count():
+    world = world_with(group(), node("n1"), buffer()).run(30)
+
+    world.api.edit("CapacityBuffer", "default/spare", lambda m: m["metadata"].update(generation=7))
+
+    conditions = world.run(20).api.objects["CapacityBuffer"]["default/spare"]["status"]["conditions"]
+    assert {each["observedGeneration"] for each in conditions} == {7}
+
+
 def test_one_autoscaler_can_size_it_and_another_keep_the_room():
     unsized = template() | {"template": {"spec": {"containers": [{"name": "main"}]}}}
     things = group(), DEFAULTS, unsized, bare_buffer(**OF_TEMPLATE, replicas=2)

@@ -106,7 +106,9 @@ def _status(situation: Situation, ask: Ask, outcome: BufferOutcome) -> Iterator[
     if situation.settings.headroom.capacity_buffer_pod_injection_enabled:
         conditions.append(_of_injection(ask, outcome))
     status = msgspec.to_builtins(buffer.status)
-    shown = {(c.type, c.status == "True", c.reason, c.message) for c in buffer.status.conditions}
+    # `kubectl wait` takes no condition that was set for an earlier spec.
+    current = (c for c in buffer.status.conditions if c.observed_generation == buffer.metadata.generation)
+    shown = {(c.type, c.status == "True", c.reason, c.message) for c in current}
     if not shown.issuperset(conditions) or any(status.get(name) != value for name, value in fields.items()):
         yield StatusUpdate(
             kind=KIND, key=buffer.key, uid=buffer.metadata.uid, fields=fields, conditions=conditions
