@@ -1,12 +1,13 @@
 """Watches every kind, and applies what they see to the snapshot between plans."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from autoscaler.cluster.kind import Kind, key_of
-from autoscaler.cluster.kinds import DEPLOYMENT, KINDS
+from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, is_built_in
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -32,12 +33,25 @@ ALWAYS = [kind for kind in KINDS.values() if not kind.on_demand]
 # The Cluster Autoscaler's role can list these, so it is worth a warning that we cannot.
 _MISSED = ("ConfigMap", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment")
 _BACKLOG = 10_000
+# How long a kind that fails while the server is well may stop all scaling.
+_PATIENCE = 60
 
 
 def kinds_to_watch(settings: Settings) -> list[Kind]:
     return [
         kind for kind in (*KINDS.values(), DEPLOYMENT) if not kind.on_demand or ON_DEMAND[kind.name](settings)
     ]
+
+
+def _is_quiet(kind: Kind) -> bool:
+    """Whether it is usual that it is absent or forbidden."""
+    return kind.optional and not kind.on_demand and kind.name not in _MISSED
+
+
+def _may_fail_alone(kind: Kind) -> bool:
+    """As with a conversion webhook that is down, or objects stored in an alpha version that has gone."""
+    group = kind.api_group
+    return kind.optional and (not is_built_in(group) or group in ("resource.k8s.io", "scheduling.k8s.io"))
 
 
 class Watches:
@@ -54,6 +68,8 @@ class Watches:
         self._queue: deque[tuple[Kind, str | ListBegan | ListEnded, Any, str | None]] = deque()
         self._unmentioned: dict[str, set[str]] = {}
         self._unreadable: dict[tuple[str, str], str] = {}
+        self._unread: frozenset[str] = frozenset()
+        self._failing_since: dict[str, float] = {}
         self._watches = {
             kind.name: Watch(
                 client,
@@ -61,7 +77,7 @@ class Watches:
                 kind.wire,
                 partial(self._take, kind),
                 params=kind.params,
-                optional=kind.optional and not kind.on_demand and kind.name not in _MISSED,
+                optional=_is_quiet(kind),
             )
             for kind in self._kinds.values()
         }
@@ -76,8 +92,9 @@ class Watches:
 
     def sync(self, snapshot: Snapshot) -> News:
         # Asked first: a watch that turns fresh later may have enqueued more than we apply.
-        snapshot.unread = frozenset(filter(self._can_do_without, self._watches))
-        fresh = all(watch.fresh or name in snapshot.unread for name, watch in self._watches.items())
+        stale = {name for name, watch in self._watches.items() if not watch.fresh}
+        snapshot.unread = self._unread = self._done_without(stale)
+        fresh = stale <= self._unread
         collector = NewsCollector()
         for _ in range(len(self._queue)):
             kind, key, value, warning = self._queue.popleft()
@@ -126,20 +143,32 @@ class Watches:
         if waits or isinstance(value, Node) or isinstance(event, ListEnded) or len(self._queue) == _BACKLOG:
             self._wake()
 
-    def _can_do_without(self, name: str) -> bool:
-        return self._kinds[name].optional and isinstance(self._watches[name].error, Denied | NotFound)
+    def _done_without(self, stale: set[str]) -> frozenset[str]:
+        """The optional kinds that are absent, forbidden or long broken. Each stays so until it is fresh."""
+        optional, now = {name for name in stale if self._kinds[name].optional}, time.monotonic()
+        self._failing_since = {
+            name: self._failing_since.get(name, now)
+            for name in stale
+            if stale == optional and self._watches[name].error and _may_fail_alone(self._kinds[name])
+        }
+        broken = (name for name, since in self._failing_since.items() if now - since >= _PATIENCE)
+        refused = (name for name in optional if isinstance(self._watches[name].error, Denied | NotFound))
+        return (self._unread & stale).union(broken, refused)
 
     def _warnings(self) -> tuple[str, ...]:
-        warnings = list(self._unreadable.values())
-        errors = {name: watch.error for name, watch in self._watches.items() if watch.error}
-        for name, error in list(errors.items()):
-            kind = self._kinds[name]
-            if self._can_do_without(name) and not (kind.on_demand or name in _MISSED):
-                del errors[name]
-            elif isinstance(error, Denied | NotFound):
+        warnings, is_retrying = list(self._unreadable.values()), False
+        for name, watch in self._watches.items():
+            kind, error = self._kinds[name], watch.error
+            if isinstance(error, Denied | NotFound):
+                if _is_quiet(kind):
+                    continue
                 effect = "doing without" if kind.optional else "not scaling, for lack of"
                 effect = "the stop button will not work, for lack of" if name == "ConfigMap" else effect
-                warnings.append(f"{effect} {name} objects; allow list and watch on them: {errors.pop(name)}")
-        if errors:
+                warnings.append(f"{effect} {name} objects; allow list and watch on them: {error}")
+            elif error and name in self._unread and name in self._failing_since:
+                warnings.append(f"doing without {name} objects, which cannot be watched just now: {error}")
+            elif error:
+                is_retrying = True
+        if is_retrying:
             warnings.append("the API server cannot be watched just now; retrying")
         return tuple(warnings)
