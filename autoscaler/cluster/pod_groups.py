@@ -1,6 +1,6 @@
 """The PodGroups of coscheduling, of Volcano and of Kubernetes itself, and Volcano's queues."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -49,12 +49,13 @@ class PodGroups:
     def find(self, membership: Membership) -> PodGroup | None:
         return self.by_kind[membership.kind].get(membership.key, {}).get(membership.group)
 
-    def gang_of(self, pod: Pod) -> Membership | None:
-        """Its group, if that needs more than one pod, or might."""
+    def gang_of(self, pod: Pod, unread: Container[str] = ()) -> Membership | None:
+        """Its group, if that needs more than one pod, or might: one of an `unread` kind may have changed."""
         if (membership := pod.traits.membership) is None:
             return None
         group = self.find(membership)
-        is_gang = group.minimum > 1 if group else not membership.is_automatic
+        is_unknown = group is None or membership.kind in unread
+        is_gang = (group and group.minimum > 1) or (is_unknown and not membership.is_automatic)
         return membership if is_gang else None
 
     def queues_of(self, group: PodGroup) -> dict[str, Queue]:

@@ -210,6 +210,15 @@ def test_scale_down_spares_running_members(member, things, allowed, goes):
     assert goes or isinstance(plan.kept["n1"], reasons.GangRunning)
 
 
+def test_a_pod_group_that_can_no_longer_be_read_may_have_become_a_gang():
+    member = volcano_members("job", 1, cpu=1)
+    world = World(node("n1", member), node("other", group=None), volcano_group("job", 1))
+    world.loop.snapshot.unread = frozenset({"PodGroup.scheduling.volcano.sh"})
+    world.plan()
+
+    assert isinstance(world.plan(HOUR).kept["n1"], reasons.GangRunning)
+
+
 @pytest.mark.parametrize("flags", [{"consolidation_enabled": True}, {"max_node_age": MINUTE}], ids=str)
 @pytest.mark.slow
 def test_so_do_other_causes(flags):

@@ -307,6 +307,16 @@ def test_devices_stand_in_for_an_extended_resource_that_a_node_does_not_list(res
     assert fill(simulate(*nodes, *cluster, *pods)) == ["dra", "dra", "plugin"]
 
 
+@pytest.mark.parametrize("kind", ["DeviceClass", "ResourceSlice", "ResourceClaim"])
+def test_no_class_serves_an_extended_resource_by_objects_that_can_no_longer_be_read(kind):
+    nodes = [*d.node("dra", gpus(1)), m.node("plugin", offers={GPU: "1"})]
+    asking_one = m.pod("new", asks={GPU: "1"})
+
+    sim = simulate(*nodes, d.device_class(extendedResourceName=GPU), asking_one, unread=[kind])
+
+    assert hosts(sim) == {"plugin"}
+
+
 def test_the_newest_class_serves_an_extended_resource():
     big = d.device_class("z", created=1, extendedResourceName=GPU, selectors=[{"cel": {"expression": BIG}}])
     pods = [m.pod(f"p{i}", asks={GPU: "1"}) for i in range(4)]

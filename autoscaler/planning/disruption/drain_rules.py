@@ -96,7 +96,7 @@ def pod_blockers(situation: Situation, pods: Iterable[Pod]) -> Iterator[Reason]:
             continue
         if (
             pod.deleted is None
-            and (gang := situation.snapshot.pod_groups.gang_of(pod))
+            and (gang := situation.snapshot.pod_groups.gang_of(pod, situation.snapshot.unread))
             and not situation.snapshot.is_dead(pod)
         ):
             yield reasons.GangRunning(pod.key, str(gang))

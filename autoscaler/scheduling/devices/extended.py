@@ -9,6 +9,7 @@ from autoscaler.cluster.devices.claims import ClaimSpec, Request
 from autoscaler.cluster.snapshot import Ints, Snapshot
 from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.devices.allocator import Allocator
+from autoscaler.scheduling.devices.needs import ALLOCATION_KINDS
 from autoscaler.scheduling.devices.usage import UNUSED
 
 _MOST_SHARES = 256
@@ -39,7 +40,7 @@ def serve(
             np.array([_most(allocator, origin) for origin in first.tolist()], np.int64)[inverse] * ~listed
         )
         errors = (allocator.allocate(origin, UNUSED, UNUSED).error for origin in first.tolist())
-        if amounts.any() and "ResourceClaim" not in snapshot.unread:
+        if amounts.any() and snapshot.unread.isdisjoint(ALLOCATION_KINDS):
             found[resource] = Served(serving[resource], amounts)
         elif not listed.any() and (error := next(filter(None, errors), "")):
             found[resource] = Served(serving[resource], amounts, error)

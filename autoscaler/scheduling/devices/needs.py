@@ -13,6 +13,9 @@ from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.devices.budget import NoVerdict
 from autoscaler.scheduling.devices.search import MOST_PER_CLAIM
 
+ALLOCATION_KINDS = ("DeviceClass", "ResourceSlice", "ResourceClaim")
+"""No device is allocated while one of these cannot be read."""
+
 
 class Need(NamedTuple):
     """One claim of a pod."""
@@ -85,7 +88,7 @@ class NeedsReader:
     def _claims(self, pod: Pod) -> list[Need]:
         references = [each for each in pod.device_claims if not each.is_extended]
         if references:
-            self._require("DeviceClass", "ResourceSlice", "ResourceClaim")
+            self._require(*ALLOCATION_KINDS)
         real = self._snapshot.pods.get(pod.key)
         is_real = real is not None and real.uid == pod.uid
         named, found = set(), []
