@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from autoscaler.cluster.devices.store import Devices
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import device_pools as pools
@@ -34,10 +35,14 @@ class LearnedDriver(msgspec.Struct, frozen=True, kw_only=True, rename="camel", o
     misses: int = 0
     """How many new nodes in a row fell short."""
     missed_at: float = 0.0
+    had_class: bool = False
+    """Whether a device class has ever named it."""
+    is_uninstalled: bool = False
+    """Whether those classes have gone, and all of its slices. An empty group has no node to show that."""
 
     def is_missing(self, now: float) -> bool:
-        if self.misses < _BELIEVED_MISSES:
-            return False
+        if self.is_uninstalled or self.misses < _BELIEVED_MISSES:
+            return self.is_uninstalled
         return now - self.missed_at < _WAITS[min(self.misses - _BELIEVED_MISSES, len(_WAITS) - 1)]
 
 
@@ -73,17 +78,23 @@ class DriverLearner:
     def learn(
         self, known: Drivers, declared: Slices, nodes: Sequence[Node], snapshot: Snapshot, now: float
     ) -> Drivers:
-        if (
-            not (nodes and (known or declared or snapshot.devices.slices))
-            or pools.SLICE_KIND in snapshot.unread
-        ):
+        if not (known or declared or snapshot.devices.slices) or pools.SLICE_KIND in snapshot.unread:
             return known
         newest = sorted(nodes, key=lambda node: (node.created, node.name))[-_SAMPLES:]
         samples = [_Sample(node.created, tuple(snapshot.devices.slices_on(node.name))) for node in newest]
-        if self._last != (known, declared, samples):
+        if samples and self._last != (known, declared, samples):
             known = _learn_all(known, pools.by_driver(declared), samples, now)
             self._last = known, declared, samples
-        return known
+        if "DeviceClass" in snapshot.unread:
+            return known
+        return {name: _with_classes(name, driver, snapshot.devices) for name, driver in known.items()}
+
+
+def _with_classes(name: str, known: LearnedDriver, devices: Devices) -> LearnedDriver:
+    if any(name in selector for each in devices.classes.values() for selector in each.selectors):
+        return replace(known, had_class=True, is_uninstalled=False)
+    is_gone = known.had_class and all(each.spec.driver != name for each in devices.slices.values())
+    return replace(known, is_uninstalled=is_gone)
 
 
 def _learn_all(known: Drivers, declared: Mapping[str, Slices], samples: list[_Sample], now: float) -> Drivers:

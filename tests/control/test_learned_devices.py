@@ -22,6 +22,7 @@ from tests.control.devices import (
     values,
 )
 from tests.control.test_state import NAME, stored
+from tests.scheduling.devices import device_class
 
 # As the first release that learned devices wrote it. Never edit it.
 WITH_DEVICES = Path(__file__).parent / "state-version-1-devices.json"
@@ -259,6 +260,24 @@ def test_gpus_that_the_cloud_takes_for_a_plugins_are_not_awaited():
 
     assert len(next_devices(world)) == 2
     assert not world.loop.fleet.groups["web"].offerings[0].node.allocatable.get(GPU)
+
+
+def test_an_empty_group_goes_back_to_the_device_plugin_while_the_driver_is_uninstalled():
+    its_class = device_class(selectors=[{"cel": {"expression": f"device.driver == '{DRIVER}'"}}])
+    world = world_of(its_class, group(gpus=2, really=NO_PLUGIN), node("n1"))
+    empty(world)
+
+    def offered():
+        devices = next_devices(world)
+        return len(devices), world.loop.fleet.groups["web"].offerings[0].node.allocatable.get(GPU, 0)
+
+    world.api.delete("DeviceClass", "gpu")
+    world.crash()
+    world.plan(after=2 * HOUR)
+    assert offered() == (0, 2)
+
+    world.add(its_class)
+    assert offered() == (2, 0)
 
 
 @pytest.mark.parametrize("devices", [TWO_GPUS, ""], ids=["declared", "learned"])
