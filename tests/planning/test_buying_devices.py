@@ -202,6 +202,15 @@ def test_prices_count_cards_and_not_their_partitions():
     assert fleet.prices["n"].hourly == 8
 
 
+def test_a_card_that_is_also_published_for_passthrough_is_priced_once():
+    config = Config(version=1, prices=Prices(rates=Rates(core=0, gib=0, gpu=2)))
+    card = "resource.kubernetes.io/pciBusID=0000:07:00.0"
+    world = cluster(gpu_group("both", f"1 type=gpu {card}", f"1 type=vfio {card}"), config=config)
+    world.plan()
+
+    assert world.loop.fleet.groups["both"].offering().price.hourly == 2
+
+
 def test_gpu_total_counts_the_devices_of_nodes_and_of_those_to_come():
     typed = gpu_group("gpu", 4, labels={"nodegroups/gpu": "h100"})
     world = cluster(typed, node("n", group="gpu"), whole(5, 4), gpu_total=(gpu_bounds("h100:0:13"),))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from autoscaler.cluster.devices.wire import Device, SliceSpec
 
+_BUS_ID = "resource.kubernetes.io/pciBusID"
+
 
 def is_gpu_driver(driver: str) -> bool:
     return "gpu" in driver
@@ -14,7 +16,11 @@ def gpu_count(slices: Sequence[SliceSpec]) -> int:
     ours = sorted((s for s in slices if is_gpu_driver(s.driver)), key=lambda each: each.pool.generation)
     newest = {(each.driver, each.pool.name): each.pool.generation for each in ours}
     current = (each for each in ours if each.pool.generation == newest[each.driver, each.pool.name])
-    return len({(each.driver, each.pool.name, _card(device)) for each in current for device in each.devices})
+    devices = [(each, device) for each in current for device in each.devices]
+    # NVIDIA's driver publishes a card a second time, for passthrough.
+    if all(_BUS_ID in device.attributes for _, device in devices):
+        return len({device.attributes[_BUS_ID].string for _, device in devices})
+    return len({(each.driver, each.pool.name, _card(device)) for each, device in devices})
 
 
 def _card(device: Device) -> str | None:
