@@ -177,7 +177,7 @@ class Declared:
             self.price = _price(text.strip())
 
     def add_devices(self, text: str, *, source: str) -> None:
-        """Read all of a node's DRA devices, such as `driver=gpu.nvidia.com count=8 capacity:memory=80Gi`."""
+        """Read all of a node's DRA devices, such as `driver=gpu.nvidia.com count=8 type=gpu`."""
         with self._reading(source):
             self.devices = parse_devices(text)
 

@@ -35,21 +35,25 @@ class _Kind:
     capacity: dict[str, Fraction] = field(default_factory=dict)
 
     def add(self, key: str, value: str) -> None:
-        if key == "count":
+        if key.lower() == "count":
             if not re.fullmatch(r"[0-9]{1,9}", value):
                 raise ValueError(f"{value!r} is not a number of devices; write it like count=8")
             self.count = int(value)
-        elif key == "shared":
+        elif key.lower() == "shared":
             self.shared = parse_bool(value)
         else:
             kind, _, name = key.rpartition(":")
-            self._add_field(kind or "string", _name(name), value)
+            self._add_field(kind.lower() or "string", _name(name), value)
 
     def _add_field(self, kind: str, name: str, value: str) -> None:
         if len(value.encode(errors="replace")) > _LONGEST_VALUE:
             raise ValueError(f"the value of {name} is too long; keep it to {_LONGEST_VALUE} bytes")
-        if "=" in value:
-            raise ValueError(f"the value of {name} holds a =; put a space, and no comma, between the words")
+        if "=" in value or value.endswith((",", ";")):
+            raise ValueError(
+                f"{name}={value!r} has a separator; put a space, and no comma, between the words"
+            )
+        if value.startswith(("'", '"')):
+            raise ValueError(f"the value of {name} is quoted; leave the quotes out, even if it holds spaces")
         if name in (self.capacity if kind == "capacity" else self.attributes | self.versions):
             raise ValueError(f"{name} is given twice; start each kind of device with driver=")
         if kind == "capacity":
@@ -77,7 +81,7 @@ def parse_devices(text: str) -> list[DevicePool]:
         raise ValueError(f"it is too long; keep it to {_LONGEST_TEXT} characters")
     kinds: list[_Kind] = []
     for key, value in _words(text):
-        if key == "driver":
+        if key.lower() == "driver":
             kinds.append(_Kind(_domain(value)))
         elif kinds:
             kinds[-1].add(key, value)

@@ -34,6 +34,12 @@ def test_every_type_of_field_is_read():
     assert (declared.devices, declared.warnings) == ([DevicePool("gpu.nvidia.com", devices)], [])
 
 
+def test_our_own_words_are_read_in_any_letter_case():
+    typed = "Driver=a.io\r\nCount=2 SHARED=True Capacity:memory=1Gi"
+
+    assert declaring(typed) == declaring("driver=a.io count=2 shared=true capacity:memory=1Gi")
+
+
 def test_kinds_of_one_driver_share_a_pool():
     pools = declaring("driver=a.io count=2 size=s driver=b.io driver=a.io size=l driver=c.io count=0").devices
 
@@ -60,6 +66,8 @@ def test_a_long_value_goes_on_in_numbered_keys():
         ('{"driver": "a.io"}', "write it like driver=gpu.nvidia.com count=8"),
         ("driver=a.io,count=8", "write it like gpu.nvidia.com"),
         ("driver=a.io type=gpu,count=8", "put a space, and no comma"),
+        ("driver=a.io type=gpu, count=8", "put a space, and no comma"),
+        ('driver=a.io productName="NVIDIA H100"', "leave the quotes out"),
         ("driver=a.io count=-1", "write it like count=8"),
         ("driver=a.io count=200 driver=b.io count=57", "at most 256 devices"),
         ("driver=a.io count=999999999", "at most 256 devices"),
