@@ -71,6 +71,7 @@ class GroupReading:
     template: kit.NodeTemplate | None
     can_replace: bool = False
     floor: int | None = None
+    atomic_requests: int = 0
 
 
 class Gate:
@@ -128,8 +129,9 @@ class Gate:
         sizes = int(group.min_size), int(group.max_size)
         can_replace = self.ask(f"can_replace of {group_id}", partial(_can_replace, group), False)
         floor = self.ask(f"floor of {group_id}", partial(_floor, group), None)
+        atomic = self.ask(f"atomic_requests of {group_id}", partial(_atomic_requests, group), 0)
         options, status = group.options(defaults), group.status()
-        return GroupReading(instances, target, *sizes, options, status, template, can_replace, floor)
+        return GroupReading(instances, target, *sizes, options, status, template, can_replace, floor, atomic)
 
     def instance_for_node(self, node: kit.NodeIdentity) -> kit.Membership | None:
         return self.ask("instance_for_node", partial(self._provider.instance_for_node, node), None)
@@ -193,9 +195,19 @@ class Gate:
         except Exception as error:
             raise safe_error(error) from None
 
-    def increase_size(self, group_id: str, delta: int, expected: int) -> None:
-        send = partial(self._group(group_id).increase_size, delta, expected=expected)
-        self._write(CloudCall("increase_size", group_id), expected, delta, send)
+    def increase_size(self, group_id: str, delta: int, expected: int, *, atomic: bool = False) -> None:
+        """With `atomic`, all at once if the group can do that, and else plainly."""
+        group, call = self._group(group_id), CloudCall("increase_size", group_id)
+        if atomic and isinstance(group, kit.AtomicGroup):
+            can = partial(self.ask, f"can_increase_atomically of {group_id}", group.can_increase_atomically)
+            if can(False) is True:
+                send = partial(group.increase_atomically, delta, expected=expected)
+                try:
+                    return self._write(call, expected, delta, send)
+                except kit.Conflict:  # nothing has changed, and the cloud may have ruled it out just now
+                    if can(True) is True:
+                        raise
+        return self._write(call, expected, delta, partial(group.increase_size, delta, expected=expected))
 
     def add_machine(self, group_id: str, size: int) -> None:
         """One more than the group has by now. With `expected`, another's increase would pass for ours."""
@@ -284,6 +296,11 @@ def _can_replace(group: kit.NodeGroup) -> bool:
 def _floor(group: kit.NodeGroup) -> int | None:
     ask = getattr(group, "floor", None) if hasattr(group, "force_delete_nodes") else None
     return None if ask is None else int(ask())
+
+
+def _atomic_requests(group: kit.NodeGroup) -> int:
+    ask = getattr(group, "atomic_requests", None)
+    return 0 if ask is None else max(0, int(ask()))
 
 
 def _listen(source: kit.NoticeSource, wake: Callable[[], None]) -> bool:

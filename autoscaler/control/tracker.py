@@ -173,6 +173,7 @@ class GroupTracker:
             beyond_target=beyond_target,
             upcoming=deliveries.upcoming,
             unlaunched=max(0, shown - len(staying)),
+            atomic_requests=group.atomic_requests,
             lost=deliveries.lost,
             unfilled=deliveries.unfilled,
             unreadable=None if problem is None else reasons.GroupUnreadable(problem),

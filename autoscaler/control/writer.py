@@ -126,10 +126,10 @@ class Writer:
             return
         writes.order, writes.running_since = order, now
         if isinstance(order, Grow):
-            send, delta = self._gate.increase_size, order.nodes
+            send = partial(self._gate.increase_size, order.group, order.nodes, atomic=order.atomic)
         else:
-            send, delta = self._gate.decrease_target_size, order.requests
-        writes.running = self._executor.submit(send, order.group, delta, order.size)
+            send = partial(self._gate.decrease_target_size, order.group, order.requests)
+        writes.running = self._executor.submit(send, order.size)
 
     def delete(
         self, group: str, instance: str, *, in_place: bool = False, forced: bool = False

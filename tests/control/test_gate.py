@@ -31,6 +31,19 @@ def test_no_write_passes_without(write, lacks):
     assert world.cloud.calls == calls
 
 
+def test_an_atomic_increase_is_journalled_before_the_lease_is_asked():
+    world, events = World(group(size=2)), []
+    world.cloud.grows_atomically = True
+    provider = world.cloud.open()
+    provider.refresh()
+    journal = Journal(lambda: events.append("journal"), world.clock)
+    gate = Gate(provider, Fence(may_write=lambda: bool(events.append("lease"))), journal)
+
+    with pytest.raises(Fenced):
+        gate.increase_size("web", 3, 2, atomic=True)
+    assert (events[:2], world.sizes) == (["journal", "lease"], {"web": 2})
+
+
 def test_a_call_that_it_does_not_know_is_not_forwarded():
     assert not hasattr(Gate(SimpleNamespace(create_group=print)), "create_group")
 

@@ -41,6 +41,7 @@ class Group:
     nodes: Sequence[str] = ()  # without those being deleted
     upcoming: int = 0  # machines that are expected, and have no node yet
     unlaunched: int = 0  # how many of its target have no machine
+    atomic_requests: int = 0  # how many of its target are one increase, which is withdrawn only whole
     lost: Sequence[tuple[Instance, Reason]] = ()  # machines that will never be nodes
     unfilled: tuple[int, Reason] | None = None  # how many requests will never be machines
     unreadable: reasons.GroupUnreadable | None = None
@@ -69,6 +70,12 @@ class Group:
         """What its next machine is taken to be: the offering in this zone, or else the first."""
         in_zone = (offering for offering in self.offerings if offering.zone == zone)
         return next(in_zone, self.offerings[0] if self.offerings else None)
+
+    def withdrawable(self, requests: int, spare: int) -> int:
+        """How many to withdraw, when `requests` are given up and the minimum leaves `spare`."""
+        if self.atomic_requests:
+            return self.atomic_requests if requests >= self.atomic_requests else 0
+        return max(0, min(requests, spare))
 
     @property
     def cannot_grow(self) -> Reason | None:

@@ -17,10 +17,9 @@ def repair(situation: Situation) -> Plan:
             continue
         spare = group.target - group.min_size
         below = 0 if group.floor is None else group.min_size - group.floor  # how much further force goes
-        if group.unfilled and spare > 0:
-            requests, reason = group.unfilled
-            withdraw.append(Withdraw(group.id, group.target, min(requests, spare), reason))
-            spare -= min(requests, spare)
+        if group.unfilled and (requests := group.withdrawable(group.unfilled[0], spare)):
+            withdraw.append(Withdraw(group.id, group.target, requests, group.unfilled[1]))
+            spare -= requests
         for instance, reason in group.lost:
             if node := _possible_node(situation, instance):
                 machine = instance.provider_id or instance.id

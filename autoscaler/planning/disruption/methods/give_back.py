@@ -65,6 +65,8 @@ def _withdraw(context: Context, group: Group, back: GiveBack, machines: int) -> 
     leaving = sum(name in situation.fleet.leaving or name in context.going for name in group.nodes)
     spare = group.target - leaving - group.min_size
     requests = min(machines, group.unlaunched, group.upcoming - needed, spare)
+    if requests > 0 and group.atomic_requests:  # it goes whole, and the pods that awaited a part buy again
+        requests = group.withdrawable(group.unlaunched, spare)
     return (
         Plan(withdraw=[Withdraw(group.id, group.target, requests, back.reason)]) if requests > 0 else Plan()
     )
