@@ -4,7 +4,7 @@ Replies are bare protobuf messages, whose fields read many times faster than the
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from google.cloud import compute_v1
 
@@ -46,6 +46,10 @@ class Compute:
         self._templates = (
             connect(compute_v1.InstanceTemplatesClient),
             connect(compute_v1.RegionInstanceTemplatesClient),
+        )
+        self._resize_requests = (
+            connect(compute_v1.InstanceGroupManagerResizeRequestsClient),
+            connect(compute_v1.RegionInstanceGroupManagerResizeRequestsClient),
         )
         self._machine_types = connect(compute_v1.MachineTypesClient)
         self._instances = connect(compute_v1.InstancesClient)
@@ -109,9 +113,30 @@ class Compute:
     def resize(self, ref: GroupRef, size: int, request_id: str) -> Message:
         return self._write(ref, "resize", request_id, {"size": size})
 
-    def _write(self, ref: GroupRef, method: str, request_id: str, fields: dict[str, Any]) -> Message:
+    def resize_requests(self, ref: GroupRef) -> list[Message]:
+        with translated(f"list the resize requests of {ref.name}"):
+            pages = self._resize_requests[ref.scope.regional].list(request=_address(ref), **_BRIEFLY).pages
+            return [request for page in pages for request in _bare(page).items]
+
+    def create_resize_request(self, ref: GroupRef, body: object, request_id: str) -> Message:
+        fields = {"instance_group_manager_resize_request_resource": body}
+        return self._write(ref, "insert", request_id, fields, self._resize_requests)
+
+    def end_resize_request(
+        self, ref: GroupRef, method: Literal["cancel", "delete"], name: str, request_id: str | None = None
+    ) -> Message:
+        return self._write(ref, method, request_id, {"resize_request": name}, self._resize_requests)
+
+    def _write(
+        self,
+        ref: GroupRef,
+        method: str,
+        request_id: str | None,
+        fields: dict[str, Any],
+        clients: Sequence[Any] = (),
+    ) -> Message:
         # The plain methods return futures that poll Google's endpoint, whichever one is configured.
-        send = getattr(self._groups[ref.scope.regional], f"{method}_unary")
+        send = getattr((clients or self._groups)[ref.scope.regional], f"{method}_unary")
         with translated(f"change the size of {ref.name}", write=True):
             return _bare(send(request={**_address(ref), "request_id": request_id, **fields}, **_ONCE))
 

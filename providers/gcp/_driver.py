@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from nodegroups import (
@@ -18,6 +19,7 @@ from nodegroups import (
     Notice,
     OutcomeUnknown,
     Throttled,
+    Verdict,
 )
 from providers.gcp._access import Access
 from providers.gcp._api import Compute, Message
@@ -28,7 +30,7 @@ from providers.gcp._maintenance import Maintenance
 from providers.gcp._members import is_empty
 from providers.gcp._mig import Mig, Reading
 from providers.gcp._names import GroupRef, Scope
-from providers.gcp._policy import require_safe
+from providers.gcp._policy import OTHER_MODEL, require_safe
 from providers.gcp._settings import Settings
 from providers.gcp._template import TemplateReader
 
@@ -81,7 +83,28 @@ class GceDriver:
         searched: list[Scope] = []
         with suppress(CloudError):  # the refresh has reported it
             searched = [self._finder.home()] if self._settings.discovery else []
-        return self._access.run_checks(scopes, self._finder.named_scopes, searched)
+        yield from self._access.run_checks(scopes, self._finder.named_scopes, searched)
+        if self._settings.resize_requests:
+            yield from self._check_resize_requests(groups)
+
+    def _check_resize_requests(self, groups: Sequence[GroupState[Reading]]) -> Iterator[Check]:
+        """A group of ordinary VMs is not meant for them, and is no finding."""
+        remedy = "See Resize requests in docs/gcp.md."
+        meant = [group for group in groups if group.cannot_grow_atomically != OTHER_MODEL]
+        if not meant:
+            found = "no group's provisioning model is FLEX_START or RESERVATION_BOUND"
+            yield Check("resize requests", Verdict.WARNING, found, remedy)
+        for group in meant:
+            ref, why = group.native.group.ref, group.cannot_grow_atomically
+            check = partial(Check, f"resize requests of {ref.name}", group_id=group.id)
+            try:
+                self._compute.resize_requests(ref)
+            except CloudError as error:
+                why = str(error)
+            if why:
+                yield check(Verdict.WARNING, f"{why}, so a gang gets a plain increase", remedy)
+            else:
+                yield check(Verdict.PASSED, "its settings allow them; only a request shows more")
 
     def read_all(self) -> Mapping[str, GroupState[Reading] | NodeGroupsError]:
         # Operations first, so that a read never predates an operation that we have seen finish.
@@ -98,10 +121,7 @@ class GceDriver:
             if ref.scope in failures or ref in self._settings.named
         }
         kept = [*migs, *(ref for ref in unlisted if ref.scope in failures)]
-        self.groups = {
-            ref.id: self.groups.get(ref.id) or Mig(ref, self._compute, self._templates, self._clock)
-            for ref in kept
-        }
+        self.groups = {ref.id: self.groups.get(ref.id) or self._new_group(ref) for ref in kept}
         listed = [(self.groups[ref.id], mig) for ref, mig in migs.items()]
         self._audit(listed)
         throttles: list[Throttled] = []
@@ -128,6 +148,10 @@ class GceDriver:
         with self._access.growing(group.native.group.ref):
             group.native.group.grow(group.native, delta)
 
+    def grow_atomically(self, group: GroupState[Reading], delta: int) -> None:
+        with self._access.growing(group.native.group.ref):
+            group.native.group.grow_atomically(group.native, delta)
+
     def withdraw(self, group: GroupState[Reading], delta: int) -> None:
         group.native.group.withdraw(group.native, delta)
 
@@ -141,6 +165,9 @@ class GceDriver:
             self._create_owed(group.id)
             raise
         self._create_owed(group.id)
+
+    def _new_group(self, ref: GroupRef) -> Mig:
+        return Mig(ref, self._compute, self._templates, self._clock, is_atomic=self._settings.resize_requests)
 
     def _create_owed(self, group_id: str) -> None:
         with suppress(NodeGroupsError):  # each refresh tries too

@@ -40,6 +40,8 @@ class Members:
     """How a deletion names each member, stopped ones included."""
     templates: Mapping[str, str]
     """Of the idle members. Another's is only the one that it is meant to get."""
+    unlaunched: Sequence[str]
+    """Those that are to be created and have no VM yet, the queued ones first."""
     updating: bool
     stateful: bool
     """Whether a per-instance configuration gives any of them a disk, an address or metadata."""
@@ -53,10 +55,13 @@ class Members:
     @classmethod
     def of(cls, ref: GroupRef, mig: Message, members: Sequence[Message], now: float) -> Self:
         instances = tuple(_instance(ref, m) for m in members if m.target_status != "STOPPED")
+        unlaunched = [m for m in members if m.current_action == "CREATING" and not m.instance_status]
+        unlaunched.sort(key=lambda m: (bool(m.instance), bool(m.last_attempt.errors.errors)))
         return cls(
             instances=instances,
             paths={_name(m): _path(m) for m in members},
             templates={_name(m): m.version.instance_template for m in members if m.current_action == "NONE"},
+            unlaunched=[_name(m) for m in unlaunched],
             updating=any(m.current_action in _UPDATES and not m.last_attempt.errors.errors for m in members),
             stateful=any(m.preserved_state_from_config.ListFields() for m in members),
             counts=counts(mig),

@@ -12,9 +12,17 @@ from nodegroups import Clock, CloudError, Conflict, GroupState, Instance, Outcom
 from providers.gcp._api import Compute, Message
 from providers.gcp._members import Members, counts, group_size, is_empty
 from providers.gcp._names import GroupRef, last_part
-from providers.gcp._operations import Operations
-from providers.gcp._policy import bulk_creation, bulk_growth, cannot_replace, rollout
+from providers.gcp._operations import SETTLE_TIME, Operations
+from providers.gcp._policy import (
+    bulk_creation,
+    bulk_growth,
+    cannot_replace,
+    repairs_are_off,
+    rollout,
+    unfit_group,
+)
 from providers.gcp._replacements import Replacement, Replacements
+from providers.gcp._resize_requests import Listed, ResizeRequests
 from providers.gcp._settings import Bounds
 from providers.gcp._template import GroupTemplate, TemplateReader
 from providers.gcp._upkeep import Upkeep
@@ -31,23 +39,31 @@ class Reading:
     mig: Message
     members: Members
     owed: Sequence[Replacement]
+    requests: Listed
 
 
 class Mig:
-    def __init__(self, ref: GroupRef, compute: Compute, templates: TemplateReader, clock: Clock) -> None:
+    def __init__(
+        self, ref: GroupRef, compute: Compute, templates: TemplateReader, clock: Clock, *, is_atomic: bool
+    ) -> None:
         self.ref = ref
         self.operations = Operations(compute, ref.scope, clock)
         self.members: Members | None = None
         self._compute, self._templates, self._clock = compute, templates, clock
         self._replacements = Replacements(clock)
+        self._requests = ResizeRequests(ref, compute, self.operations, clock)
+        self._is_atomic = is_atomic
         self._group_template = GroupTemplate()
         self._name_prefix = ""
         self._strangers: set[str] = set()
         self._doubted = False
+        self._asked_at = float("-inf")  # when a resize request was last sent
         self._grows = itertools.count()
 
     def known_members(self, mig: Message, wait: float) -> Members | None:
         """Its members, if they are known without a call. A busy group's list is good for `wait` seconds."""
+        if self._requests.in_use or self._awaits_request:
+            return None
         members, now = self.members, self._clock.now()
         if members is None or members.counts != counts(mig):
             self.members = members = Members.of(self.ref, mig, [], now) if is_empty(mig) else None
@@ -57,9 +73,16 @@ class Mig:
         trusted = is_empty(mig) or (members.settled and not self._doubted)
         return members if trusted or now - members.listed_at < wait else None
 
+    @property
+    def _awaits_request(self) -> bool:
+        """One that fails between two refreshes leaves the group's counts as they were."""
+        return self._clock.now() - self._asked_at < SETTLE_TIME
+
     def list_members(self, mig: Message) -> Members:
         self._doubted = False
         self.members = members = Members.of(self.ref, mig, self._compute.members(self.ref), self._clock.now())
+        if self._requests.in_use or (self._is_atomic and repairs_are_off(mig)):
+            self._requests.renew()
         return members
 
     def notice_stranger(self, provider_id: str) -> None:
@@ -79,14 +102,15 @@ class Mig:
         )
         status = self.operations.status(group_size(mig))
         owed = self._replacements.owed(mig, members, bounds.high)
-        return GroupState(
+        requests = self._requests.listed
+        state = GroupState(
             id=self.ref.id,
             min_size=bounds.low,
             floor=0,
             max_size=bounds.high,
             target=group_size(mig) + len(owed),
             instances=members.instances,
-            native=Reading(self, mig, members, owed),
+            native=Reading(self, mig, members, owed, requests),
             template=group_template.node,
             options=group_template.options,
             declared_price=group_template.price,
@@ -94,10 +118,24 @@ class Mig:
                 status,
                 cannot_grow=status.cannot_grow or bulk_growth(mig),
                 cannot_shrink=status.cannot_shrink or rollout(mig, members) or bulk_creation(mig, members),
-                warnings=status.warnings + group_template.warnings + self._replacements.warnings(),
+                warnings=status.warnings
+                + group_template.warnings
+                + self._replacements.warnings()
+                + self._requests.warnings(),
             ),
             cannot_replace=cannot_replace(mig, members),
+            cannot_grow_atomically=self._cannot_grow_atomically(mig, members, owed),
         )
+        return requests.applied_to(state, members)
+
+    def _cannot_grow_atomically(
+        self, mig: Message, members: Members, owed: Sequence[Replacement]
+    ) -> str | None:
+        if not self._is_atomic:
+            return "--gce-resize-requests is not set"
+        if owed:  # an open request would keep it from being created
+            return f"it has yet to get the VM that replaces {owed[0].old}"
+        return self._group_template.unfit or unfit_group(self.ref, mig, members) or self._requests.refusal
 
     def grow(self, read: Reading, delta: int) -> None:
         """Add members by name. Unlike a resize, that cannot shrink a group that has grown since our read."""
@@ -115,8 +153,18 @@ class Mig:
                     raise OutcomeUnknown(f"only {done} of {delta} machines were accepted: {error}") from error
                 raise
 
+    def grow_atomically(self, read: Reading, delta: int) -> None:
+        self.members, self._asked_at = None, self._clock.now()
+        self._requests.create(read.requests, delta, group_size(read.mig))
+
     def withdraw(self, read: Reading, delta: int) -> None:
         mig = read.mig
+        if request := read.requests.open:
+            self.members = None
+            self._requests.withdraw(request, group_size(mig))
+            return
+        if read.requests.active:
+            raise Conflict(f"the resize request of {self.ref.name} cannot be cancelled until it is accepted")
         scheduled = sum(n for action, n in mig.current_actions.ListFields() if action.name not in _LEAVING)
         if delta > min(mig.target_size, group_size(mig) + mig.target_stopped_size - scheduled):
             raise Refused(

@@ -22,6 +22,7 @@ class _Running:
     size_before: int
     grows: bool
     sent: float
+    on_failure: Callable[[LaunchError], None] | None
     polled: float = float("-inf")
     shown: bool = False
 
@@ -43,10 +44,19 @@ class Operations:
         self._unanswered: dict[tuple[int, Hashable], str] = {}
         self._lock = threading.Lock()  # never held across I/O
 
-    def send(self, write: Callable[[str], Message], intent: Hashable, size: int, *, grows: bool) -> None:
+    def send(
+        self,
+        write: Callable[[str], Message],
+        intent: Hashable,
+        size: int,
+        *,
+        grows: bool,
+        on_failure: Callable[[LaunchError], None] | None = None,
+    ) -> None:
         """Call `write` with a request id, at a group of `size`.
 
         An `intent` whose reply was lost gets the same id again, so that it lands once however late.
+        `on_failure` is told if a later poll finds that the operation failed.
         """
         with self._lock:
             request_id = self._unanswered.get((size, intent)) or str(uuid.uuid4())
@@ -60,7 +70,8 @@ class Operations:
             self._unanswered.pop((size, intent), None)
             self._failed = None
             if not is_done(operation):
-                self._running[operation.name] = _Running(operation.name, size, grows, self._clock.now())
+                running = _Running(operation.name, size, grows, self._clock.now(), on_failure)
+                self._running[operation.name] = running
         if error := _error(operation):
             raise (error_for(error.code) or Refused)(f"{error.code}: {error.message}")
 
@@ -93,6 +104,8 @@ class Operations:
                     self._running.pop(running.name, None)
                 if error:
                     self._failed = _Failed(running, error, now)
+            if error and running.on_failure:
+                running.on_failure(error)
 
     def status(self, size: int) -> GroupStatus:
         """What its writes have to say about a group that now shows `size`."""

@@ -1,12 +1,15 @@
 """What a group's own settings allow us to do with it."""
 
 import re
+from collections.abc import Mapping
 
 from nodegroups import BadConfiguration, InstanceState
 from providers.gcp._api import Message
 from providers.gcp._members import Members
 from providers.gcp._names import MAX_LABEL, MIN_LABEL, GroupRef, last_part
 from providers.gcp._settings import Bounds
+
+OTHER_MODEL = "its provisioning model is neither FLEX_START nor RESERVATION_BOUND"
 
 
 def require_safe(ref: GroupRef, mig: Message) -> None:
@@ -70,6 +73,45 @@ def cannot_replace(mig: Message, members: Members) -> str | None:
     if members.stateful or mig.stateful_policy.preserved_state.ListFields():
         return "it is stateful, and a VM of another name would not get the old one's disks or addresses"
     return None
+
+
+def repairs_are_off(mig: Message) -> bool:
+    return bool(mig.instance_lifecycle_policy.default_action_on_failure == "DO_NOTHING")
+
+
+def unfit_group(ref: GroupRef, mig: Message, members: Members) -> str | None:
+    """Why the group's own settings rule out a resize request."""
+    shape = mig.distribution_policy.target_shape
+    needs = {
+        "its default action on failure is not DO_NOTHING": repairs_are_off(mig),
+        "its distribution shape is not ANY_SINGLE_ZONE": not ref.scope.regional or shape == "ANY_SINGLE_ZONE",
+        "its update policy is not OPPORTUNISTIC": mig.update_policy.type_ == "OPPORTUNISTIC",
+        "its standby policy is not MANUAL": mig.standby_policy.mode in ("", "MANUAL"),
+        "it has two instance templates": len(mig.versions) <= 1,
+        "it has several machine types": not mig.instance_flexibility_policy.instance_selections,
+        "its all-instances configuration has metadata": not mig.all_instances_config.properties.metadata,
+        "it is in bulk mode or stateful": not cannot_replace(mig, members),
+    }
+    return _first_unmet(needs)
+
+
+def unfit_template(template: Message) -> str | None:
+    """Why an instance template rules out a resize request."""
+    scheduling, model = template.scheduling, template.scheduling.provisioning_model
+    is_bound = template.reservation_affinity.consume_reservation_type == "SPECIFIC_RESERVATION"
+    needs = {
+        OTHER_MODEL: model in ("FLEX_START", "RESERVATION_BOUND"),
+        "its VMs do not TERMINATE on host maintenance": scheduling.on_host_maintenance == "TERMINATE",
+        "its termination action is not DELETE": scheduling.instance_termination_action == "DELETE",
+        "it has no maximum run duration": model != "FLEX_START" or scheduling.HasField("max_run_duration"),
+        "it names no reservation": model != "RESERVATION_BOUND" or is_bound,
+        "it has a placement policy": not template.resource_policies,
+    }
+    return _first_unmet(needs)
+
+
+def _first_unmet(needs: Mapping[str, object]) -> str | None:
+    return next((otherwise for otherwise, is_met in needs.items() if not is_met), None)
 
 
 def bulk_creation(mig: Message, members: Members) -> str | None:

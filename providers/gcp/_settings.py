@@ -21,7 +21,10 @@ _BULK = Flag("bulk-mig-instances-listing-enabled", False, "No effect: members ar
 _PERMISSIONS = Flag(
     "gce-check-permissions", True, "Ask IAM whether VMs may be deleted, before any is drained."
 )
-FLAGS = (_REGIONAL, _WORKERS, _MEMBER_WAIT, _BULK, _PERMISSIONS)
+_RESIZE_REQUESTS = Flag(
+    "gce-resize-requests", False, "Create a gang's VMs all at once, in the groups whose settings allow it."
+)
+FLAGS = (_REGIONAL, _WORKERS, _MEMBER_WAIT, _BULK, _PERMISSIONS, _RESIZE_REQUESTS)
 
 _DISCOVERY_EXAMPLE = "mig:namePrefix=k8s-,min=0,max=10"
 
@@ -51,6 +54,7 @@ class Settings:
     workers: int
     member_wait: float
     check_permissions: bool
+    resize_requests: bool
     project: str
     zone: str
     endpoint: str
@@ -80,6 +84,7 @@ def read_settings(context: Context) -> Settings:
         workers=_workers(str(flags[_WORKERS])),
         member_wait=_member_wait(str(flags[_MEMBER_WAIT])),
         check_permissions=bool(flags[_PERMISSIONS]),
+        resize_requests=bool(flags[_RESIZE_REQUESTS]),
         project=config.get("project-id"),
         zone=zone,
         endpoint=f"{endpoint.scheme}://{endpoint.netloc}" if endpoint.netloc else "",

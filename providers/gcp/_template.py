@@ -11,6 +11,7 @@ from providers.gcp._api import Compute, Message
 from providers.gcp._errors import Missing, TimedOut
 from providers.gcp._kube_env import KubeEnv
 from providers.gcp._names import Scope, last_part
+from providers.gcp._policy import unfit_template
 from providers.gcp._reserved import GIB, MIB, boot_disk_capacity, local_ssd_capacity, memory_capacity
 
 GPU_LABEL = "cloud.google.com/gke-accelerator"
@@ -38,6 +39,8 @@ class GroupTemplate:
     source: object = None
     """What it was built from; None if it is worth trying again."""
     price: float | None = None
+    unfit: str | None = "its instance template is not known"
+    """Why it rules out a resize request."""
 
 
 class TemplateReader:
@@ -65,7 +68,7 @@ class TemplateReader:
         if source == known.source:
             return known
         if not fetch:
-            return replace(known, node=None, source=None)
+            return replace(known, node=None, source=None, unfit=GroupTemplate().unfit)
         options, price, warnings, nodes = dict(known.options), known.price, [], []
         try:
             templates = [self._template(url) for url in urls]
@@ -92,7 +95,8 @@ class TemplateReader:
             warning = f"its next node cannot be predicted: {error}"
             retry = isinstance(error, CloudError)
             return GroupTemplate(None, options, (warning,), None if retry else source, price)
-        return GroupTemplate(_least(nodes), options, tuple(dict.fromkeys(warnings)), source, price)
+        unfit = unfit_template(templates[0])
+        return GroupTemplate(_least(nodes), options, tuple(dict.fromkeys(warnings)), source, price, unfit)
 
     def _template(self, url: str) -> Message:
         return self._templates.get(url, lambda: self._compute.template(url))

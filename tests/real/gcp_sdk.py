@@ -15,6 +15,8 @@ OUTSIDE = re.compile(r"^/token$|^/computeMetadata/|:testIamPermissions$")
 _SERVICES = (
     "InstanceGroupManagers",
     "RegionInstanceGroupManagers",
+    "InstanceGroupManagerResizeRequests",
+    "RegionInstanceGroupManagerResizeRequests",
     "ZoneOperations",
     "RegionOperations",
     "InstanceTemplates",

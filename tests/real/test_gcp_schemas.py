@@ -12,7 +12,9 @@ from werkzeug import Request, Response
 
 from nodegroups.testing import GroupSpec, VirtualClock
 from nodegroups.testing.conformance import ProviderConformance
+from nodegroups.testing.conformance._atomic import AtomicChecks
 from providers.gcp.mock import GceCloud
+from tests.providers.gcp.scene import with_resize_requests
 from tests.real import gcp_sdk
 from tests.real.schemas import Inspector, run_the_loop
 
@@ -60,6 +62,18 @@ class TestRegionalGroups(ProviderConformance):
     @pytest.fixture
     def cloud(self, clock, inspector):
         return inspector.watch(project(clock, regional=True))
+
+
+class TestResizeRequests(AtomicChecks):
+    regional = False
+
+    @pytest.fixture
+    def cloud(self, clock, inspector):
+        return inspector.watch(with_resize_requests(GceCloud(clock), regional=self.regional))
+
+
+class TestRegionalResizeRequests(TestResizeRequests):
+    regional = True
 
 
 @pytest.mark.parametrize("regional", [False, True], ids=["zonal", "regional"])

@@ -17,6 +17,7 @@ from providers._common.mock_server import DropConnection
 from providers.gcp import plugin
 from providers.gcp._names import API_ROOT, GroupRef, Scope
 from providers.gcp.mock import _iam as iam
+from providers.gcp.mock import _resize_requests as resize_requests
 from providers.gcp.mock._catalog import (
     MACHINE_TYPES,
     PREFIX,
@@ -30,7 +31,7 @@ from providers.gcp.mock._catalog import (
 from providers.gcp.mock._instances import list_instances
 from providers.gcp.mock._project import MockProject
 from providers.gcp.mock._wire import MAX_PAGE, ApiError, invalid, not_found, page, reply
-from providers.gcp.mock._writes import WRITES, Effect
+from providers.gcp.mock._writes import WRITES, Effect, Write
 
 _TOKEN_LIFE = 3600
 _OPERATION_LIFE = 3600
@@ -192,21 +193,24 @@ class GceCloud(MockProject):
 
     def _on_group(self, request: Request, ref: GroupRef, action: str) -> Json | None:
         if request.method == "POST" and action in WRITES:
-            return self._write(request, ref, action)
+            return self._write(request, ref, WRITES[action])
+        if request.method != "GET" and action.partition("/")[0] == "resizeRequests":
+            return self._write(request, ref, resize_requests.write)
         self._throttle(Fault.THROTTLED_READS, ref.id)
+        if action == "resizeRequests":
+            requests, more = page(request, list(self.resize_requests(ref.id).values()), self.page_size)
+            return ({"items": list(requests)} if requests else {}) | more
         if (request.method, action) == ("GET", ""):
             return self.group_json(ref.id)
         if (request.method, action) != ("POST", "listManagedInstances"):
             return None
-        members, more = self.view(ref.id).members, dict[str, str]()
+        members, more = self.members_json(ref.id), {}
         if self.group_json(ref.id).get("listManagedInstancesResults") == "PAGINATED":
             shown, more = page(request, members, self.page_size)
             members = list(shown)
-        return (
-            {"managedInstances": [self.member_json(ref.id, m) for m in members]} if members else {}
-        ) | more
+        return ({"managedInstances": members} if members else {}) | more
 
-    def _write(self, request: Request, ref: GroupRef, action: str) -> Json:
+    def _write(self, request: Request, ref: GroupRef, write: Write) -> Json:
         self._throttle(Fault.THROTTLED_WRITES, ref.id)
         request_id, now = request.args.get("requestId", ""), self.clock.now()
         if request_id and not _REQUEST_ID.fullmatch(request_id):
@@ -215,7 +219,7 @@ class GceCloud(MockProject):
         for earlier in self._operations.values():
             if request_id and earlier.request_id == request_id:
                 return self._operation_json(earlier, ref.scope) or {}
-        effect = WRITES[action](self, ref.id, request)
+        effect = write(self, ref.id, request)
         name = f"operation-{next(self._operation_numbers)}"
         operation = _Operation(name, ref, request_id, now + self.operation_time, effect, self.operation_error)
         self._operations[name] = operation

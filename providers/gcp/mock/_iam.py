@@ -25,7 +25,7 @@ def asked_scopes(request: Request) -> Sequence[str]:
 
 def authorize(request: Request, scopes: Sequence[str], denied: Collection[str]) -> None:
     """Raises `ApiError` if the caller may not make this call to Compute Engine."""
-    permission = _permission(request.path.removeprefix("/compute/v1/projects/").split("/"))
+    permission = _permission(request.method, request.path.removeprefix("/compute/v1/projects/").split("/"))
     reading = [] if permission.endswith(".update") else [f"{_COMPUTE}.readonly"]
     _require_scope(scopes, CLOUD_PLATFORM, _COMPUTE, *reading)
     if permission in denied:
@@ -47,11 +47,13 @@ def _require_scope(scopes: Sequence[str], *accepted: str) -> None:
         raise ApiError(403, "insufficientPermissions", "Request had insufficient authentication scopes.")
 
 
-def _permission(path: list[str]) -> str:
+def _permission(method: str, path: list[str]) -> str:
     match path[1:]:
         case [_, _, "instanceGroupManagers", _, action] if action in WRITES:
             return "compute.instanceGroupManagers.update"
-        case [_, _, "instanceGroupManagers"]:
+        case [_, _, "instanceGroupManagers", _, "resizeRequests", *_] if method != "GET":
+            return "compute.instanceGroupManagers.update"
+        case [_, _, "instanceGroupManagers"] | [_, _, "instanceGroupManagers", _, "resizeRequests"]:
             return "compute.instanceGroupManagers.list"
         case [_, _, "instances"]:
             return "compute.instances.list"

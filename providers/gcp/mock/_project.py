@@ -40,6 +40,7 @@ class Manager:
     """The URL of each `template_version`, from the first on."""
     patch: Json = field(default_factory=dict)
     stalled: bool = False
+    resize_requests: dict[str, Json] = field(default_factory=dict)
 
 
 class MockProject(HttpCloud):
@@ -110,6 +111,28 @@ class MockProject(HttpCloud):
     def stall(self, group_id: str, stalled: bool = True) -> None:
         """Leave a raised target without members, as it is for a moment after a resize."""
         self.managers[group_id].stalled = stalled
+
+    def allow_resize_requests(self, group_id: str) -> None:
+        """Give a new group with GPUs, and its template, the settings that a resize request needs."""
+        manager = self.managers[group_id]
+        manager.patch = {"instanceLifecyclePolicy": {"defaultActionOnFailure": "DO_NOTHING"}}
+        if manager.ref.scope.regional:
+            manager.patch["distributionPolicy"] = {"targetShape": "ANY_SINGLE_ZONE"}
+        self.templates[manager.templates[-1]]["scheduling"] = {
+            "provisioningModel": "FLEX_START",
+            "onHostMaintenance": "TERMINATE",
+            "instanceTerminationAction": "DELETE",
+            "maxRunDuration": {"seconds": "604800"},
+        }
+
+    def end_resize_request(self, group_id: str, name: str, ending: Json) -> None:
+        """Give a request that still waits these fields, as of a failure, and take it off the target."""
+        with self.lock:
+            request, group = self.resize_requests(group_id)[name], self.group(group_id)
+            if request["state"] == "ACCEPTED":
+                request.update({"status": {}} | ending)
+                group.target -= request["resizeBy"]
+                group.atomic_requests -= request["resizeBy"]
 
     def _add_template(self, ref: GroupRef, properties: Json) -> str:
         place = f"regions/{REGION}" if ref.scope.regional else "global"
@@ -199,6 +222,7 @@ class MockProject(HttpCloud):
     def group_json(self, group_id: str) -> Json:
         manager, group = self.managers[group_id], self.view(group_id)
         ref, actions = manager.ref, Counter(self._action(member).lower() for member in group.members)
+        actions["creating"] += group.atomic_requests
         bounds = {MIN_LABEL: str(group.spec.min_size), MAX_LABEL: str(group.spec.max_size)}
         template = manager.templates[group.template_version - 1]
         reached = all(member.template_version == group.template_version for member in group.staying())
@@ -225,6 +249,22 @@ class MockProject(HttpCloud):
             }
             shown["updatePolicy"]["instanceRedistributionType"] = "NONE"
         return merged(shown, manager.patch)
+
+    def resize_requests(self, group_id: str) -> dict[str, Json]:
+        """By name, brought up to date."""
+        requests, is_waiting = self.managers[group_id].resize_requests, self.group(group_id).atomic_requests
+        for request in requests.values():
+            if request["state"] == "ACCEPTED" and not is_waiting:
+                request.update(state="SUCCEEDED", status={})
+        return requests
+
+    def members_json(self, group_id: str) -> list[Json]:
+        """A member that a resize request has queued has no VM, and so no URL."""
+        group, name = self.view(group_id), self.managers[group_id].ref.name
+        queued = [
+            {"name": f"{name}-q{i:03x}", "currentAction": "CREATING"} for i in range(group.atomic_requests)
+        ]
+        return [*(self.member_json(group_id, member) for member in group.members), *queued]
 
     def member_json(self, group_id: str, member: SimulatedInstance) -> Json:
         action = self._action(member)

@@ -12,6 +12,7 @@ from providers.gcp.mock._project import MockProject
 from providers.gcp.mock._wire import ApiError, invalid, number
 
 Effect = Callable[[], None]
+Write = Callable[[MockProject, str, Request], Effect]
 
 MAX_ZONAL, MAX_REGIONAL = 2000, 4000
 _MAX_BATCH = 1000
@@ -20,7 +21,8 @@ _INSTANCE_URL = re.compile(rf"(?:.*/)?zones/{NAME}/instances/{NAME}")
 
 def resize(project: MockProject, group_id: str, request: Request) -> Effect:
     size = number(request, "size")
-    _require_size(project, group_id, size)
+    _require_no_resize_request(project, group_id)
+    require_size(project, group_id, size)
     return lambda: project.resize(group_id, size)
 
 
@@ -30,12 +32,13 @@ def create_instances(project: MockProject, group_id: str, request: Request) -> E
         raise invalid("resource.instances", "each needs a valid name of its own")
     if taken := {member.id for group in project.groups.values() for member in group.members} & set(names):
         raise ApiError(409, "alreadyExists", f"The resource '{min(taken)}' already exists")
+    _require_no_resize_request(project, group_id)
     shown = project.group_json(group_id)
     if shown["updatePolicy"].get("instanceRedistributionType") == "PROACTIVE":
         raise invalid("resource.instances", "instance redistribution must be turned off")
     if shown.get("targetSizePolicy", {}).get("mode") == "BULK" and project.group(group_id).target:
         raise invalid("resource.instances", "a group in bulk mode takes instances only while it has none")
-    _require_size(project, group_id, project.group(group_id).target + len(names))
+    require_size(project, group_id, project.group(group_id).target + len(names))
 
     def effect() -> None:
         group = project.group(group_id)
@@ -48,6 +51,7 @@ def create_instances(project: MockProject, group_id: str, request: Request) -> E
 
 def delete_instances(project: MockProject, group_id: str, request: Request) -> Effect:
     body = _body(request)
+    _require_no_resize_request(project, group_id)
     given, zones = [str(item) for item in body["instances"]], project.managers[group_id].zones
     by_name = all(re.fullmatch(NAME, item) for item in given)
     if not (
@@ -85,6 +89,11 @@ def _body(request: Request) -> Json:
     return dict(body)
 
 
-def _require_size(project: MockProject, group_id: str, size: int) -> None:
+def _require_no_resize_request(project: MockProject, group_id: str) -> None:
+    if project.group(group_id).atomic_requests:
+        raise invalid("size", "it cannot change while the group has an accepted resize request")
+
+
+def require_size(project: MockProject, group_id: str, size: int) -> None:
     if size > (limit := MAX_REGIONAL if project.managers[group_id].ref.scope.regional else MAX_ZONAL):
         raise invalid("size", f"it must be at most {limit}")

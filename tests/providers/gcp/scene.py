@@ -7,6 +7,19 @@ from nodegroups.testing import GroupSpec, VirtualClock
 from providers.gcp import plugin
 
 
+def with_resize_requests(cloud, *, regional=False):
+    """The flag is set, and each group that is added has a GPU and the settings that they need."""
+    context, add = cloud.context(), cloud.add_group
+
+    def add_group(spec, **_):
+        cloud.allow_resize_requests(group_id := add(replace(spec, gpus=1), regional=regional))
+        return group_id
+
+    cloud.context = lambda: replace(context, flags={"gce-resize-requests": True, "regional": regional})
+    cloud.add_group = add_group
+    return cloud
+
+
 class Project:
     def __init__(self):
         self.clock = VirtualClock()
