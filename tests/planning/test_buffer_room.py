@@ -8,6 +8,7 @@ from autoscaler.cluster.keys import RETIRE
 from autoscaler.control.notes import Act
 from tests.builders import HOUR, MINUTE, apart, group, grown, node, pod, pods, spread
 from tests.planning.buffers import buffer, codes, free_places, outcome, world_with
+from tests.planning.gangs import gang
 from tests.planning.lifecycle import DAY, kept, set_condition
 
 pytestmark = pytest.mark.slow
@@ -173,6 +174,27 @@ def test_it_gives_up_nodes_for_a_real_pod_if_that_brings_it_within_the_limits(cp
 
     assert world.add(pod(cpu=cpu)).run(15 * MINUTE).sizes == sizes
     assert "web" not in world.launches
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("members", "max_size", "sizes"),
+    [
+        pytest.param(2, 10, {"web": 1, "large": 2}, id="one node is enough"),
+        pytest.param(3, 10, {"web": 0, "large": 3}, id="it takes both"),
+        pytest.param(4, 10, {"web": 2, "large": 0}, id="the gang is too large for the limit"),
+        pytest.param(3, 2, {"web": 2, "large": 0}, id="or for its group"),
+    ],
+)
+def test_it_gives_up_nodes_for_a_gang_only_if_that_completes_it(members, max_size, sizes):
+    quick = {"scale_down_unneeded_time": MINUTE, "scale_down_delay_after_add": 0}
+    groups = group(labels={"size": "small"}), group("large", cpu=16, max_size=max_size)
+    spare = buffer(2, nodeSelector={"size": "small"})
+    world = world_with(*groups, node("a"), node("b"), spare, max_nodes_total=3, **quick)
+
+    world.add(gang("train", members, cpu=10)).run(6 * MINUTE)
+
+    assert (world.sizes, len(world.deleted)) == (sizes, 2 - sizes["web"])
 
 
 def test_it_counts_on_no_preemption_but_on_the_room_of_expendable_pods():

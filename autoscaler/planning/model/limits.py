@@ -118,6 +118,11 @@ class RemainingLimits:
     def exceeded(self, share: Mapping[str, int]) -> list[str]:
         return [name for name in share if name in self.left and share[name] > (self.left[name] or 0)]
 
+    def room_for(self, share: Mapping[str, int]) -> int:
+        """How many such nodes are within all limits."""
+        limited = (name for name, amount in share.items() if amount and name in self.left)
+        return max(0, min(((self.left[name] or 0) // share[name] for name in limited), default=0))
+
     def take(self, share: Mapping[str, int]) -> None:
         for name, amount in share.items():
             if (left := self.left.get(name)) is not None:

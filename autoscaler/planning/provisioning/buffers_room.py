@@ -158,15 +158,24 @@ class Headroom:
 
     def _give_way(self, placer: PendingPodPlacer, orders: Orders) -> set[int]:
         """The rows of idle nodes whose removal would let a real pod buy within the cluster's limits."""
-        situation, blocked = self._situation, dict[str, str]()
-        for key, why in {id(why): (key, why) for key, why in placer.reasons.items()}.values():
-            if isinstance(why, reasons.NoGroupFits) and key not in situation.snapshot.virtual:
-                blocked |= {group: key for group, cause in why.groups if isinstance(cause, _LIMITS)}
+        situation, blocked = self._situation, dict[tuple[str, int], str]()
+        real = (each for each in placer.reasons.items() if each[0] not in situation.snapshot.virtual)
+        for key, why in {id(why): (key, why) for key, why in real}.values():
+            short, why = (why.short, why.cause) if isinstance(why, reasons.GangShort) else (1, why)
+            if isinstance(why, reasons.NoGroupFits):
+                blocked |= {(group, short): key for group, cause in why.groups if isinstance(cause, _LIMITS)}
         if not blocked:
             return set()
         purchases, idle = orders.purchases, self._removable_idle_nodes()
-        for group_id, key in blocked.items():
-            needed = purchases.share(situation.fleet.groups[group_id].offerings[0])
+        for (group_id, short), key in blocked.items():
+            group = situation.fleet.groups[group_id]
+            one = purchases.share(group.offerings[0])
+            # A gang's trial has used what the limits leave, and given it back. A node for each member that
+            # is still short may be too many, but with too few the buffers would give way in vain, for ever.
+            nodes = purchases.limits.room_for(one) + short
+            if purchases.size(group_id) + nodes > group.max_size:
+                continue
+            needed = {limit: amount * nodes for limit, amount in one.items()}
             limits, rows = purchases.limits.copy(), set()
             for name in idle:
                 share = limits.share(situation.snapshot.nodes[name], situation.fleet.group_of(name))
