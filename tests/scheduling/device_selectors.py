@@ -64,9 +64,9 @@ TRUE = _table(r"""
     device.attributes.all(domain, device.attributes[domain].all(name, name != ''))
     $A.exists(name, value, name == 'index' && value == 3)
     [1, 2, 3].map(x, x * 20).filter(x, x > 50) == [60] && [5].transformList(i, x, i + x) == [5]
-    type($A.type) == string && type($A.index) == int && type($A.capability) != string
+    type($A.type) in [string] && type($A.index) in [int] && !(type($A.capability) in [string])
     $C.memory.compareTo(quantity('40Gi')) >= 0 && $C.memory.isGreaterThan(quantity('80G'))
-    $C.memory == quantity('81920Mi') && $C.memory != quantity('85899345921')
+    $C.memory == quantity('81920Mi') && !($C.memory == quantity('85899345921'))
     $C.memory in [quantity('40Gi'), quantity('80Gi')]
     $C.memory.sub(quantity('1n')).isLessThan($C.memory) && $C.memory.add(1).isGreaterThan($C.memory)
     quantity('0.1').add(quantity('0.2')) == quantity('300m') && quantity('1e3') == quantity('1k')
@@ -88,12 +88,12 @@ TRUE = _table(r"""
     $A.productName.split('-')[2] == '80GB' && $A.productName.replace('-', '').size() == 19
     $A.word.size() == 5 && $A.word.charAt(2) == 'ö' && $A.word.substring(2, 4) == 'öß'
     $A.word.indexOf('e') == 4 && $A.word.lastIndexOf('ß') == 3 && $A.word.upperAscii() == 'GRößE'
-    ['a', 'b'].join('-') == 'a-b' && ' a '.trim() == 'a' && strings.quote('a') == '"a"'
+    ' a '.trim() == 'a' && strings.quote('a') == '"a"'
     int($A.productName.find('[0-9]+')) == 100 && $A.type.find('[0-9]') == '' && string($A.index) == '3'
     $A.productName.findAll('[0-9]+') == ['100', '4', '80'] && 'a-b'.findAll('[^-]') == ['a', 'b']
     sets.contains([1, 3], [$A.index]) && sets.intersects([1], [1, 2]) && sets.equivalent([1, 1], [1])
     [1, 3, 2].max() == 3 && [2, 1].min() == 1 && [1, 2].sum() == 3 && [1, 2].isSorted()
-    [4, 5, 4].indexOf(4) == 0 && [4, 5, 4].lastIndexOf(4) == 2 && ['a'].indexOf('b') == -1
+    [4, 5, 4].indexOf(4) == 0 && [4, 5, 4].lastIndexOf(4) == 2 && [4].indexOf(5) == -1
 """)
 
 FALSE = _table(r"""
@@ -119,8 +119,8 @@ FAILING = _table(r"""
     device.attributes['other'].missing.isGreaterThan(quantity('0'))
     $A.type
     $A.type > 1
-    $A.index.exists(x, x > 0)
-    $A.capability.exists(x, x.isGreaterThan(semver('0.0.1')))
+    dyn($A.index).exists(x, x > 0)
+    int($A.rdma) == 1
     $A.capability == '8.0.0'
     $A.capability in ['8.0.0']
     $A.capability > $A.firmware
@@ -144,7 +144,9 @@ FAILING = _table(r"""
 UNSUPPORTED = _table(r"""
     isURL($A.type)
     ip('10.0.0.1').family() == 4
-    '%d'.format([$A.index]) == '3'
+    '%d'.format([3]) == '3'
+    [$A.capability] == [$A.index]
+    $A.?capability == optional.of(1)
     duration('1h') > duration('1m')
     string(1000000.0 * double($A.index)) == '3e+06'
     {'a': 1}.transformMap(k, v, v + 1) == {'a': 2}
@@ -153,7 +155,7 @@ UNSUPPORTED = _table(r"""
     $C.share.add($C.share).isInteger()
     $C.huge.isInteger()
     isQuantity('Mi')
-    quantity('2') != quantity('1').add(1)
+    quantity('2') == quantity('1').add(1)
     $A.type.matches($A.type)
     'aaa'.findAll('^a') == ['a']
     $A.type.findAll('x*').size() == 4

@@ -45,6 +45,7 @@ def test_what_we_might_get_wrong_has_no_verdict(expression):
         ("'\ud800' == ''", "surrogates"),
         (r"device.attributes['a']['\x1b[2J" + "x" * 1000 + "']", "no such key"),
         ("true" + " " * 10240, "longer than the limit of 10,240 bytes"),
+        ("||".join(["1 == 1"] * 400), "over 600 operators and calls"),
         ("(" * 5000 + "1" + ")" * 5000, "recursion limit"),
         ("kubernetes.Semver{} == 1", "a message"),
         ("semver('1.0.0').opaque_ == '1.0.0'", "opaque_"),
@@ -82,6 +83,10 @@ def test_an_error_is_one_short_line(expression, text):
 def test_a_costly_selector_is_refused_before_it_runs(expression):
     with pytest.raises(SelectorError, match="may cost too much"):
         compile_selector(expression)
+
+
+def test_a_selector_is_evaluated_though_the_api_server_finds_it_too_costly():
+    assert verdict("['a', 'b'].join('-') == 'a-b'")
 
 
 def test_a_pattern_that_would_backtrack_is_matched():

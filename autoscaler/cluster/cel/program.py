@@ -31,6 +31,7 @@ class Program:
             rewriting.rewrite(packed.parsed.root)
             self.cost = cost.estimate(packed.parsed.root)
             self._compiled = library.ENVIRONMENT.deserialize(packed.SerializeToString())
+            self.size: int = packed.ByteSize()
         except ProtobufError:
             raise unsupported("such deep nesting") from None
         except (RuntimeError, UnicodeError) as error:

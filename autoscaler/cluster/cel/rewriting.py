@@ -11,6 +11,7 @@ from autoscaler.cluster.cel.library import ATTRIBUTES, CAPACITY, ENVIRONMENT, VA
 from autoscaler.cluster.cel.messages import Expr, Node, Packed, children, kind_of, nodes
 from autoscaler.cluster.cel.values import SelectorError, unsupported
 
+_MOST_CALLS = 600
 _DEVICE = "_device"
 _DOMAINS = (ATTRIBUTES, CAPACITY)
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
@@ -25,10 +26,13 @@ Templates = Mapping[tuple[str, int], str]
 """What a call becomes, by its function and number of arguments. `A` and `B` stand for those."""
 
 _CALLS: Templates = {
-    ("_==_", 2): f"A == B || (type(A) != type(B) && {_OPAQUE} && B != null && {_MIXED})",
+    ("_==_", 2): (
+        f"A == B || (type(A) != type(B) && {_OPAQUE} && B != null && {_MIXED})"
+        " || (type(B) == type(optional.none()) && B.hasValue() && _refuse('== on unequal optionals'))"
+    ),
     ("@in", 2): f"A in B || ({_OPAQUE} && B.exists(item, type(item) != type(A)) && {_MIXED})",
     ("string", 1): "type(A) == double ? _refuse('a double as text') : string(A)",
-    ("int", 1): f"{_NOT_A_NUMBER} : int(A)",
+    ("int", 1): f"type(A) == bool ? _fail('a bool is not a number') : {_NOT_A_NUMBER} : int(A)",
     ("uint", 1): "type(A) == string && !A.matches('^[0-9]+$') ? _refuse('such text as a number') : uint(A)",
     ("double", 1): f"{_NOT_A_NUMBER} : double(A)",
     ("min", 1): "A.sort()[0]",
@@ -71,8 +75,10 @@ def parse(expression: str) -> Expr:
 
 def rewrite(root: Expr) -> None:
     """Rewrite a selector's tree in place."""
-    functions = {node.call.function for node in nodes(root)}
-    templates = _WITH_INTEGERS if functions & {"isInteger", "asInteger"} else _CALLS
+    functions = [node.call.function for node in nodes(root) if node.HasField("call")]
+    if len(functions) > _MOST_CALLS:
+        raise SelectorError(f"it has over {_MOST_CALLS} operators and calls: use `in` with a list of values")
+    templates = _WITH_INTEGERS if {"isInteger", "asInteger"} & {*functions} else _CALLS
     _rewrite(root, {"device": _DEVICE} | {name: name for name in _TYPES}, templates)
     _check_plain([root])
     for number, node in enumerate(nodes(root), 1):
@@ -89,9 +95,9 @@ def _rewrite(expr: Expr, scope: _Scope, templates: Templates) -> None:
         _rewrite_loop(expr, scope, templates)
     elif expr.map.message:
         raise unsupported("a message")
-    elif expr.call.function in ("_==_", "_!=_") and expr.call.args[1].call.function in ("add", "sub"):
-        raise unsupported("add or sub to the right of == or !=")  # Kubernetes never finds them equal
     else:
+        if expr.call.function in ("_==_", "_!=_"):
+            _check_comparable(*expr.call.args)
         below = children(expr)
         for child in below:
             _rewrite(child, scope, templates)
@@ -101,6 +107,14 @@ def _rewrite(expr: Expr, scope: _Scope, templates: Templates) -> None:
             _rewrite_call(expr, below, templates)
         else:
             _check_plain(below)
+
+
+def _check_comparable(left: Expr, right: Expr) -> None:
+    """To Kubernetes, no quantity equals a sum on its right, and a version in a list equals any other type."""
+    if right.call.function in ("add", "sub"):
+        raise unsupported("add or sub to the right of == or !=")
+    if kind_of(left) in ("list", "map") and not all(item.HasField("constant") for item in children(left)):
+        raise unsupported("a list or map of computed values to the left of == or !=")
 
 
 def _rewrite_loop(expr: Expr, scope: _Scope, templates: Templates) -> None:

@@ -3,9 +3,11 @@
 import importlib.util
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache
 
 from autoscaler.cluster.cel.values import Attribute, SelectorError
+
+_MOST_BYTES = 2 * 2**20  # of the syntax trees that are kept, which take many times that in memory
 
 
 @cache
@@ -24,6 +26,8 @@ class Selector:
 
         self.expression = expression
         self._program = Program(expression)
+        self.size = self._program.size
+        """The bytes of its syntax tree."""
         self.cost = self._program.cost
         """The most that one call of `matches` can cost. A typical selector has a few thousand."""
 
@@ -48,14 +52,29 @@ def compile_selector(expression: str) -> Selector:
     Raises:
         SelectorError: The expression is not valid, is past a limit, or uses what we cannot evaluate.
     """
-    if isinstance(compiled := _compiled(expression), str):
+    if isinstance(compiled := _RECENT.get(expression), str):
         raise SelectorError(compiled)
     return compiled
 
 
-@lru_cache(maxsize=1024)
-def _compiled(expression: str) -> Selector | str:
-    try:
-        return Selector(expression)
-    except SelectorError as error:
-        return str(error)
+class _Recent:
+    """The last selectors, or why they did not compile. One can take megabytes, so their size is bounded."""
+
+    def __init__(self) -> None:
+        self._compiled: dict[str, Selector | str] = {}
+        self._size = 0
+
+    def get(self, expression: str) -> Selector | str:
+        if (compiled := self._compiled.get(expression)) is None:
+            try:
+                compiled = Selector(expression)
+            except SelectorError as error:
+                compiled = str(error)
+            if self._size > _MOST_BYTES:
+                self._compiled, self._size = {}, 0
+            self._compiled[expression] = compiled
+            self._size += len(expression) + (len(compiled) if isinstance(compiled, str) else compiled.size)
+        return compiled
+
+
+_RECENT = _Recent()

@@ -22,6 +22,7 @@ _OTHER_FIELD = re.compile(r"\bdevice\s*\.\s*(?:driver|capacity|allowMultipleAllo
 _STRING = re.compile(r""""[^"]*"|'[^']*'""")
 _HIDES_STRINGS = re.compile(r"\\|//|'{3}|\"{3}")
 _LEAST_STEPS, _COST_OF_A_STEP = 10, 1000  # of one evaluation
+_FREE_LENGTH = 500  # compiling a longer selector takes steps too
 _LONGEST_QUOTE = 120
 
 
@@ -65,12 +66,16 @@ class Matcher:
 
     def __init__(self) -> None:
         self._paid_for: dict[tuple[str, Model, Attributes], bool | str] = {}
+        self._compiled: set[str] = set()
 
     def matches(self, expressions: Iterable[str], device: Device, budget: Budget) -> bool:
         """Like the scheduler, it stops at the first that does not match."""
         for expression in expressions:
             key = expression, device.model, attributes_of(device, names_read(expression))
             if (verdict := self._paid_for.get(key)) is None:
+                if expression not in self._compiled:
+                    budget.spend(2 * max(0, len(expression) - _FREE_LENGTH))
+                    self._compiled.add(expression)
                 budget.spend(_steps(expression))  # even if an earlier plan has paid, so that plans repeat
                 verdict = self._paid_for[key] = _evaluate(*key)
             if isinstance(verdict, str):
