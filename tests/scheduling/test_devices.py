@@ -135,7 +135,7 @@ def test_shares_that_are_allocated_count():
     )
 
 
-def partitioned():
+def partitioned(**whole):
     def part(name, size):
         draws = [{"counterSet": "card", "counters": d.amounts(memory=size)}]
         return d.device(name, {"size": size}, consumesCounters=draws)
@@ -144,7 +144,7 @@ def partitioned():
     return [
         d.resource_slice("a", [], name="counters", of=2, sharedCounters=counters),
         d.resource_slice(
-            "a", [part("whole", 4), part("half", 2), *(part(f"q{i}", 1) for i in range(4))], of=2
+            "a", [part("whole", 4) | whole, part("half", 2), *(part(f"q{i}", 1) for i in range(4))], of=2
         ),
     ]
 
@@ -156,6 +156,25 @@ def test_partitions_draw_on_counters(size, busy, pods):
     spec = asking(exactly(1, f"{attribute('size')} == {size}"))
 
     assert holds(spec, *partitioned(), d.claim("old", has=busy, on="a")) == pods
+
+
+@pytest.mark.parametrize(
+    ("whole", "constraints"),
+    [
+        pytest.param({"taints": BROKEN}, [], id="by a taint"),
+        pytest.param({"attributes": {}}, [{"matchAttribute": f"{d.DRIVER}/size"}], id="by a constraint"),
+    ],
+)
+def test_a_partition_that_is_refused_keeps_its_counters_as_in_the_scheduler(whole, constraints):
+    assert holds(asking(exactly(), constraints=constraints), *partitioned(**whole)) == 0
+
+
+def test_all_that_breaks_a_constraint_is_an_error_before_a_device_that_is_taken():
+    spec = asking([exactly("all"), exactly()], constraints=[SAME_NUMA])
+    sim = simulate(*d.node("a", MIXED), d.claim("old", has=["gpu-3"], on="a"), d.template(spec), d.pod())
+
+    assert hosts(sim) == set()
+    assert "break the claim's constraint" in sim.unsimulated(pod_of(sim))
 
 
 @pytest.mark.parametrize(
@@ -379,6 +398,7 @@ HOLES = [d.device(f"gpu-{i}", {"numa": i % 12}) for i in range(48)]
         ([d.pod(), d.template(asking(exactly(33)))], [], "more than the 32 devices"),
         ([d.pod(), d.template(asking(exactly(1, BIG)))], [], f"the selector `{BIG}` fails"),
         ([d.pod(), d.template(asking(exactly(1, "1 +")))], [], "the selector `1 +` fails"),
+        ([d.pod(), d.template(asking(exactly(1, "lists.range(9999999) == []")))], [], "may cost too much"),
         ([d.pod(), d.template(PIGEONS)], [], "too many steps"),
         ([d.pod("new", *["gpu"] * 33)], [], "33 resource claims"),
         ([d.pod(), d.template()], ["ResourceSlice"], "ResourceSlice objects cannot be read"),
@@ -392,6 +412,22 @@ def test_what_cannot_be_simulated_is_said_and_harms_no_other_pod(manifests, unre
 
     assert said in sim.unsimulated(pod_of(sim))
     assert unread or (hosts(sim, "good") == {"a"} and not sim.unsimulated(pod_of(sim, "good")))
+
+
+@pytest.mark.slow
+def test_a_namespace_may_compile_only_so_many_long_selectors():
+    names = [f"p{i}" for i in range(20)]
+    templates = [
+        d.template(asking(exactly(1, f"true // {name} {'x' * 10_000}")), name=name) for name in names
+    ]
+    pods = [d.pod(name, name) for name in names]
+    sim = simulate(*d.node("a", gpus(1)), *templates, *pods, d.template(name="good"), d.pod("good", "good"))
+
+    said = [sim.unsimulated(pod_of(sim, name)) for name in names]
+
+    assert said[0] == ""
+    assert "too many steps" in said[-1]
+    assert hosts(sim, "good") == {"a"}
 
 
 def test_a_selector_that_fails_only_where_the_pod_cannot_go_rules_out_only_that():

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from autoscaler.cluster.devices.claims import Constraint, Request
@@ -50,7 +51,12 @@ class Pick(NamedTuple):
 
 
 class Search:
-    """One search. Devices of the same `twins` value are interchangeable while they are unused."""
+    """One search. Devices of the same `twins` value are interchangeable while they are unused.
+
+    The scheduler draws on a partition's counters before it checks taints and constraints, and they stay
+    drawn for the rest of the search if those refuse the device, or if it takes back a shared one. So it can
+    miss an allocation that exists. Where that may happen, we try every device that it tries.
+    """
 
     def __init__(
         self, reach: Reach, twins: dict[int, Hashable], taken: Iterable[Take], budget: Budget
@@ -59,6 +65,7 @@ class Search:
         self._requests: Sequence[Sequence[Choice]] = ()
         self._picks: list[Pick] = []
         self._backtracks = 0
+        self._may_lose_counters = False
         self._users: dict[int, int] = defaultdict(int)
         self._occupied: set[int] = set()
         self._claims_of: dict[int, list[int]] = defaultdict(list)
@@ -75,6 +82,13 @@ class Search:
     def run(self, requests: Sequence[Sequence[Choice]]) -> Sequence[Pick] | None:
         """`requests` are those of all the claims, each as its alternatives."""
         self._requests = requests
+        self._may_lose_counters = any(
+            choice.constraints or not option.is_tolerated or option.share is not None
+            for request in requests
+            for choice in request
+            for option in choice.options
+            if option.slot.device.model.counters
+        )
         return self._picks if self._serve(0) else None
 
     def free(self, choice: Choice) -> list[Option]:
@@ -85,13 +99,27 @@ class Search:
         if index == len(self._requests):
             return True
         for choice in self._requests[index]:
-            options, wanted = self.free(choice), choice.request.number
-            if wanted is None:
-                wanted = sum(map(self._has_capacity, choice.options))
+            options, wanted = self._candidates(choice)
             room = MOST_PER_CLAIM - sum(pick.choice.claim == choice.claim for pick in self._picks)
-            if 0 < wanted <= min(len(options), room) and self._pick(index, choice, options, wanted):
+            if 0 < wanted <= room and self._pick(index, choice, options, wanted):
                 return True
         return False
+
+    def _candidates(self, choice: Choice) -> tuple[list[Option], int]:
+        """The devices to try, and how many are wanted. `All` ends at the first device that is taken."""
+        if choice.request.number is None:
+            every = list(filter(self._has_capacity, choice.options))
+            return list(takewhile(lambda option: not self._is_taken(choice, option), every)), len(every)
+        if not self._may_lose_counters:
+            return self.free(choice), choice.request.number
+        untaken = (option for option in choice.options if not self._is_taken(choice, option))
+        return list(filter(self._has_capacity, untaken)), choice.request.number
+
+    def _worth_trying(self, choice: Choice, options: Sequence[Option], wanted: int) -> Sequence[Option]:
+        """Those that leave enough others, unless trying one in vain can lose counters or be an error."""
+        if choice.request.number is None and (choice.constraints or self._may_lose_counters):
+            return options[:1]
+        return options if self._may_lose_counters else options[: max(0, len(options) - wanted + 1)]
 
     def _pick(self, index: int, choice: Choice, options: Sequence[Option], wanted: int) -> bool:
         if not wanted:
@@ -99,31 +127,31 @@ class Search:
         if len(self._picks) == _MOST_PER_POD:
             raise NoVerdict(f"they ask for more than {_MOST_PER_POD} devices")
         failed = set()
-        for at, option in enumerate(options[: len(options) - wanted + 1]):
+        for at, option in enumerate(self._worth_trying(choice, options, wanted)):
             number = option.slot.number
-            twin = number if self._users[number] else self._twins[number]
-            if twin in failed:
+            twin = number if self._users[number] or self._may_lose_counters else self._twins[number]
+            draws = option.share is None or not self._users[number]
+            if twin in failed or (draws and not self._has_counters(option.slot)):
                 continue
             failed.add(twin)
-            draws = option.share is None or not self._users[number]
-            if (draws and not self._has_counters(option.slot)) or not self._keeps_constraints(choice, option):
+            if not option.is_tolerated or not self._keeps_constraints(choice, option):
+                self._draw(option.slot, draws)
                 continue
             self._give(Pick(choice, option), draws)
             if self._pick(index, choice, options[at + 1 :], wanted - 1):
                 return True
-            self._take_back(draws)
+            self._take_back(draws and option.share is None)
             self._count_backtrack(1 + len(options) // 16)
         return False
 
     def _is_free(self, choice: Choice, option: Option) -> bool:
+        return option.is_tolerated and not self._is_taken(choice, option) and self._has_capacity(option)
+
+    def _is_taken(self, choice: Choice, option: Option) -> bool:
         number = option.slot.number
-        if not option.is_tolerated:
-            return False
         if choice.request.admin_access:
-            is_taken = choice.claim in self._claims_of.get(number, ())
-        else:
-            is_taken = number in self._occupied or bool(self._claims_of.get(number))
-        return not is_taken and self._has_capacity(option)
+            return choice.claim in self._claims_of.get(number, ())
+        return number in self._occupied or bool(self._claims_of.get(number))
 
     def _has_capacity(self, option: Option) -> bool:
         if option.share is None:
@@ -171,8 +199,11 @@ class Search:
         self._users[slot.number] += sign
         for name, amount in share or ():
             self._shared_out[slot.number, name] += sign * amount
-        for counter, amount in slot.device.model.counters if draws else ():
-            self._drawn[slot.pool][counter] += sign * amount
+        self._draw(slot, sign * draws)
+
+    def _draw(self, slot: Slot, times: int) -> None:
+        for counter, amount in slot.device.model.counters:
+            self._drawn[slot.pool][counter] += times * amount
 
     def _count_backtrack(self, steps: int) -> None:
         self._budget.spend(steps)
