@@ -10,6 +10,7 @@ VOLCANO = "PodGroup.scheduling.volcano.sh"
 NATIVE = "PodGroup.scheduling.k8s.io"
 WORKLOAD = "Workload.scheduling.k8s.io"
 
+VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
 _ROLE = "volcano.sh/task-spec"
 _AUTOMATIC = re.compile(r"podgroup-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -34,7 +35,7 @@ class Membership(NamedTuple):
 
 def membership_of(pod: wire.Pod) -> Membership | None:
     meta, spec = pod.metadata, pod.spec
-    if name := meta.annotations.get("scheduling.k8s.io/group-name"):
+    if name := meta.annotations.get(VOLCANO_ANNOTATION):
         return Membership(VOLCANO, f"{meta.namespace}/{name}")
     if name := meta.labels.get("scheduling.x-k8s.io/pod-group"):
         return Membership(COSCHEDULING, f"{meta.namespace}/{name}")

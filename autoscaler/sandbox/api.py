@@ -74,6 +74,8 @@ class SimulatedApi:
         self.clock = clock
         self.objects: dict[str, dict[str, Manifest]] = defaultdict(dict)
         """By `table_of` and key."""
+        self.unsimulated: dict[Reference, Manifest] = {}
+        """Workloads that can only be read."""
         self.truth = Snapshot()
         """Always up to date, unlike the loop's own."""
         self.watching = True
@@ -222,7 +224,7 @@ class SimulatedApi:
         self.edit("Pod", pod.key, lambda manifest: set_nomination(manifest, pod.uid, node))
 
     def read_object(self, reference: Reference) -> Manifest | None:
-        return self.objects[reference.kind].get(reference.key)
+        return self.unsimulated.get(reference) or self.objects[reference.kind].get(reference.key)
 
     def write_pod_template(self, key: str, edit: Callable[[Manifest], bool]) -> None:
         namespace, _, name = key.partition("/")

@@ -45,6 +45,8 @@ class Controllers:
                 wanted = spec.get("parallelism" if kind == "Job" else "replicas", 1)
                 if "completions" in spec:
                     wanted = min(wanted, spec["completions"] - api.succeeded[owner])
+                    if not wanted:
+                        self._volcano.delete_group_of(key)
                 if spec.get("suspend"):
                     wanted = 0
                 if wanted != api.replicas[owner]:

@@ -122,8 +122,8 @@ class VolcanoStatuses:
         if self._seen == api.revision or not (groups.by_kind[VOLCANO] or groups.queues):
             return
         members, allocated = members_by_group(api.truth), defaultdict[str, Counter[str]](Counter)
-        for key, (group,) in [(key, each.values()) for key, each in groups.by_kind[VOLCANO].items()]:
-            membership = Membership(VOLCANO, key)
+        for key, by_name in list(groups.by_kind[VOLCANO].items()):
+            membership, group = Membership(VOLCANO, key), by_name[""]
             bound = [pod for pod in members[membership] if pod.node]
             succeeded = group.succeeded + api.finished_members.pop(membership, 0)
             if bound or succeeded:
@@ -135,6 +135,12 @@ class VolcanoStatuses:
             amounts = {key: f"{n}m" if key == CPU else str(n) for key, n in allocated[name].items()}
             self._write(_QUEUE, name, allocated=amounts)
         self._seen = api.revision
+
+    def delete_group_of(self, job: str) -> None:
+        """Delete the PodGroup of a Job that has finished, if that owns one of its name."""
+        meta = self._api.objects[VOLCANO].get(job, {}).get("metadata", {})
+        if any(owner.get("kind") == "Job" for owner in meta.get("ownerReferences", ())):
+            self._api.delete(VOLCANO, job)
 
     def _write(self, kind: str, key: str, **fields: object) -> None:
         manifest = self._api.objects[kind][key]

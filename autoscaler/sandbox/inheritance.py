@@ -1,5 +1,6 @@
 """A dump as the starting state: its nodes become machines of the in-memory cloud."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +9,9 @@ from autoscaler.cluster import dumps, keys
 from autoscaler.cluster.deployments import deployment_key, rollout_fields
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.pools import InferredGroup, infer_pools
+from autoscaler.cluster.scalables import Reference
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.device_pools import SLICE_KIND, Slices, anonymous, devices_of, identifiers, published
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import Owner, key_of, owner_of
@@ -36,6 +39,10 @@ class Inheritance:
         }
         self.unmanaged = len(snapshot.nodes) - sum(len(pool.nodes) for pool in self.pools.values())
         self.pods = len(snapshot.pods)
+        gangs = set(filter(None, map(snapshot.pod_groups.gang_of, snapshot.pods.values())))
+        self.missing_gangs = sorted(each for each in gangs if not snapshot.pod_groups.find(each))
+        self.has_claims = bool(snapshot.with_devices)
+        self._slices = {name: own for name, pool in self.pools.items() if (own := _slices(pool, snapshot))}
         births = [node.created for node in snapshot.nodes.values()] + [
             pod.created for pod in snapshot.pods.values()
         ]
@@ -59,6 +66,10 @@ class Inheritance:
             check(each)
         self._rollouts = {f"{each.namespace}/{each.name}": rollout_fields(each.as_dict()) for each in stored}
         self._find_controllers(snapshot)
+        self._scalables = self._find_scalables(dump, snapshot)
+
+    def non_pods(self) -> list[Manifest]:
+        return [manifest for (kind, _), manifest in self._objects.items() if kind != "Pod"]
 
     def cloud(self, clock: Clock) -> MemoryCloud:
         return _Cloud(clock, {name: _template(pool) for name, pool in self.pools.items()})
@@ -78,8 +89,12 @@ class Inheritance:
                 manifest = objects["Node", machine.node_name]
                 spec = manifest.get("spec", {}) | {"providerID": machine.provider_id}
                 objects["Node", machine.node_name] = manifest | {"spec": spec}
-        for manifest in objects.values():
+        for (kind, key), manifest in objects.items():
             sandbox.api.put(manifest)
+            if kind == SLICE_KIND and (node_name := manifest["spec"].get("nodeName")):
+                sandbox.kubelets.slices.setdefault(node_name, []).append(key)
+        sandbox.kubelets.group_slices.update(self._slices)
+        sandbox.api.unsimulated.update(self._scalables)
         sandbox.controllers.revived.update(self._revived)
 
     def _find_controllers(self, snapshot: Snapshot) -> None:
@@ -102,6 +117,18 @@ class Inheritance:
                 manifest = manifests.deployment(deployment, namespace=pod.namespace, **spec)
                 self._objects["Deployment", key] = manifest
             self.deployments[key] = manifest
+
+    def _find_scalables(
+        self, dump: Sequence[dumps.Manifest], snapshot: Snapshot
+    ) -> dict[Reference, Manifest]:
+        """The workloads that buffers name, but for those whose controller is simulated."""
+        named, found = {each.scalable for each in snapshot.buffers.values()}, {}
+        for each in dump if named else ():
+            reference = Reference(each.api_group, each.kind, f"{each.namespace}/{each.name}")
+            simulated = self._objects.get((reference.kind, reference.key), {}).get("spec", {})
+            if reference in named and "template" not in simulated:
+                found[reference] = each.as_dict()
+        return found
 
     def _unborn(self, pod: Pod) -> Manifest:
         manifest = self._objects["Pod", pod.key]
@@ -137,6 +164,15 @@ def _by_zone(pool: InferredGroup) -> list[InferredGroup]:
     if len(zones) == 1:
         return [pool]
     return [InferredGroup(f"{pool.id}/{zone}", pool.pool, pool.label, zones[zone]) for zone in sorted(zones)]
+
+
+def _slices(pool: InferredGroup, snapshot: Snapshot) -> Slices:
+    """Those of the newest of its nodes that publish the most devices, without their UUIDs."""
+    newest_first = sorted(pool.nodes, key=lambda node: (node.created, node.name), reverse=True)
+    by_driver = (published(snapshot.devices.slices_on(node.name)) for node in newest_first)
+    each_node = (tuple(itertools.chain(*each.values())) for each in by_driver)
+    slices = max(each_node, key=lambda each: len(devices_of(each)))
+    return anonymous(slices, identifiers(slices))
 
 
 def _template(pool: InferredGroup) -> NodeTemplate:

@@ -5,8 +5,12 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
+from msgspec import json
+from msgspec.structs import replace
+
 from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.pods import Pod
+from autoscaler.control.device_pools import SLICE_KIND, Slices
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox.api import SimulatedApi, in_state, timestamp
 from autoscaler.sandbox.node_edits import NOT_READY, READY, set_condition
@@ -40,14 +44,16 @@ class Kubelets:
         """Whether a machine's node ever does."""
         self.devices_of: Callable[[MockMachine], Sequence[DevicePool]] = _declared_devices
         """What a machine's drivers publish, once its `driver_time` has passed."""
+        self.group_slices: dict[str, Slices] = {}
+        """By group id, slices from a dump for its new nodes. A `DevicePool` cannot hold all of one."""
+        self.slices: dict[str, list[str]] = {}
+        """By node, the names of those that it has published."""
         self.existing: dict[str, list[MockMachine]] = {}
         """By group id, all that the cloud had at the last look."""
         self._ending: dict[str, float] = {}
         self._starting: dict[str, float] = {}
         self._unready: dict[str, float] = {}
         self._publishing: dict[str, float] = {}
-        self._slices: dict[str, list[str]] = {}
-        """By node, the names of those that it has published."""
         self._down: dict[str, float] = {}
         """By each node that `edit_node` took down, when its pods stop tolerating that."""
         self._finishing: list[tuple[float, str, str]] = []
@@ -82,11 +88,11 @@ class Kubelets:
     def publish(self, name: str, pools: Sequence[DevicePool]) -> None:
         """Replace a node's resource slices. With no pools its drivers are gone, as during a restart."""
         self._publishing.pop(name, None)
-        for each in self._slices.pop(name, ()):
+        for each in self.slices.pop(name, ()):
             self._api.delete("ResourceSlice", each)
         if pools and (node := self._api.truth.nodes.get(name)):
             slices = resource_slices(pools, name, node.uid)
-            self._slices[name] = [self._api.put(each)["metadata"]["name"] for each in slices]
+            self.slices[name] = [self._api.put(each)["metadata"]["name"] for each in slices]
 
     def sync_nodes(self) -> None:
         api, rows, revisions = self._api, self._api.truth.rows, self._api.truth.revisions
@@ -141,7 +147,7 @@ class Kubelets:
             del self._unready[name]
             self._api.edit("Node", name, partial(set_condition, condition=READY, now=now))
         for name in [name for name, time in self._publishing.items() if time <= now]:
-            self.publish(name, self.devices_of(self.machines[name]))
+            self._start_drivers(self.machines[name])
         for name in [name for name, time in self._down.items() if time <= now]:
             self._down[name] = math.inf
             for each in self._api.pods_on(name):
@@ -161,7 +167,16 @@ class Kubelets:
         if machine.driver_time:
             self._publishing[machine.node_name] = now + machine.driver_time
         else:
-            self.publish(machine.node_name, self.devices_of(machine))
+            self._start_drivers(machine)
+
+    def _start_drivers(self, machine: MockMachine) -> None:
+        self.publish(name := machine.node_name, self.devices_of(machine))
+        group = next((each for each in self.group_slices if machine in self.existing[each]), "")
+        for number, like in enumerate(self.group_slices.get(group, ())):
+            own = replace(like, node_name=name, pool=replace(like.pool, name=f"{name}/{like.pool.name}"))
+            key, spec = f"{name}-{number:03}", json.decode(json.encode(own))
+            self._api.put({"kind": SLICE_KIND, "metadata": {"name": key}, "spec": spec})
+            self.slices.setdefault(name, []).append(key)
 
 
 def _declared_devices(machine: MockMachine) -> Sequence[DevicePool]:

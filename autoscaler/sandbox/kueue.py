@@ -46,9 +46,8 @@ class Kueue:
                 self._checks.setdefault(key, _Check())
                 self.queued[key] = job["spec"].get("parallelism", 1)
         for key, check in list(self._checks.items()):
-            if key not in jobs or self._api.succeeded["Job", key] >= jobs[key]["spec"].get(
-                "completions", math.inf
-            ):
+            completions = jobs[key]["spec"].get("completions", math.inf) if key in jobs else 0
+            if self._api.succeeded["Job", key] >= completions:
                 self._withdraw(self._checks.pop(key))
                 self.queued.pop(key, None)
             elif key in self.queued:
@@ -59,9 +58,7 @@ class Kueue:
         if request is None:
             if check.retry_at <= now:
                 self._ask(key, check)
-        elif (
-            request.since(requests.FAILED) is not None or request.since(requests.BOOKING_EXPIRED) is not None
-        ):
+        elif any(request.since(end) is not None for end in (requests.FAILED, requests.BOOKING_EXPIRED)):
             self._withdraw(check)
             is_rejected = check.attempt > _RETRIES
             check.retry_at = math.inf if is_rejected else now + _FIRST_BACKOFF * 2 ** (check.attempt - 1)

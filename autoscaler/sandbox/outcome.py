@@ -136,9 +136,11 @@ class OutcomeRecorder:
                 self.outcome.groups[name].cost += machines * hours * self._prices.get(name, 0)
 
     def _track_waits(self, now: float) -> None:
-        waiting = {
-            pod.uid: self._waiting.get(pod.uid, now) for pod in self._sandbox.api.truth.unbound.values()
-        }
+        """The pods of a Job that Kueue holds back wait too, though they do not exist yet."""
+        uids = [pod.uid for pod in self._sandbox.api.truth.unbound.values()]
+        for job, pods in self._sandbox.controllers.kueue.queued.items():
+            uids += (f"{job}/{number}" for number in range(pods))
+        waiting = {uid: self._waiting.get(uid, now) for uid in uids}
         self.outcome.waits += (now - since for uid, since in self._waiting.items() if uid not in waiting)
         self._waiting = waiting
 
@@ -152,7 +154,7 @@ class OutcomeRecorder:
             capacity=self._capacity,
             nodes=nodes,
             hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
-            waiting=len(truth.unbound),
+            waiting=len(self._waiting),
         )
         if not outcome.samples or replace(outcome.samples[-1], when=sample.when) != sample:
             outcome.samples.append(sample)

@@ -116,7 +116,8 @@ class _Player:
             if self._acted or sandbox.api.revision != settled:
                 due = min(due, now + _REACTION_TIME)
             event = self._events[0][0] if self._events else end
-            outside = min(end, event, self._faults.due, sandbox.kubelets.due, self._machines_due)
+            cluster_due = min(sandbox.kubelets.due, sandbox.controllers.kueue.due)
+            outside = min(end, event, self._faults.due, cluster_due, self._machines_due)
             interval = sandbox.settings.loop.scan_interval
             if skip and sandbox.loop.plan is not last_plan and now - self._stirred_at >= interval:
                 rest = min(rest_time(sandbox.loop, self._booting(now), now), outside - now)

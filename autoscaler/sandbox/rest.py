@@ -9,7 +9,17 @@ from autoscaler.planning.model import Fleet, NodeState, Plan
 
 # For the slow timers that no plan tells of: a budget's schedule, a system pod's age, a forgotten failure.
 _LONGEST = 300
-_LASTING_WAITS = (reasons.AwaitsNode, reasons.NoGroupFits, reasons.Expendable, reasons.NotSimulated)
+_LASTING_WAITS = (
+    reasons.AwaitsNode,
+    reasons.NoGroupFits,
+    reasons.Expendable,
+    reasons.NotSimulated,
+    reasons.GangShort,
+    reasons.TooFewMembers,
+    reasons.PodGroupMissing,
+    reasons.QueueIsFull,
+    reasons.QueueIsClosed,
+)
 _PASSING = (
     reasons.NotLookedAt,
     reasons.WorkLimitReached,

@@ -22,6 +22,7 @@ SCENARIOS = [
     [
         pytest.param("web-day", "cost", "evictions", marks=pytest.mark.slow),
         pytest.param("batch-burst", "cost", "launches", marks=pytest.mark.slow),
+        pytest.param("ai-cluster", "waitSeconds", "cost", marks=pytest.mark.slow),
         ("gpus-from-zero", "waitSeconds", "cost"),
         ("spot-stock-out", "cost", "evictions"),
     ],

@@ -28,6 +28,18 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
         ({"workloads": [APP | {"spec": WISH}]}, "missing required field `preference`"),
         ({"workloads": [APP, APP]}, "two workloads are named 'app'"),
         ({"workloads": [{"name": "store/crat", "replicas": 1}], "start": DUMP}, "Did you mean 'store/cart'?"),
+        ({"jobs": [JOB | {"devices": {"class": "gpu"}}]}, "jobs[0]: there is no device class 'gpu'. Give a"),
+        (
+            {"groups": [WEB | {"devices": "driver=a.io"}], "jobs": [JOB | {"devices": {"class": "b.io"}}]},
+            "Use one of a.io, or include the DeviceClass",
+        ),
+        ({"jobs": [JOB | {"devices": {"class": "a.io", "count": 33}}]}, "32"),
+        ({"jobs": [JOB | {"devices": {"class": "a.io", "cuont": 2}}]}, "Did you mean 'count'?"),
+        (
+            {"jobs": [JOB | {"devices": {"class": "a.io"}, "spec": {"resourceClaims": []}}]},
+            "both devices and spec.resourceClaims",
+        ),
+        ({"jobs": [JOB | {"provisioningClass": "atomic"}]}, "Use best-effort-atomic-scale-up or check-"),
         ({"groups": []}, "it has no group"),
         ({"groups": [WEB | {"minSize": 11}]}, "group web: it has minSize 11 but maxSize 10"),
         ({"start": DUMP | {"groups": [{"name": "new"}]}}, "no group is named 'new'. The dump has old"),

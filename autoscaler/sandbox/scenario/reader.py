@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from autoscaler.cluster import dumps
+from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.yaml_documents import TOO_DEEP, yaml_documents
 from autoscaler.planning.reasons import count
 from autoscaler.planning.settings import Config, Settings
@@ -17,6 +18,7 @@ from autoscaler.sandbox.scenario import schema as file
 from autoscaler.sandbox.scenario.faults import fault_events
 from autoscaler.sandbox.scenario.groups import group_spec
 from autoscaler.sandbox.scenario.model import Chapter, Event, Put, Scenario
+from autoscaler.sandbox.scenario.omissions import missing_flags
 from autoscaler.sandbox.scenario.schema import seconds
 from autoscaler.sandbox.scenario.workloads import Timeline
 from nodegroups import BadConfiguration
@@ -59,6 +61,11 @@ def read_scenario(
             notes += (f"{warning}. It is left out." for warning in inherited.unreadable)
             groups |= _inferred(given.start, inherited, groups, notes)
         timeline = Timeline(given, str(path), included, dump, inherited)
+        notes += missing_flags(
+            {each.kind for each in (*included, *dump)},
+            any(job.provisioning_class for job in given.jobs),
+            {each.name: each.settings for each in contenders},
+        )
         events: list[tuple[float, Event]] = [(seconds(c.at), Chapter(c.story)) for c in given.chapters]
         events += (
             event for n, fault in enumerate(given.faults) for event in _fault(fault, f"faults[{n}]", groups)
@@ -182,6 +189,16 @@ def _inferred(
     )
     if missing := sorted({"DaemonSet", "Pod", "PodDisruptionBudget"} - inherited.kinds):
         notes.append(f"The dump has no {' and no '.join(missing)}, so none is assumed.")
+    if gangs := inherited.missing_gangs:
+        notes.append(
+            f"The dump lacks {count(len(gangs), 'gang')} that its pods name, such as {gangs[0]}, "
+            "so no member is scheduled."
+        )
+    if inherited.has_claims and (missing := sorted({kind.name for kind in DEVICE_KINDS} - inherited.kinds)):
+        notes.append(
+            f"The dump has no {' and no '.join(missing)}, "
+            "so a pod whose resource claim depends on one can neither move nor get a new node."
+        )
     return groups
 
 

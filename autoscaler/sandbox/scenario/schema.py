@@ -21,6 +21,7 @@ _Nodes = Annotated[int, Meta(ge=0, le=10_000)]
 _Name = Annotated[str, Meta(min_length=1, max_length=200)]
 _OF_MACHINES = ("preempt", "notice", "unhealthy", "heal", "retire")
 _FAULTS = (*map(str, testing.Fault), *_OF_MACHINES, "new-template", "bad-template", "restart")
+_CLASSES = ("best-effort-atomic-scale-up", "check-capacity")
 _MOMENTARY = ("preempt", "restart", "lost-reply", "heal", "retire", "new-template")
 
 
@@ -70,6 +71,14 @@ class Start(_Section, frozen=True):
     groups: tuple[InferredGroups, ...] = ()
 
 
+class Devices(_Section, frozen=True):
+    """The devices that each pod claims."""
+
+    device_class: _Name = field(name="class")
+    count: Annotated[int, Meta(ge=1, le=32)] = 1
+    selector: Annotated[str, Meta(min_length=1, max_length=10_240)] | None = None
+
+
 class Pods(_Section, frozen=True):
     """Pods of one size. With none given, `name` stands for a workload in the manifests or the dump."""
 
@@ -77,6 +86,7 @@ class Pods(_Section, frozen=True):
     cpu: str | float | None = None
     memory: str | None = None
     gpus: Annotated[int, Meta(ge=0, le=64)] = 0
+    devices: Devices | None = None
     annotations: dict[str, str] = {}
     spec: dict[str, Any] = {}
 
@@ -86,6 +96,8 @@ class Pods(_Section, frozen=True):
                 raise ValueError(f"{key} is negative; use 0 or more")
         if not self.sized and (self.spec or self.annotations):
             raise ValueError("spec and annotations need a size; give cpu or memory too")
+        if self.devices and "resourceClaims" in self.spec:
+            raise ValueError("it has both devices and spec.resourceClaims; leave one of them out")
         if self.sized and not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,50}[a-z0-9])?", self.name):
             raise ValueError(
                 "no pod can have this name; use at most 52 lower-case letters, digits and dashes"
@@ -93,7 +105,7 @@ class Pods(_Section, frozen=True):
 
     @property
     def sized(self) -> bool:
-        return self.cpu is not None or self.memory is not None or self.gpus > 0
+        return self.cpu is not None or self.memory is not None or self.gpus > 0 or self.devices is not None
 
 
 class Workload(Pods, frozen=True, kw_only=True):
@@ -128,11 +140,17 @@ class Job(Pods, frozen=True, kw_only=True):
     parallelism: Annotated[int, Meta(ge=1, le=MAX_PODS)] | None = None
     at: Duration = 0
     every: Duration | None = None
+    gang: bool = False
+    provisioning_class: Annotated[str, Meta(extra_json_schema={"enum": list(_CLASSES)})] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_durations(at=self.at)
         self._check_durations(1, runTime=self.run_time, every=self.every)
+        if self.provisioning_class not in (None, *_CLASSES):
+            raise ValueError(
+                f"there is no provisioningClass {self.provisioning_class!r}. Use {' or '.join(_CLASSES)}"
+            )
 
 
 class Fault(_Section, frozen=True):

@@ -15,14 +15,20 @@ from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import key_of
 from autoscaler.sandbox.checks import check
 from autoscaler.sandbox.inheritance import NAMESPACE, Inheritance
-from autoscaler.sandbox.kubelets import RUN_TIME
 from autoscaler.sandbox.scenario import schema as file
+from autoscaler.sandbox.scenario.omissions import missing_objects
 from autoscaler.sandbox.scenario.schema import seconds
+from autoscaler.sandbox.scenario.short_forms import job_run, written_out
 
 _MAX_CHANGES = 200_000
 _MAX_PODS_EVER = 2_000_000
-_GPU = "nvidia.com/gpu"
-_NAMESPACED = ("LimitRange", "DaemonSet", "PodDisruptionBudget", "PersistentVolumeClaim", "ConfigMap")
+_NAMESPACED = (
+    *("LimitRange", "DaemonSet", "PodDisruptionBudget", "PersistentVolumeClaim", "ConfigMap"),
+    *("ResourceClaim", "ResourceClaimTemplate", "PodGroup", "Workload"),
+    *("PodTemplate", "ProvisioningRequest", "CapacityBuffer", "ResourceQuota"),
+)
+# The API server ignores a namespace on these, and kustomize writes one on any kind that it does not know.
+_CLUSTER_WIDE = ("DeviceClass", "CapacityQuota", "Queue")
 
 
 class Timeline:
@@ -43,8 +49,12 @@ class Timeline:
         self._owners: dict[str, Manifest] = dict(inherited.deployments) if inherited else {}
         """By `namespace/name`, the controllers that workloads may name."""
         self._jobs: dict[str, Manifest] = {}
-        every = [*included, *_written_out(scenario, source)]
+        self._pods: dict[str, Manifest] = {}
+        """One of each workload, by its key."""
+        classes = [each.name for each in (*included, *dump) if each.kind == "DeviceClass" and each.built_in]
+        every = [*included, *written_out(scenario, source, classes)]
         self._add_others(every)
+        others = [*(inherited.non_pods() if inherited else ()), *(each for _, each in self.changes)]
         deployments = (each for each in every if each.kind == "Deployment" and each.built_in)
         self._rollouts = {
             f"{d.namespace or 'default'}/{d.name}": rollout_fields(d.as_dict()) for d in deployments
@@ -56,6 +66,7 @@ class Timeline:
             self._scale(entry, _find(self._owners, entry.name, "workload"))
         for job in scenario.jobs:
             self._repeat(job, _find(self._jobs, job.name, "job"))
+        self.notes += missing_objects(self._pods, others)
 
     def _add_others(self, every: Sequence[dumps.Manifest]) -> None:
         passed_over = set()
@@ -70,6 +81,8 @@ class Timeline:
             manifest: dict[str, Any] = each.as_dict() | {"kind": each.kind}
             if each.kind in _NAMESPACED:
                 manifest["metadata"]["namespace"] = each.namespace or "default"
+            elif each.kind in _CLUSTER_WIDE:
+                manifest["metadata"].pop("namespace", None)
             if each.kind != "ConfigMap" or each.namespace == NAMESPACE:
                 self._change(0, manifest)
         if passed_over:
@@ -90,6 +103,7 @@ class Timeline:
                 if "ephemeral" not in volume
                 and volume.get("persistentVolumeClaim", {}).get("claimName") not in names
             ]
+        self._pods[key] = pod
         if owner:
             metadata = {name: pod["metadata"][name] for name in ("labels", "annotations")}
             owner["spec"] |= {"template": {"metadata": metadata, "spec": pod["spec"]}}
@@ -126,17 +140,11 @@ class Timeline:
         runs = max(math.ceil((self._duration - first) / period), 0)
         overlapping = math.ceil(math.ceil(pods / parallelism) * run_time / period)
         self._count(min(runs, overlapping) * parallelism, runs * pods)
-        template = owner["spec"]["template"]
-        notes = template["metadata"]["annotations"] | {RUN_TIME: str(run_time)}
-        spec = {
-            "parallelism": parallelism,
-            "completions": pods,
-            "template": template | {"metadata": template["metadata"] | {"annotations": notes}},
-        }
-        namespace, _, name = key_of(owner).partition("/")
+        self._check_changes(runs)
         for run in range(runs):
-            numbered = f"{name}-{run + 1}" if job.every else name
-            self._change(first + run * period, manifests.api_object("Job", numbered, spec, namespace))
+            key = f"{key_of(owner)}-{run + 1}" if job.every else key_of(owner)
+            for manifest in job_run(job, key, owner["spec"]["template"], pods, parallelism):
+                self._change(first + run * period, manifest)
 
     def _count(self, at_once: int, ever: int) -> None:
         self._at_once, self._ever = self._at_once + at_once, self._ever + ever
@@ -148,8 +156,11 @@ class Timeline:
             )
 
     def _change(self, at: float, manifest: Manifest) -> None:
+        self._check_changes(1)
         self.changes.append((at, manifest))
-        if len(self.changes) > _MAX_CHANGES:
+
+    def _check_changes(self, more: int) -> None:
+        if len(self.changes) + more > _MAX_CHANGES:
             raise ValueError(f"it makes over {_MAX_CHANGES:,} changes. Use a longer ramp or every.")
 
 
@@ -167,31 +178,6 @@ def _find(known: dict[str, Manifest], name: str, what: str) -> Manifest:
             "Give its cpu and memory, or include its manifest."
         )
     return known[_key(name)]
-
-
-def _written_out(scenario: file.ScenarioFile, source: str) -> Iterator[dumps.Manifest]:
-    """The scenario's short forms as the manifests that they stand for, so that one reader checks both."""
-    sections: list[tuple[str, str, Sequence[file.Pods]]] = [
-        ("daemonSets", "DaemonSet", scenario.daemon_sets),
-        ("workloads", "Deployment", scenario.workloads),
-        ("jobs", "Job", scenario.jobs),
-    ]
-    for section, kind, entries in sections:
-        for number, entry in enumerate(entries):
-            if kind == "DaemonSet" and not entry.sized:
-                raise ValueError(f"{section}[{number}]: it has no size. Give its cpu or memory.")
-            if entry.sized:
-                template = manifests.pod_template(entry.name, str(entry.cpu or 0), entry.memory or "0")
-                template["metadata"]["annotations"] = entry.annotations
-                if entry.gpus:
-                    template["spec"]["containers"][0]["resources"]["requests"][_GPU] = entry.gpus
-                if entry.gpus or kind == "DaemonSet":
-                    template["spec"]["tolerations"] = [
-                        {"key": _GPU if entry.gpus else "", "operator": "Exists"}
-                    ]
-                template["spec"] |= entry.spec
-                body = manifests.api_object(kind, entry.name, {"template": template})
-                yield dumps.Manifest(source, f"{section}[{number}]", kind, "", "default", entry.name, body)
 
 
 def _steps(entry: file.Workload, duration: float) -> Iterator[tuple[float, int]]:
