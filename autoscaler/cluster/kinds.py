@@ -1,7 +1,7 @@
 """Every kind of object that we watch."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -196,6 +196,7 @@ DEPLOYMENT = Kind(
 """Not one of `KINDS`: the Cluster Autoscaler's role may not list it, and only successors first need it."""
 
 
+@lru_cache
 def kind_of(api_version: str, kind: str) -> Kind | None:
     """The one of `KINDS` that a manifest is of. A custom resource may be called like another's."""
     group = api_version.rpartition("/")[0]

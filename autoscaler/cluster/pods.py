@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -33,6 +34,7 @@ _TERMINATION_SLACK = 30
 _LONGEST_GRACE_ON_A_DOWN_NODE = 600
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _UNSCHEDULABLE = wire.Condition("PodScheduled", "False", "Unschedulable")
+_NO_OWNER, _is_controller = wire.Owner(), attrgetter("controller")
 _DEFAULT_SCHEDULER = "default-scheduler"
 # Volcano's mark for a member that would fit, if the rest of its gang did.
 _AWAITS_GANG = wire.Condition("PodScheduled", "False", "Schedulable")
@@ -253,8 +255,8 @@ def _mounted(pod: wire.Pod) -> tuple[tuple[str, ...], dict[str, ClaimTemplate], 
 
 
 def _local_volume(pod: wire.Pod) -> str:
-    listed = pod.metadata.annotations.get(CA + "safe-to-evict-local-volumes", "")
-    spared = set(map(str.strip, listed.split(",")))
+    listed = pod.metadata.annotations.get(CA + "safe-to-evict-local-volumes")
+    spared = set(map(str.strip, listed.split(","))) if listed else ()
     for volume in pod.spec.volumes:
         is_local = volume.host_path is not None or (volume.empty_dir and volume.empty_dir.medium != "Memory")
         if is_local and volume.name not in spared:
@@ -264,7 +266,7 @@ def _local_volume(pod: wire.Pod) -> str:
 
 def _decode_traits(pod: wire.Pod) -> Traits:
     notes = pod.metadata.annotations
-    owner = next((o for o in pod.metadata.owner_references if o.controller), wire.Owner())
+    owner = next(filter(_is_controller, pod.metadata.owner_references), _NO_OWNER)
     group = owner.api_version.rpartition("/")[0]
     is_pinned = is_true(notes.get(DO_NOT_DISRUPT)) or is_true(notes.get("karpenter.sh/do-not-evict"))
     cost = 0
@@ -285,10 +287,10 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         _duration(notes.get(CA + "pod-scale-up-delay")),
         math.inf if is_pinned else _duration(notes.get(DO_NOT_DISRUPT)),
         cost,
-        consumes=notes.get(CONSUMES, notes.get(OLD_CONSUMES)),
-        scheduler=pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
-        membership=membership,
-        role=role_of(pod) if membership else "",
+        notes.get(CONSUMES, notes.get(OLD_CONSUMES)),
+        pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
+        membership,
+        role_of(pod) if membership else "",
     )
 
 

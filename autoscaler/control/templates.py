@@ -74,9 +74,9 @@ class LearnedTemplate(msgspec.Struct, frozen=True, kw_only=True, rename="camel",
 
     def samples(self, nodes: Sequence[Node]) -> Sequence[Node]:
         """Those that tell what the next node will be."""
-        return [node for node in nodes if self.made(node)] or (
-            [] if self.changed or self.confirmed else nodes
-        )
+        since = math.floor(self.since)
+        made = [node for node in nodes if node.created >= since]
+        return made or ([] if self.changed or self.confirmed else nodes)
 
     def predates(self, launched: float | None) -> bool:
         """Whether a machine was launched before a change, even if it registered after."""

@@ -77,10 +77,11 @@ class Plan:
             parts=self.memory.parts + later.memory.parts,
             interrupted=later.memory.interrupted,
         )
-        parts: dict[str, Any] = {}
-        for name, own in vars(self).items():
-            if isinstance(own, Mapping):
-                parts[name] = {**getattr(later, name), **own}
-            elif isinstance(own, Sequence):
-                parts[name] = [*own, *getattr(later, name)]
+        own, more = vars(self), vars(later)
+        parts: dict[str, Any] = {name: {**more[name], **own[name]} for name in _MAPPINGS}
+        parts |= {name: [*own[name], *more[name]] for name in _SEQUENCES}
         return Plan(memory=memory, due=min(self.due, later.due), **parts)
+
+
+_MAPPINGS = [name for name, empty in vars(Plan()).items() if isinstance(empty, Mapping)]
+_SEQUENCES = [name for name, empty in vars(Plan()).items() if isinstance(empty, Sequence)]
