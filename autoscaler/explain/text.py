@@ -225,11 +225,14 @@ class Lines:
             yield from lifecycle_text.advice(pod.blockers)
         if pod.groups:
             yield "Groups:"
+        advised = set()
         for each in pod.groups:
             chosen = "grows for it" if each.group == pod.to else "could take it"
             yield f"  {each.group}: {each.reason.message if each.reason else chosen}"
-            if each.reason and each.reason.remedy and pod.verdict == "pending":
-                yield f"    {each.reason.remedy}"
+            remedy = each.reason and each.reason.remedy
+            if remedy and remedy not in advised and pod.verdict == "pending":
+                advised.add(remedy)
+                yield f"    {remedy}"
         if pod.nodes:
             yield "Nodes that do not take it:"
             yield from self._rows([[f"{count(each.nodes, 'node')}: {each.message}"] for each in pod.nodes])

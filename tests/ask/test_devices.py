@@ -30,6 +30,12 @@ def test_a_pending_pod_is_told_which_device_each_group_lacks_whatever_else_it_la
     assert all("nodegroups/devices" in each["remedy"] for each in groups.values())
 
 
+def test_a_remedy_that_holds_for_several_groups_is_given_once(cli, save):
+    cluster = dump(node("small"), gpu_node("g", 2), pod("train-0", **CLAIMS), count=4)
+
+    assert cli("explain", "pod/train-0", "-f", save(*cluster)).out.count("nodegroups/devices") == 1
+
+
 def test_no_group_is_advised_for_a_pod_whose_claim_is_allocated_on_a_full_node(ask):
     held = d.claim("c", has=["gpu-0"], on="g", pods=["big-0"])
     pods = (
