@@ -9,6 +9,7 @@ from nodegroups._cache import TtlCache
 from nodegroups._checks import Check, CheckSource, Verdict
 from nodegroups._clock import Clock
 from nodegroups._context import Context, Flag, NodesSpec
+from nodegroups._creating import CreatingDriver
 from nodegroups._declared import Declared
 from nodegroups._devices import Device, DevicePool
 from nodegroups._driver import Driver, GroupState
@@ -27,6 +28,8 @@ from nodegroups._errors import (
     Throttled,
 )
 from nodegroups._lifecycle import ForcingGroup, Notice, NoticeSource, ReplacingGroup
+from nodegroups._offerings import Catalogue, Offering, OfferingSource, Pattern
+from nodegroups._origin import CapacityType, Origin
 from nodegroups._paths import redact_path
 from nodegroups._price_fetcher import PriceFetcher
 from nodegroups._prices import PriceSource
@@ -53,12 +56,15 @@ from nodegroups._values import (
 __all__ = [
     "AtomicGroup",
     "BadConfiguration",
+    "CapacityType",
+    "Catalogue",
     "Check",
     "CheckSource",
     "Clock",
     "CloudError",
     "Conflict",
     "Context",
+    "CreatingDriver",
     "Declared",
     "Deletion",
     "Denied",
@@ -85,9 +91,13 @@ __all__ = [
     "NodesSpec",
     "Notice",
     "NoticeSource",
+    "Offering",
+    "OfferingSource",
+    "Origin",
     "OutOfCapacity",
     "OutcomeUnknown",
     "OverQuota",
+    "Pattern",
     "Plugin",
     "PriceFetcher",
     "PriceSource",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from nodegroups._errors import CloudError, NodeGroupsError
+from nodegroups._origin import Origin
 from nodegroups._values import GroupStatus, Instance, NodeTemplate
 
 T = TypeVar("T")
@@ -38,6 +39,10 @@ class GroupState(Generic[T]):
     """Why the driver's `grow_atomically` is not for this group, as a clause."""
     atomic_requests: int = 0
     """How many of `target` belong to an open atomic increase. `withdraw` is then asked for all of them."""
+    origin: Origin | None = None
+    """Set if it has the mark of a created group. Its minimum is then 0."""
+    unfinished: bool = False
+    """Whether only parts of that group exist, as its creation or deletion has not ended. It is empty."""
 
 
 class Driver(Protocol[T]):
@@ -52,7 +57,7 @@ class Driver(Protocol[T]):
     A driver may also have `replace(group, instance)`, with those names for its parameters: a write that
     deletes one machine by name and leaves the target alone, so that the group launches another with a new
     id. It may have `grow_atomically(group, delta)`: as `grow`, but the cloud launches all or none. And it may
-    have the two methods of a `NoticeSource`.
+    have the two methods of a `NoticeSource`, and the five of a `CreatingDriver`.
     """
 
     def read_all(self) -> Mapping[str, GroupState[T] | NodeGroupsError]:

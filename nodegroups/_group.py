@@ -171,6 +171,17 @@ class DriverGroup(Generic[T]):
             raise Refused(f"{self.id} cannot replace a machine: its provider has no such call")
         return self._write(lambda: self._replace(instance_id))
 
+    def destroy(self, send: Callable[[GroupState[T]], None]) -> None:
+        """Delete the group itself, if a fresh read shows that it is a created one, and empty."""
+        with self._writing:
+            state, lagging = self._read_afresh()
+            self._require_settled(lagging)
+            if state.origin is None:
+                raise Refused(f"{self.id} is not deleted, as we did not create it")
+            if state.target or state.instances:
+                raise Refused(f"{self.id} is not deleted, as it has machines or requests")
+            send(state)
+
     def _write(self, attempt: Callable[[], R]) -> R:
         with self._writing:
             for _ in range(_ATTEMPTS):

@@ -48,19 +48,19 @@ class GuardedDriver(Generic[T]):
         self.inner = inner
 
     def read_all(self) -> Mapping[str, GroupState[T] | CloudError | BadConfiguration]:
-        with _translating(write=False):
+        with translating(write=False):
             found = self.inner.read_all()
             return {i: s if isinstance(s, GroupState) else read_error(s) for i, s in found.items()}
 
     def read(self, group_id: str) -> GroupState[T]:
         try:
-            with _translating(write=False):
+            with translating(write=False):
                 return self.inner.read(group_id)
         except BadConfiguration as error:
             raise Refused(str(error)) from error
 
     def grow(self, group: GroupState[T], delta: int) -> None:
-        with _translating(write=True):
+        with translating(write=True):
             self.inner.grow(group, delta)
 
     @property
@@ -68,15 +68,15 @@ class GuardedDriver(Generic[T]):
         return callable(getattr(self.inner, "grow_atomically", None))
 
     def grow_atomically(self, group: GroupState[T], delta: int) -> None:
-        with _translating(write=True):
+        with translating(write=True):
             methodcaller("grow_atomically", group, delta)(self.inner)
 
     def withdraw(self, group: GroupState[T], delta: int) -> None:
-        with _translating(write=True):
+        with translating(write=True):
             self.inner.withdraw(group, delta)
 
     def delete(self, group: GroupState[T], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
-        with _translating(write=True):
+        with translating(write=True):
             errors = self.inner.delete(group, instances)
             if strays := errors.keys() - {i.id for i in instances}:
                 raise OutcomeUnknown(f"the driver reported on {min(strays)!r}, which it was not to delete")
@@ -93,12 +93,12 @@ class GuardedDriver(Generic[T]):
         return names[:2] == ["group", "instance"] or names[:1] == ["*"]  # the latter is a wrapper's
 
     def replace(self, group: GroupState[T], instance: Instance) -> None:
-        with _translating(write=True):
+        with translating(write=True):
             methodcaller("replace", group, instance)(self.inner)
 
 
 @contextmanager
-def _translating(*, write: bool) -> Iterator[None]:
+def translating(*, write: bool) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -7,22 +7,25 @@ from typing import Generic
 
 from nodegroups._checks import Check
 from nodegroups._clock import Clock
+from nodegroups._creating import Catalogues, CreatingDriver, without_foreign
 from nodegroups._driver import Driver, GroupState, T
-from nodegroups._errors import CloudError, NodeGroupsError
+from nodegroups._errors import CloudError, Conflict, NodeGroupsError, Refused
 from nodegroups._group import DriverGroup, Moment
-from nodegroups._guarded import GuardedDriver
+from nodegroups._guarded import GuardedDriver, translating
 from nodegroups._lifecycle import Notice, NoticeSource
+from nodegroups._offerings import Catalogue, Pattern
+from nodegroups._origin import Origin
 from nodegroups._protocols import NodeGroup
 from nodegroups._values import Instance, InstanceState, Membership, NodeIdentity
 from nodegroups._write_history import DELETION_TIME
 
 
 class DriverProvider(Generic[T]):
-    """A whole `Provider`, `PriceSource`, `CheckSource` and `NoticeSource`, built from a `Driver`.
+    """A `Provider`, `PriceSource`, `CheckSource`, `NoticeSource` and `OfferingSource` over a `Driver`.
 
     It checks bounds, signs, `expected` and membership, reads before each write, hides reads that lag
     behind a write, and holds writes after an unknown outcome. `settle_time` is the longest, in seconds,
-    that this cloud may take to show a write.
+    that this cloud may take to show a write. `cluster_name` tells which created groups are ours.
 
     Subclass it to match nodes another way, to release what the driver holds, or to add an ability. Build
     whatever depends on the groups in `on_groups_read`.
@@ -36,6 +39,7 @@ class DriverProvider(Generic[T]):
         gpu_label: str = "",
         balancing_ignored_labels: Collection[str] = (),
         settle_time: float = 60,
+        cluster_name: str = "",
     ) -> None:
         self.gpu_label = gpu_label
         self.balancing_ignored_labels = frozenset(balancing_ignored_labels)
@@ -52,30 +56,35 @@ class DriverProvider(Generic[T]):
         self.__listed: dict[str, tuple[Instance, ...]] = {}
         self.__skipped_read: str | None = None
         self.__notice_source: NoticeSource | None = None  # the driver, once it listens
+        self.__cluster_name = cluster_name
+        self.__catalogues: Catalogues[T] = Catalogues(driver, clock)
+        self.__just_created: dict[str, float] = {}  # until when a listing may lack each
 
     def refresh(self) -> None:
         with self.__refreshing:
             began = Moment.now(self.__clock)
             try:
-                found = self._guarded.read_all()
+                self.__catalogues.prepare()
+                found = without_foreign(self._guarded.read_all(), self.__cluster_name)
             except NodeGroupsError as error:
                 failure = error if isinstance(error, CloudError) else CloudError(str(error))
                 for group in self.__groups.values():
                     group.observe(failure, began)
                 raise
-            groups, warnings = {}, []
+            groups, warnings, recent = {}, [], self.__recent
             for group_id, state in sorted(found.items()):
-                if isinstance(state, GroupState) and group_id not in self.__recent:
+                if isinstance(state, GroupState) and group_id not in recent:
                     groups[group_id] = DriverGroup(self._guarded, state, self.__clock, self.__settle_time)
                 elif isinstance(state, GroupState) or (
-                    isinstance(state, CloudError) and group_id in self.__groups
+                    isinstance(state, CloudError) and group_id in self.__groups and group_id in recent
                 ):
-                    groups[group_id], _ = self.__recent[group_id]
+                    groups[group_id], _ = recent[group_id]
                     groups[group_id].observe(state, began)
                 else:
                     warnings.append(f"skipping group {group_id}: {state}")
             self.__publish(groups, began)
             self.__warnings = warnings
+            self.__catalogues.read({group_id: group.state for group_id, group in groups.items()})
 
     def refresh_group(self, group_id: str) -> None:
         """Read one known group again, without waiting for a `refresh` that another group holds up.
@@ -104,16 +113,21 @@ class DriverProvider(Generic[T]):
         """
 
     def __publish(self, groups: dict[str, DriverGroup[T]], began: Moment) -> None:
-        for group_id in self.__groups.keys() - groups.keys():
-            self.__groups[group_id].observe(CloudError(f"{group_id} is no longer managed"), began)
-        # A group that drops out of one listing must come back remembering its writes.
-        keep_until = began.time + DELETION_TIME + self.__settle_time
-        self.__recent = {i: entry for i, entry in self.__recent.items() if entry[1] > began.time}
-        self.__recent |= {i: (group, keep_until) for i, group in groups.items()}
         with self.__publishing:
-            self.__index(groups)
-            self.__groups = groups
-            self.on_groups_read()
+            self.__just_created = {i: until for i, until in self.__just_created.items() if until > began.time}
+            groups = groups | {i: self.__groups[i] for i in self.__just_created}
+            for group_id in self.__groups.keys() - groups.keys():
+                self.__groups[group_id].observe(CloudError(f"{group_id} is no longer managed"), began)
+            self.__list(groups, began.time)
+
+    def __list(self, groups: dict[str, DriverGroup[T]], now: float) -> None:
+        # A group that drops out of one listing must come back remembering its writes.
+        keep_until = now + DELETION_TIME + self.__settle_time
+        lately = {i: entry for i, entry in self.__recent.items() if entry[1] > now}
+        self.__recent = lately | {i: (group, keep_until) for i, group in groups.items()}
+        self.__index(groups)
+        self.__groups = groups
+        self.on_groups_read()
 
     def __index(self, groups: dict[str, DriverGroup[T]]) -> None:
         listed = {group_id: tuple(group.instances()) for group_id, group in groups.items()}
@@ -128,7 +142,7 @@ class DriverProvider(Generic[T]):
         self.__listed = listed
 
     def node_groups(self) -> Sequence[NodeGroup]:
-        return list(self.__groups.values())
+        return [group for group in self.__groups.values() if not group.state.unfinished]
 
     def instance_for_node(self, node: NodeIdentity) -> Membership | None:
         """Match by provider id. Only a node that has none is matched by name, since names are reused."""
@@ -189,6 +203,60 @@ class DriverProvider(Generic[T]):
         for group_id, group in self.__groups.items():
             group.note_notices(by_group[group_id])
         return found
+
+    def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self.__catalogues.use(patterns)
+
+    def catalogue(self, pool: str) -> Catalogue:
+        return self.__catalogues.get(pool)
+
+    def created_group_id(self, origin: Origin) -> str:
+        return self.__creating_driver().created_group_id(origin)
+
+    def created_groups(self) -> Mapping[str, Origin]:
+        return {i: origin for i, group in self.__groups.items() if (origin := group.state.origin)}
+
+    def create_group(self, origin: Origin) -> None:
+        driver, group_id = self.__creating_driver(), self.created_group_id(origin)
+        if (known := self.__groups.get(group_id)) and known.state.origin and not known.state.unfinished:
+            return
+        try:
+            with translating(write=True):
+                driver.create(*self.__catalogues.recipe(origin))
+        except Conflict:
+            self.__catalogues.doubt(origin.pool)
+            raise
+        began = Moment.now(self.__clock)
+        state = self._guarded.read(group_id)
+        if state.origin != origin:
+            raise Refused(f"{group_id} exists already, and we did not create it")
+        if state.unfinished:
+            raise Conflict(f"{group_id} is not ready yet")
+        with self.__publishing:
+            group = self.__groups.get(group_id)
+            group = group or DriverGroup(self._guarded, state, self.__clock, self.__settle_time)
+            group.observe(state, began)
+            self.__just_created[group_id] = began.time + self.__settle_time
+            self.__list(self.__groups | {group_id: group}, began.time)
+
+    def delete_group(self, group_id: str) -> None:
+        def send(state: GroupState[T]) -> None:
+            with translating(write=True):
+                self.__creating_driver().destroy(state)
+
+        if group := self.__groups.get(group_id):
+            group.destroy(send)
+            with self.__publishing:
+                self.__just_created.pop(group_id, None)
+                self.__recent = {i: entry for i, entry in self.__recent.items() if i != group_id}
+                self.__list(
+                    {i: each for i, each in self.__groups.items() if i != group_id}, self.__clock.now()
+                )
+
+    def __creating_driver(self) -> CreatingDriver[T]:
+        if (driver := self.__catalogues.driver) is None:
+            raise Refused("this provider cannot create groups")
+        return driver
 
     def close(self) -> None:
         """Does nothing; override it if the driver holds threads or connections."""

@@ -62,6 +62,23 @@ class GroupSpec:
     """The DRA devices that the group declares and its nodes publish, as the value of `nodegroups/devices`."""
     driver_time: float = field(default=0, kw_only=True)
     """Seconds from a node's registering until it publishes them."""
+    machine_type: str = field(default="", kw_only=True)
+    """The type of a group that was created from an offering. Leave it out, and the cloud picks one."""
+
+
+@dataclass(frozen=True, slots=True)
+class MachineType:
+    """What the cloud in memory sells."""
+
+    name: str
+    cpu: int
+    memory_gib: int
+    price: float
+    spot_price: float | None = field(default=None, kw_only=True)
+    """None if it is not sold as spot."""
+    gpus: int = field(default=0, kw_only=True)
+    arch: str = field(default="amd64", kw_only=True)
+    zones: Sequence[str] = field(default=("a", "b", "c"), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
 
 from nodegroups import (
+    BadConfiguration,
+    CapacityType,
     Clock,
     CloudError,
+    Conflict,
     DriverProvider,
     GroupState,
     GroupStatus,
@@ -14,21 +19,35 @@ from nodegroups import (
     LaunchError,
     Membership,
     Notice,
+    Offering,
+    Origin,
+    Pattern,
     Provider,
     Refused,
     Throttled,
 )
-from nodegroups.testing._cloud import Fault, GroupSpec
+from nodegroups.testing._cloud import Fault, GroupSpec, MachineType
 from nodegroups.testing._simulated import SimulatedCloud, SimulatedGroup, SimulatedInstance
 
 GPU_LABEL = "nodegroups/gpu"
+_TYPE_LABEL = "node.kubernetes.io/instance-type"
+_CREATED_MAX_SIZE = 1000
+_USUAL_TYPES = tuple(
+    MachineType(
+        f"{family}-{cpu}", cpu, cpu * gib, round(cpu * rate, 4), spot_price=round(cpu * rate * 0.4, 4)
+    )
+    for family, gib, rate in (("compute", 2, 0.042), ("general", 4, 0.051), ("memory", 8, 0.069))
+    for cpu in (2, 4, 8, 16, 32, 64)
+)
 
 
 class MemoryCloud(SimulatedCloud):
     """A `MockCloud` with no server and no SDK. It plays every `Fault`; `open()` gives its provider."""
 
     faults: Collection[Fault] = frozenset(Fault)
-    shows_drift = shows_notices = True
+    shows_drift = shows_notices = creates_groups = True
+    machine_types: Sequence[MachineType] = _USUAL_TYPES
+    """What it sells beside its groups."""
     grows_atomically = False
     """Whether its groups offer an atomic increase. Most clouds have none."""
 
@@ -39,15 +58,17 @@ class MemoryCloud(SimulatedCloud):
         return f"memory:///{member.id}"
 
     def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
-        return {GPU_LABEL: "generic"} if spec.gpus else {}
+        labels = {GPU_LABEL: "generic" if spec.gpus else "", _TYPE_LABEL: spec.machine_type}
+        return {key: value for key, value in labels.items() if value}
 
 
 class MemoryDriver:
-    """The `Driver` for a `MemoryCloud`."""
+    """The `Driver` and `CreatingDriver` for a `MemoryCloud`."""
 
     def __init__(self, cloud: SimulatedCloud) -> None:
         self._cloud = cloud
         self._listening = ExitStack()
+        self._lists_created = False
 
     def read_all(self) -> Mapping[str, GroupState[None] | CloudError]:
         self._cloud.admit_call(Fault.THROTTLED_READS, None)
@@ -55,11 +76,14 @@ class MemoryDriver:
             group_id: Throttled("too many reads")
             if self._cloud.has(Fault.THROTTLED_READS, group_id)
             else self._state(group_id)
-            for group_id in list(self._cloud.groups)
+            for group_id, group in list(self._cloud.groups.items())
+            if self._lists_created or not group.origin
         }
 
     def read(self, group_id: str) -> GroupState[None]:
         self._cloud.admit_call(Fault.THROTTLED_READS, group_id)
+        if group_id not in self._cloud.groups:
+            raise BadConfiguration(f"there is no group {group_id}")
         return self._state(group_id)
 
     def grow(self, group: GroupState[None], delta: int) -> None:
@@ -97,6 +121,56 @@ class MemoryDriver:
                 raise Refused(f"{group.id} has no machine {instance.id}")
             self._cloud.replace(group.id, instance.id)
         self._cloud.reply_to_write(group.id)
+
+    def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self._lists_created = True
+
+    def read_offerings(self, pattern: Pattern, source: GroupState[None] | None) -> Sequence[Offering]:
+        if source is None:
+            raise BadConfiguration("this cloud has no node classes. Name a group as the pattern.")
+        self._cloud.admit_call(Fault.FAILED_OPTIONAL_READS, source.id)
+        group, offerings = self._cloud.group(source.id), []
+        for kind in (each for each in self._machine_types() if each.arch == group.spec.arch):
+            prices = {CapacityType.ON_DEMAND: kind.price, CapacityType.SPOT: kind.spot_price}
+            for zone, (capacity_type, price) in product(kind.zones, prices.items()):
+                origin = Origin(
+                    pool=pattern.pool,
+                    pattern=group.id,
+                    version=str(group.template_version),
+                    machine_type=kind.name,
+                    zone=self._cloud.zone(replace(group.spec, zone=zone)),
+                    capacity_type=capacity_type,
+                )
+                if price is not None:
+                    node = self._cloud.node(_variant(group.spec, origin, kind, zone))
+                    offerings.append(Offering(origin=origin, template=node, price=price))
+        return offerings
+
+    def created_group_id(self, origin: Origin) -> str:
+        return origin.name
+
+    def create(self, offering: Offering, pattern: Pattern, source: GroupState[None] | None) -> None:
+        origin, cloud = offering.origin, self._cloud
+        cloud.admit_call(Fault.THROTTLED_WRITES, origin.name)
+        with cloud.lock:
+            like = cloud.group(origin.pattern)
+            if str(like.template_version) != origin.version:
+                raise Conflict(f"{like.id} has a new template")
+            kind = next(each for each in self._machine_types() if each.name == origin.machine_type)
+            zone = next(
+                each for each in kind.zones if cloud.zone(replace(like.spec, zone=each)) == origin.zone
+            )
+            if origin.name not in cloud.groups:
+                cloud.add_created_group(_variant(like.spec, origin, kind, zone), origin)
+        cloud.reply_to_write(origin.name)
+
+    def destroy(self, group: GroupState[None]) -> None:
+        self._cloud.admit_deletion(group.id)
+        self._cloud.drop_group(group.id)
+        self._cloud.reply_to_write(group.id)
+
+    def _machine_types(self) -> Sequence[MachineType]:
+        return getattr(self._cloud, "machine_types", ())
 
     def watch_notices(self, wake: Callable[[], None]) -> None:
         self._cloud.notice_listeners.append(wake)
@@ -142,6 +216,7 @@ class MemoryDriver:
                 declared_price=group.spec.price,
                 cannot_grow_atomically=None if is_atomic else "this cloud has no atomic increase",
                 atomic_requests=group.atomic_requests,
+                origin=group.origin,
             )
 
     def _instance(self, group: SimulatedGroup, member: SimulatedInstance) -> Instance:
@@ -163,6 +238,24 @@ class MemoryDriver:
             if made != latest
             else None,
         )
+
+
+def _variant(like: GroupSpec, origin: Origin, kind: MachineType, zone: str) -> GroupSpec:
+    return replace(
+        like,
+        name=origin.name,
+        min_size=0,
+        max_size=_CREATED_MAX_SIZE,
+        size=0,
+        cpu=kind.cpu,
+        memory_gib=kind.memory_gib,
+        gpus=kind.gpus,
+        zone=zone,
+        price=None,
+        spot=origin.capacity_type is CapacityType.SPOT,
+        devices="",
+        machine_type=kind.name,
+    )
 
 
 class _MemoryProvider(DriverProvider[None]):

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
+from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate, Origin
 from nodegroups._device_words import parse_devices
 from nodegroups.testing._cloud import Fault, GroupSpec, MockMachine
 from nodegroups.testing._faulty import FaultyCloud
@@ -58,6 +58,8 @@ class SimulatedGroup:
     """Rises with each `change_template`."""
     atomic_requests: int = 0
     """How many of `target` wait to be launched together."""
+    origin: Origin | None = None
+    """Set if a provider created it."""
 
     def staying(self) -> list[SimulatedInstance]:
         """The members that are not being deleted."""
@@ -105,6 +107,8 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
     """Whether its provider tells which machines are from before a `change_template`."""
     shows_notices = False
     """Whether its provider learns of a `give_notice`. If not, the machine is taken without warning."""
+    creates_groups = False
+    """Whether its provider lists offerings and creates groups. Its API then calls `add_created_group`."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
@@ -112,6 +116,8 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
         """By id. Only `group` brings one up to date."""
         self.notice_listeners: list[Callable[[], None]] = []
         """Each is called after a `give_notice`, on its thread."""
+        self.sells: Callable[[Origin], bool] = lambda _: True
+        """Whether a created group's machines are in stock."""
         self._noticed: dict[str, float] = {}  # the deadlines still to be played, by machine
         self._serial = itertools.count(1)
         self._rival_sizes: dict[str, int] = {}
@@ -185,6 +191,8 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
     def launch(self, group: SimulatedGroup, member_id: str | None = None) -> None:
         """Try to start one machine. The target is left alone."""
         failure = next((kind for fault, kind in _LAUNCH_FAULTS.items() if self.has(fault, group.id)), None)
+        if group.origin and not (failure or self.sells(group.origin)):
+            failure = LaunchFailure.OUT_OF_CAPACITY
         if failure and not self.lists_failed_launches:
             group.failure = failure
             return
@@ -242,6 +250,25 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             if not self.has(Fault.FAILED_DELETIONS, group_id):
                 self.remove(group_id, self._victim(self.group(group_id), member_id), lower_target=False)
                 self.group(group_id)
+
+    def add_created_group(self, spec: GroupSpec, origin: Origin) -> str:
+        """Add a group that a provider has asked for, and return its id."""
+        with self.lock:
+            group_id = self.add_group(spec)
+            self.groups[group_id].origin = origin
+            return group_id
+
+    def drop_group(self, group_id: str) -> None:
+        """Delete a group. Any machines go with it, as victims that nobody named."""
+        with self.lock:
+            self.unnamed_victims += (member.id for member in self.group(group_id).staying())
+            del self.groups[group_id]
+            self._frozen.pop(group_id, None)
+
+    def created_parts(self) -> Sequence[str]:
+        """The ids of all that providers have created and not deleted. Extend it by templates and the like."""
+        with self.lock:
+            return [group.id for group in self.groups.values() if group.origin]
 
     def _victim(self, group: SimulatedGroup, named: str) -> str:
         """The member that goes when this one is named."""

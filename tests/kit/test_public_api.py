@@ -17,12 +17,13 @@ PUBLIC = {
         RecordedDriver Refused SettingsSource Taint Throttled TtlCache
         Check CheckSource Verdict check_access Notice NoticeSource ReplacingGroup ForcingGroup
         format_quantity installed_providers load_plugin open_provider parse_bool parse_duration parse_quantity
-        redact_path
+        redact_path CapacityType Catalogue CreatingDriver Offering OfferingSource Origin Pattern
     """,
     "nodegroups.grpc": "MutualTls RemoteProvider Server",
     "nodegroups.kube": "ApiError Client NotFound Store connect",
     "nodegroups.machines": "Machine MachineApi MachineProvider MachineRequest",
     "nodegroups.testing": """
+        MachineType
         Fault GroupSpec MachineCloud MemoryCloud MockCloud MockMachine MockablePlugin ScratchCloud
         ServedCloud SimulatedCloud SimulatedGroup SimulatedInstance VirtualClock
     """,
@@ -46,6 +47,8 @@ MEMBERS = {
     "ReplacingGroup": "can_replace replace_node",
     "ForcingGroup": "floor force_delete_nodes",
     "AtomicGroup": "can_increase_atomically increase_atomically atomic_requests",
+    "OfferingSource": "use_patterns catalogue created_group_id created_groups create_group delete_group",
+    "CreatingDriver": "use_patterns read_offerings created_group_id create destroy",
     "DumpSource": "read_dump",
     "Driver": "read_all read grow withdraw delete",
 }

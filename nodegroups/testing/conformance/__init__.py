@@ -5,13 +5,16 @@ from nodegroups.testing.conformance._faults import FaultChecks
 from nodegroups.testing.conformance._honesty import HonestyChecks
 from nodegroups.testing.conformance._lifecycle import LifecycleChecks
 from nodegroups.testing.conformance._machines import MachineChecks
+from nodegroups.testing.conformance._offerings import OfferingChecks
 from nodegroups.testing.conformance._reads import ReadChecks
 from nodegroups.testing.conformance._writes import WriteChecks
 
 __all__ = ["MachineConformance", "ProviderConformance"]
 
 
-class ProviderConformance(ReadChecks, WriteChecks, FaultChecks, HonestyChecks, LifecycleChecks, AtomicChecks):
+class ProviderConformance(
+    ReadChecks, WriteChecks, FaultChecks, HonestyChecks, LifecycleChecks, AtomicChecks, OfferingChecks
+):
     """Inherit it in a class named `Test...`, and give it one fixture, `cloud`.
 
     `cloud` is an empty `MockCloud` on the `clock` fixture. That is a `VirtualClock`; override it with a
@@ -21,7 +24,8 @@ class ProviderConformance(ReadChecks, WriteChecks, FaultChecks, HonestyChecks, L
     A check is skipped, with the reason, if it needs a fault that is not in `cloud.faults`, if a method
     of the cloud raises `NotImplementedError`, or if `not_run` names it. `pytest -rs` lists them. So
     is a check of drift or notices unless the cloud sets `shows_drift` or `shows_notices`, and one of
-    replacement or of an atomic increase unless the group says that it can make one.
+    replacement or of an atomic increase unless the group says that it can make one. Those of
+    offerings need `creates_groups`, and a method `created_parts()`, as `SimulatedCloud` has them.
     """
 
 
