@@ -84,6 +84,7 @@ class Catalogues(Generic[T]):
         self._told: Sequence[Pattern] | None = None
         self._reads: dict[str, dict[str, _Read[T]]] = {}  # by pool, then by source
         self._catalogues: dict[str, Catalogue] = {}
+        self._by_machine: dict[str, dict[tuple[str, ...], Offering]] = {}
         self._doubted: set[str] = set()
 
     def use(self, patterns: Sequence[Pattern]) -> None:
@@ -91,6 +92,11 @@ class Catalogues(Generic[T]):
 
     def get(self, pool: str) -> Catalogue:
         return self._catalogues.get(pool, _UNREAD)
+
+    def price(self, origin: Origin | None) -> float | None:
+        """That of the same machine as it is offered now, whatever the version of the pattern."""
+        offering = origin and self._by_machine.get(origin.pool, {}).get(_machine(origin))
+        return offering.price if offering else None
 
     def doubt(self, pool: str) -> None:
         """Have the next refresh read it again."""
@@ -162,10 +168,8 @@ class Catalogues(Generic[T]):
             return last
         found: dict[tuple[str, ...], Offering] = {}
         for offering in (each for read in reads.values() for each in read.offerings or ()):
-            origin = offering.origin
-            found.setdefault(
-                (origin.machine_type, origin.zone, origin.capacity_type, origin.reservation), offering
-            )
+            found.setdefault(_machine(offering.origin), offering)
+        self._by_machine[pattern.pool] = found
         complete = not unmatched and all(read.offerings is not None for read in reads.values())
         return Catalogue(offerings=list(found.values()), problems=problems, complete=complete)
 
@@ -188,6 +192,10 @@ def _sources(
         yield "", None
     for name in pattern.groups:
         yield from ((i, state) for i, state in groups.items() if not state.origin and _matches(i, name))
+
+
+def _machine(origin: Origin) -> tuple[str, ...]:
+    return origin.machine_type, origin.zone, origin.capacity_type, origin.reservation
 
 
 def _matches(group_id: str, name: str) -> bool:

@@ -160,10 +160,15 @@ class DriverProvider(Generic[T]):
 
     def group_price(self, group_id: str) -> float | None:
         group = self.__groups.get(group_id)
+        if group and group.state.price is None:
+            return self.__catalogues.price(group.state.origin)
         return group.state.price if group else None
 
     def node_price(self, node: NodeIdentity) -> float | None:
-        instance = self.__instance(node)
+        member = self.instance_for_node(node)
+        instance = self.__instances.get(member) if member else None
+        if member and instance and instance.price is None and (group := self.__groups.get(member.group_id)):
+            return self.__catalogues.price(group.state.origin)
         return instance.price if instance else None
 
     def node_is_spot(self, node: NodeIdentity) -> bool | None:

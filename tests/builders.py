@@ -157,7 +157,7 @@ def _amended(template, changes):
 
 class _Driver(MemoryDriver):
     def _state(self, group_id):
-        state, given = super()._state(group_id), self._cloud.given[group_id]
+        state, given = super()._state(group_id), self._cloud.given_for(group_id)
         template = (
             None if given.declares is None else state.template and _amended(state.template, given.declares)
         )
@@ -170,11 +170,16 @@ class _Cloud(MemoryCloud):
         super().__init__(clock)
         self.given, self.launches, self._on_delete = {}, Counter(), on_delete
 
+    def given_for(self, group_id):
+        """A created group's nodes differ from what is declared as its pattern's do."""
+        origin = self.groups[group_id].origin
+        return self.given[origin.pattern if origin else group_id]
+
     def create_provider(self):
         return DriverProvider(_Driver(self), self.clock, gpu_label=GPU_LABEL)
 
     def machines(self, group_id):
-        machines, really = super().machines(group_id), self.given[group_id].really
+        machines, really = super().machines(group_id), self.given_for(group_id).really
         if not really:
             return machines
         return [replace(m, node=m.node and _amended(m.node, really)) for m in machines]
@@ -302,6 +307,15 @@ class World(Sandbox):
     @property
     def sizes(self):
         return {name: self.cloud.target(name) for name in self.groups}
+
+    @property
+    def created(self):
+        """The size of each created group, by its machine type, zone and capacity type."""
+        origins = ((each.origin, each.target) for each in self.cloud.groups.values() if each.origin)
+        sizes = Counter()
+        for origin, size in origins:
+            sizes[origin.machine_type, origin.zone, origin.capacity_type.value] += size
+        return dict(sizes)
 
     @property
     def launches(self):

@@ -7,11 +7,11 @@ from functools import partial
 from autoscaler.control.disruption import CommandExecutor, set_soft_taint
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.tasks import Dependencies
-from autoscaler.control.writer import Resized, is_transient
+from autoscaler.control.writer import Finished, is_transient
 from autoscaler.planning import reasons
-from autoscaler.planning.model import STRANDED_TIME, Discard, Fleet, Grow, Plan
+from autoscaler.planning.model import STRANDED_TIME, DeleteGroup, Discard, Fleet, Grow, Plan, Withdraw
 from autoscaler.planning.reasons import Reason
-from nodegroups import Deletion, Membership
+from nodegroups import Deletion, Membership, Origin
 
 # After this many transient errors in a row, a group is as good as broken, and its pods should go elsewhere.
 _MOST_FAILURES = 6
@@ -30,6 +30,7 @@ class Actuator:
         self._discards: dict[Discard, Future[object]] = {}
         self._soft_tainting: Future[None] | None = None
         self._swept: set[str] = set()
+        self._creating: dict[str, Origin] = {}
         self._problems: dict[str, str] = {}
         """By group; under "" for soft taints."""
 
@@ -61,7 +62,7 @@ class Actuator:
         readable = {group.id for group in fleet.groups.values() if not group.unreadable}
         new_groups = readable - self._swept
         self._swept = (self._swept | readable) & fleet.groups.keys()
-        self._forget(fleet.groups)
+        self._forget({*fleet.groups, *fleet.unfinished})
         self.executor.undo_leftovers(fleet, new_groups)
         if not self._deps.settings.scale_down.max_bulk_soft_taint_count:  # then no plan will lift them
             nodes = self._deps.snapshot.nodes
@@ -71,9 +72,14 @@ class Actuator:
     def start(self, plan: Plan, fleet: Fleet) -> None:
         deps = self._deps
         for withdraw in plan.withdraw:
-            deps.writer.resize(withdraw, deps.clock.now())
+            deps.writer.send(withdraw, deps.clock.now())
+        for empty in plan.delete_groups:
+            deps.writer.send(empty, deps.clock.now())
         for grow in plan.grow:
-            deps.writer.resize(grow, deps.clock.now())
+            group = fleet.groups[grow.group]
+            if group.origin and not group.exists:
+                self._creating[group.id] = group.origin
+            deps.writer.send(grow, deps.clock.now(), group.origin)
         if nodes := sum(grow.nodes for grow in plan.grow):
             recent = deps.history.orders_within(deps.settings.loop.scan_interval, deps.clock.now())
             deps.history.ordered = [*recent, (deps.clock.now(), nodes)]
@@ -92,8 +98,11 @@ class Actuator:
         """Take in the calls that have finished, and move each command on as far as it can go."""
         writer, now = self._deps.writer, self._deps.clock.now()
         while True:
-            for resized in writer.collect(now):
-                self._resized(resized, now)
+            for finished in writer.collect(now):
+                if isinstance(finished.order, DeleteGroup):
+                    self._deleted_group(finished.order, finished.error)
+                else:
+                    self._resized(finished.order, finished, now)
             self._collect_discards()
             self.due = min(self.executor.advance(), writer.due(now))
             if not (self._deps.fresh and writer.flush(now)):
@@ -117,8 +126,20 @@ class Actuator:
         elif now - history.stranded_at >= STRANDED_TIME:
             history.stranded = ()
 
-    def _resized(self, resized: Resized, now: float) -> None:
-        order, error = resized.order, resized.error
+    def _deleted_group(self, order: DeleteGroup, error: BaseException | None) -> None:
+        if error:
+            self._problems[order.group] = f"{order.group} is empty, but could not be deleted: {error}"
+        else:
+            self._deps.wants_plan = True  # a pod may wait for room for another group
+            self._deps.tell(Note(Act.DELETE_GROUP, (order.group,), order.reason))
+
+    def _resized(self, order: Grow | Withdraw, resized: Finished, now: float) -> None:
+        error, origin = resized.error, self._creating.pop(order.group, None)
+        if origin and not error:
+            machine = ", ".join(filter(None, [origin.machine_type, origin.zone, origin.capacity_type]))
+            self._deps.tell(
+                Note(Act.CREATE_GROUP, (order.group,), detail=f"for pool {origin.pool} ({machine})")
+            )
         after = order.size + (order.nodes if isinstance(order, Grow) else -order.requests)
         if error is None:
             self._problems.pop(order.group, None)

@@ -16,6 +16,9 @@ from autoscaler.control.journal import Journal
 T = TypeVar("T")
 Permit = Callable[[], bool]
 _MOST_CHECKS = 20_000
+_NO_CATALOGUE = kit.Catalogue(
+    problems=["this provider lists no offerings. Use groups that exist."], complete=False
+)
 
 
 class Fenced(kit.Refused):
@@ -43,7 +46,7 @@ class CloudCall:
     def failed_to_grow(self) -> bool:
         """A conflict is no failure: the group had changed, and the next plan sees how."""
         has_failed = self.error is not None and not isinstance(self.error, kit.Conflict)
-        return self.name == "increase_size" and has_failed
+        return self.name in ("create_group", "increase_size") and has_failed
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Gate:
         self._provider = provider
         self._prices = provider if isinstance(provider, kit.PriceSource) else None
         self._notices = provider if isinstance(provider, kit.NoticeSource) else None
+        self._offerings = provider if isinstance(provider, kit.OfferingSource) else None
         self._is_listening = False
         self._fence = fence
         self._journal = journal
@@ -160,6 +164,27 @@ class Gate:
         checked = (self.ask("notices", partial(_checked_notice, *each), None) for each in found.items())
         return dict(each for each in checked if each)
 
+    def use_patterns(self, patterns: Sequence[kit.Pattern] | None) -> None:
+        """With None, the provider is left as it is."""
+        if (source := self._offerings) and patterns is not None:
+            self.ask("use_patterns", partial(source.use_patterns, patterns), None)
+
+    def catalogue(self, pool: str) -> kit.Catalogue:
+        source = self._offerings
+        return (
+            self.ask("catalogue", partial(source.catalogue, pool), _NO_CATALOGUE) if source else _NO_CATALOGUE
+        )
+
+    def created_group_id(self, origin: kit.Origin) -> str | None:
+        source = self._offerings
+        return (
+            self.ask("created_group_id", partial(source.created_group_id, origin), None) if source else None
+        )
+
+    def created_groups(self) -> dict[str, kit.Origin]:
+        source, none = self._offerings, dict[str, kit.Origin]()
+        return self.ask("created_groups", lambda: dict(source.created_groups()), none) if source else none
+
     # Calls
 
     def watch_notices(self, wake: Callable[[], None]) -> None:
@@ -209,6 +234,21 @@ class Gate:
                         raise
         return self._write(call, expected, delta, partial(group.increase_size, delta, expected=expected))
 
+    def create_group(self, group_id: str, origin: kit.Origin) -> None:
+        """Unless it is listed. It needs no journal, as its name makes it safe to repeat."""
+        if (source := self._offerings) and group_id not in self.ask(
+            "node_groups", self._list_groups, self._groups
+        ):
+            self._call(
+                CloudCall("create_group", group_id), self._may_write, partial(source.create_group, origin)
+            )
+
+    def delete_group(self, group_id: str) -> None:
+        if source := self._offerings:
+            self._call(
+                CloudCall("delete_group", group_id), self._may_write, partial(source.delete_group, group_id)
+            )
+
     def add_machine(self, group_id: str, size: int) -> None:
         """One more than the group has by now. With `expected`, another's increase would pass for ours."""
         send = partial(self._group(group_id).increase_size, 1)
@@ -236,6 +276,9 @@ class Gate:
         if not isinstance(group, kit.ReplacingGroup):
             raise kit.Refused(f"{group_id} cannot replace a machine in place")
         return self._write(call, _size_of(group), 0, lambda: {instance: group.replace_node(instance)})
+
+    def _may_write(self) -> bool:
+        return self._journal is not None and self._fence.may_write()
 
     def _write(self, call: CloudCall, size: int, change: int, send: Callable[[], T]) -> T:
         if self._journal is None:

@@ -11,8 +11,10 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
 from autoscaler.control.buffers import BufferController
+from autoscaler.control.created_groups import patterns_in_use
 from autoscaler.control.dry_run import DryRun, all_at_once
 from autoscaler.control.gate import NO_FENCE, Fence, Gate
+from autoscaler.control.node_labels import NodeLabeller
 from autoscaler.control.nominations import Nominator
 from autoscaler.control.notes import ChangeReporter, Tell
 from autoscaler.control.notices import NoticeListener
@@ -98,6 +100,7 @@ class Loop:
         self._observer = Observer(self._gate, self.snapshot, tell)
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
+        self._labeller = NodeLabeller(self._deps)
         self._statuses = StatusWriter(self._deps)
         self._buffers = BufferController(self._deps)
         self._changes = ChangeReporter(tell, dry_run=dry_run)
@@ -189,6 +192,7 @@ class Loop:
         if self._actuator.wants_refresh or not 0 <= now - self._scanned_at < self._scan_interval:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False
             self._scanned_at = now
+            self._gate.use_patterns(patterns_in_use(self.settings, self._observer.known_groups))
             self._refresher.begin()
             self._plan_soon(now + _REFRESH_WAIT)
         interval = self.settings.loop.scan_interval
@@ -233,10 +237,11 @@ class Loop:
         deps = self._deps
         with self._timed("updateClusterState"):
             self.fleet = self._observe(now)
+            with_offerings = self._observer.with_offerings(self.fleet, now)
         self._listener.follow(deps.settings, self.fleet.groups)
         situation = Situation(
             snapshot=self.snapshot,
-            fleet=self.fleet,
+            fleet=with_offerings,
             memory=self.plan.memory if self.plan else Memory.at_start(self.snapshot, deps.settings, now),
             settings=all_at_once(deps.settings) if self.dry_run else deps.settings,
             now=now,
@@ -251,9 +256,10 @@ class Loop:
             deps.history.grown_at |= dict.fromkeys(grown, now)
         elif not self._stopping:
             self._state.save(self._observer.learned, now)
-            self._actuator.start(self.plan, self.fleet)
+            self._actuator.start(self.plan, with_offerings)
             if deps.fresh:  # a stale plan has none, and the last ones still hold
                 self._nominator.carry_out(self.plan)
+                self._labeller.carry_out(self.fleet)
                 self._statuses.carry_out(self.plan)
                 self._buffers.carry_out(self.plan)
             self._actuator.advance()
@@ -303,15 +309,15 @@ class Loop:
     def _warnings(self) -> list[str]:
         warnings = [self._refresher.warning, self._state.warning, self.pause.warning if self.plan else None]
         warnings += [self._nominator.warning, *self._gate.warnings(), *self._actuator.warnings()]
-        warnings += [*self._statuses.warnings, *self._buffers.warnings]
+        warnings += [*self._statuses.warnings, *self._buffers.warnings, self._labeller.warning]
         warnings.append(self._remote_expander.warning if self._remote_expander else None)
         if self.fleet and self.plan:
-            warnings += [*self.plan.warnings, *stop_warnings(self.fleet)]
+            warnings += [*self.plan.warnings, *stop_warnings(self.fleet), *self._observer.created.warnings]
             for group in self.fleet.groups.values():
                 warnings += (f"{group.id}: {warning}" for warning in group.status.warnings)
                 if group.unreadable and not self._refresher.warning:
                     warnings.append(f"{group.id}: {group.unreadable}")
-            if not (self.fleet.groups or self._refresher.warning):
+            if not (self.fleet.groups or self._refresher.warning or patterns_in_use(self.settings, ())):
                 remedy = "check --nodes, --node-group-auto-discovery, and the groups' tags"
                 warnings.append(f"no group was found; {remedy}")
         return [warning for warning in warnings if warning]

@@ -16,6 +16,8 @@ class Act(StrEnum):
     GROW = "grow"
     WITHDRAW = "withdraw"
     DISCARD = "discard"
+    CREATE_GROUP = "create-group"
+    DELETE_GROUP = "delete-group"
     TAINT = "taint"
     EVICT = "evict"
     DELETE = "delete"

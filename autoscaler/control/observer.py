@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.created_groups import CreatedGroups
 from autoscaler.control.gate import Gate
 from autoscaler.control.notes import Tell
 from autoscaler.control.notices import NoticeReader, handles_interruptions, late_notices
@@ -17,9 +18,12 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, NodeState
 from autoscaler.planning.settings import Settings
 from nodegroups import Membership, Notice
+from nodegroups._origin import looks_created
 
 # A group that is skipped for a while, as during a typo in its tags, keeps what we know of it.
 _FORGET_TIME = 24 * 3600
+# Created groups come and go, and each has its part of the state's ConfigMap. This outlasts a back-off.
+_FORGET_TIME_IF_CREATED = 3600
 
 
 class Observer:
@@ -36,6 +40,7 @@ class Observer:
         self._last_groups: dict[str, str] = {}  # by node UID, the group that it was last seen in
         self._notices = NoticeReader()
         self._vacancies = Vacancies()
+        self.created = CreatedGroups(gate, self._trackers)
 
     @property
     def learned(self) -> dict[str, LearnedTemplate]:
@@ -68,6 +73,7 @@ class Observer:
         """
         gate, nodes = self._gate, self._snapshot.nodes
         readiness = Readiness(self._snapshot, settings, gate.gpu_label(), now)
+        self.created.read(settings)
         by_group: dict[str, dict[str, str]] = {group_id: {} for group_id in gate.group_ids()}
         outdated = outdated or gate.failures.get("node_groups")
         members: dict[str, Membership] = {}
@@ -87,6 +93,7 @@ class Observer:
             self._unmanaged,
             self._never_ready,
             self._read_notices(by_group, members, settings, now) | late_notices(members, discarding, now),
+            self.created.amend,
         )
         for name, node in nodes.items():
             if name in members:
@@ -99,6 +106,8 @@ class Observer:
         groups = {}
         for group_id, own in by_group.items():
             groups[group_id] = self.tracker(group_id, now).observe(own, (asked or {}).get(group_id, 0), seen)
+        groups |= self.created.describe(groups, readiness.is_transient_taint, now)
+        groups |= self.created.being_created(dict.fromkeys(awaited or (), 0) | dict(asked or {}), groups)
         for group_id, machines in (awaited or {}).items():
             groups.setdefault(group_id, self.tracker(group_id, now).unlisted(machines, seen))
         if "instance_for_node" in gate.failures:  # any machine may be the node that could not be matched
@@ -110,7 +119,7 @@ class Observer:
             self._unmanaged = {nodes[name].uid for name in nodes.keys() - members.keys()}
         self._last_groups = {uid: group for uid, group in self._last_groups.items() if uid in self._states}
         self._last_groups |= {nodes[name].uid: member.group_id for name, member in members.items()}
-        self._trackers = {i: t for i, t in self._trackers.items() if now - t.listed_at < _FORGET_TIME}
+        self._forget(by_group, now)
         return Fleet(
             groups=groups,
             members=members,
@@ -123,11 +132,23 @@ class Observer:
             vacancies=self._review_vacancies(seen, by_group, {*members, *virtual}),
             notices=seen.notices,
             unhealthy=unhealthy,
+            unfinished=sorted(self.created.origins.keys() - by_group.keys()),
         )
+
+    def with_offerings(self, fleet: Fleet, now: float) -> Fleet:
+        """The fleet to plan with: it also has the groups that could be created."""
+        uncreated = self.created.uncreated(fleet, now)
+        return replace(fleet, groups={**fleet.groups, **uncreated}) if uncreated else fleet
+
+    def _forget(self, listed: Collection[str], now: float) -> None:
+        for group_id in self._trackers.keys() - listed:
+            time = _FORGET_TIME_IF_CREATED if looks_created(group_id) else _FORGET_TIME
+            if now - self._trackers[group_id].listed_at >= time:
+                del self._trackers[group_id]
 
     def _review_vacancies(self, seen: Observation, listed: Collection[str], known: set[str]) -> list[Node]:
         """`known` names the nodes that are of no unlisted group."""
-        if all(group_id in listed for group_id in self._trackers):
+        if all(i in listed or (each.is_empty and looks_created(i)) for i, each in self._trackers.items()):
             self._vacancies = Vacancies()
             return []
         nodes, limit = seen.snapshot.nodes, seen.settings.groups.max_node_provision_time

@@ -16,15 +16,18 @@ _USUAL_RATES = Rates(core=0.033, gib=0.0045, gpu=0.7)
 
 
 def offerings_of(
-    gate: Gate, config: Config, group: str, zones: Sequence[TemplateNode], spot: bool
+    config: Config,
+    group: str,
+    zones: Sequence[TemplateNode],
+    spot: bool,
+    declared: float | None,
+    quoted: float | None,
 ) -> list[Offering]:
     """A provider gives one price for all the zones of a group."""
     if not zones:
         return []
     node, gpus = zones[0].node, gpu_count(zones[0].slices)
-    price = _first(
-        node, gpus, gate.declared_price(group), config.price(group, node, gpus), gate.group_price(group)
-    )
+    price = _first(node, gpus, declared, config.price(group, node, gpus), quoted)
     unavailable = None if config.allows(group, node) else reasons.NodeTooLarge()
     return [Offering(group, template_node, price, spot, unavailable) for template_node in zones]
 

@@ -1,7 +1,7 @@
 """Describes one group, from what the provider says of it and what its nodes show."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -47,6 +47,7 @@ class Observation:
     """The UIDs of the nodes that were in no group then. A new node can register before its cloud lists it."""
     never_ready: Collection[str]
     notices: Mapping[str, Notice]
+    amend: Callable[[str, GroupReading], GroupReading]  # adds what we know of a group that we created
     states: dict[str, NodeState] = field(default_factory=dict)
 
     def has_started(self, node: Node) -> bool:
@@ -93,12 +94,18 @@ class GroupTracker:
     def is_spot(self) -> bool:
         return any(offering.spot for offering in self._last.offerings)
 
+    @property
+    def is_empty(self) -> bool:
+        """As it was last listed."""
+        return not self._last.target
+
     def observe(self, members: dict[str, str], asked: int, seen: Observation) -> Group:
         """`members` maps the group's nodes to their instances. Their states are added to `seen`."""
         self.listed_at = seen.now
         defaults = seen.settings.config.options(self._last.id, seen.settings.groups)
         try:
-            self._last = self._describe(seen.gate.read_group(self._last.id, defaults), members, asked, seen)
+            reading = seen.amend(self._last.id, seen.gate.read_group(self._last.id, defaults))
+            self._last = self._describe(reading, members, asked, seen)
         except Exception as error:  # a stranger's provider can answer anything, and its group fails alone
             seen.states.update({name: seen.states.get(name, NodeState.READY) for name in members})
             unreadable = reasons.GroupUnreadable(str(safe_error(error)))
@@ -174,6 +181,7 @@ class GroupTracker:
             upcoming=deliveries.upcoming,
             unlaunched=max(0, shown - len(staying)),
             atomic_requests=group.atomic_requests,
+            machines=len(group.instances),
             lost=deliveries.lost,
             unfilled=deliveries.unfilled,
             unreadable=None if problem is None else reasons.GroupUnreadable(problem),
@@ -193,7 +201,8 @@ class GroupTracker:
         if profile.slices and SLICE_KIND in seen.snapshot.unread:  # no node that they buy would show them
             profile = structs.replace(profile, slices=())
         zones = profiles.template_nodes(self._last.id, profile, seen.readiness.is_transient_taint)
-        return offerings_of(seen.gate, seen.settings.config, self._last.id, zones, spot)
+        prices = seen.gate.declared_price(self._last.id), seen.gate.group_price(self._last.id)
+        return offerings_of(seen.settings.config, self._last.id, zones, spot, *prices)
 
     def _learn(self, group: GroupReading, members: list[tuple[Node, Instance]], seen: Observation) -> None:
         """Judge each node against the template, and then the template against the ready nodes."""

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from autoscaler.control.gate import Gate
 from autoscaler.control.write_audit import GroupAudit, WriteAudit
-from autoscaler.planning.model import Grow, Withdraw
+from autoscaler.planning.model import DeleteGroup, Grow, Withdraw
 from nodegroups import (
     CloudError,
     Deletion,
     Denied,
+    Origin,
     OutcomeUnknown,
     OutOfCapacity,
     OverQuota,
@@ -33,10 +34,10 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, CloudError) and not isinstance(error, _LASTING)
 
 
-class Resized(NamedTuple):
-    """A finished resize."""
+class Finished(NamedTuple):
+    """An order whose write has ended."""
 
-    order: Grow | Withdraw
+    order: Grow | Withdraw | DeleteGroup
     error: BaseException | None
     failures: int
     """How many of the group's writes have now failed in a row."""
@@ -48,7 +49,7 @@ class _Writes:
 
     running: Future[Any] | None = None
     running_since: float = 0
-    order: Grow | Withdraw | None = None
+    order: Grow | Withdraw | DeleteGroup | None = None
     """What is running, unless that is the deletion of `sent`."""
     sent: dict[str, Future[object]] = field(default_factory=dict)
     queued: dict[str, Future[object]] = field(default_factory=dict)
@@ -119,17 +120,25 @@ class Writer:
         ends = (writes.paused_until for writes in self._groups.values())
         return min((end for end in ends if end > now), default=float("inf"))
 
-    def resize(self, order: Grow | Withdraw, now: float) -> None:
-        """A busy group drops it: the next plan, made on what the write at hand brings, asks again."""
+    def send(self, order: Grow | Withdraw | DeleteGroup, now: float, origin: Origin | None = None) -> None:
+        """A busy group drops it: the next plan, made on what the write at hand brings, asks again.
+
+        A group that is to grow is first created from its `origin`, if need be.
+        """
         writes = self._groups[order.group]
-        if writes.running or now < writes.paused_until:
-            return
-        writes.order, writes.running_since = order, now
-        if isinstance(order, Grow):
-            send = partial(self._gate.increase_size, order.group, order.nodes, atomic=order.atomic)
+        if not (writes.running or now < writes.paused_until):
+            writes.order, writes.running_since = order, now
+            writes.running = self._executor.submit(self._carry_out, order, origin)
+
+    def _carry_out(self, order: Grow | Withdraw | DeleteGroup, origin: Origin | None) -> None:
+        if isinstance(order, DeleteGroup):
+            self._gate.delete_group(order.group)
+        elif isinstance(order, Withdraw):
+            self._gate.decrease_target_size(order.group, order.requests, order.size)
         else:
-            send = partial(self._gate.decrease_target_size, order.group, order.requests)
-        writes.running = self._executor.submit(send, order.size)
+            if origin:
+                self._gate.create_group(order.group, origin)
+            self._gate.increase_size(order.group, order.nodes, order.size, atomic=order.atomic)
 
     def delete(
         self, group: str, instance: str, *, in_place: bool = False, forced: bool = False
@@ -157,8 +166,8 @@ class Writer:
                     writes.running_since, writes.running, has_sent = now, self._executor.submit(send), True
         return has_sent
 
-    def collect(self, now: float) -> Iterator[Resized]:
-        """Give finished deletions their outcomes, and yield the finished resizes."""
+    def collect(self, now: float) -> Iterator[Finished]:
+        """Give finished deletions their outcomes, and yield the finished orders."""
         for group, writes in list(self._groups.items()):
             if writes.running and writes.running.done():
                 order = writes.order
@@ -172,7 +181,7 @@ class Writer:
                 elif not error:
                     self._unknown.pop(group, None)
                 if order:
-                    yield Resized(order, error, writes.failures)
+                    yield Finished(order, error, writes.failures)
             has_recovered = not writes.failures or now > writes.paused_until + _UNKNOWN_TIME
             if has_recovered and not (writes.running or writes.queued):
                 del self._groups[group]
@@ -184,7 +193,9 @@ def may_have_landed(error: BaseException) -> bool:
 
 def _report(audit: GroupAudit, writes: _Writes, error: BaseException | None, now: float) -> None:
     """Tell the audit how the write that has just ended changed the size."""
-    if order := writes.order:
+    if isinstance(order := writes.order, DeleteGroup):
+        return
+    if order:
         errors, before = [error], order.size
         change = 0 if error else order.nodes if isinstance(order, Grow) else -order.requests
     elif writes.is_replacing:  # whatever came of it, the size is as it was

@@ -10,6 +10,7 @@ from random import Random
 import msgspec
 
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.created_groups import patterns_in_use
 from autoscaler.control.dry_run import all_at_once
 from autoscaler.control.gate import Gate
 from autoscaler.control.observer import Observer
@@ -112,7 +113,10 @@ def _observe(
             observer.tracker(group_id, now).learned = learned
     except ValueError as error:
         warnings.append(f"planning without learned templates: ConfigMap {STATE_CONFIG_MAP} {error}")
-    fleet = observer.observe(settings, now)
+    if (patterns := patterns_in_use(settings, observer.known_groups)) is not None:
+        gate.use_patterns(patterns)
+        gate.ask("refresh", gate.refresh, None)
+    fleet = observer.with_offerings(observer.observe(settings, now), now)
     pause = read_pause(snapshot.config_map(PAUSE_CONFIG_MAP), fleet.groups)
     groups = {
         group.id: replace(
@@ -123,6 +127,7 @@ def _observe(
     return pause.applied_to(replace(fleet, groups=groups)), [
         *gate.warnings(),
         *warnings,
+        *observer.created.warnings,
         *filter(None, [pause.warning]),
     ]
 

@@ -18,6 +18,8 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.AtMaxSize: "Raise the group's maximum above {max_size}.",
     reasons.AtMinSize: "Lower the group's minimum below {min_size}.",
     reasons.LimitReached: "Raise --max-nodes-total, --cores-total, --memory-total or --gpu-total.",
+    reasons.PoolLimitReached: "Raise the limit on {resource} of pool {pool}.",
+    reasons.TooManyGroups: "Raise createdGroups.max in --config, or wait until a created group is empty.",
     reasons.QuotaReached: "Raise the limit on {resource} in CapacityQuota {quota}.",
     reasons.QuotasUnreadable: "Install the CRD, let the autoscaler list and watch them, and mend any named.",
     reasons.ScaleUpLimited: "Wait, or raise --max-nodes-per-scaleup; a gang needs it to cover all its nodes.",

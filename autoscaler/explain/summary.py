@@ -54,7 +54,11 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         change[each.group] -= each.machines
     whys = {id(reason): Why.of(reason) for reason in {id(r): r for r in plan.pending.values()}.values()}
     return d.PlanDocument(
-        groups=[_entry(group, change[group.id]) for group in fleet.groups.values()],
+        groups=[
+            _entry(group, change[group.id])
+            for group in fleet.groups.values()
+            if group.exists or change[group.id]
+        ],
         grow=grow,
         remove=remove,
         replace=replace,

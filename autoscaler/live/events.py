@@ -34,6 +34,7 @@ _NOT_STUCK = (
 _AWAITS_ITS_TURN = (reasons.BeingRemoved, reasons.PoolBudgetSpent, reasons.RemovalsBusy, reasons.ExpectsPods)
 # Consolidation has no counterpart in the Cluster Autoscaler, so it uses Karpenter's reasons.
 _ON_MOVING_NODES = {Act.MOVE: "DisruptionLaunching", Act.AWAIT: "DisruptionWaitingReadiness"}
+_ON_GROUPS = {Act.CREATE_GROUP: "CreatedGroup", Act.DELETE_GROUP: "DeletedGroup"}
 _ON_ROLLS = {
     Act.ROLL_START: "RollStarted",
     Act.ROLL_STALL: "RollStalled",
@@ -68,6 +69,8 @@ class Events:
             )
             message = f"pod triggered scale-up: {grow.group} {grow.size}->{size}"
             self._on_pods(filterfalse(is_virtual, grow.pods), "TriggeredScaleUp", message)
+        elif note.act in _ON_GROUPS:
+            self._on_status(_ON_GROUPS[note.act], f"Group {note}")
         elif note.act is Act.DISCARD:
             self._on_status("DeleteUnregistered", f"Removed unregistered machine {note}")
         elif note.act in _ON_MOVING_NODES:

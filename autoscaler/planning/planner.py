@@ -8,6 +8,7 @@ from autoscaler.planning.model import Memory, NodeState, Plan, Situation
 from autoscaler.planning.provisioning import (
     RequestsMemory,
     answer_requests,
+    delete_empty_groups,
     note_progress,
     provision,
     repair,
@@ -31,7 +32,8 @@ def make_plan(situation: Situation) -> Plan:
         plan += provision(situation) + note_progress(situation)
         plan += answer_requests(situation, plan)
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
-    return plan + disrupt(situation, plan)
+    plan += disrupt(situation, plan)
+    return plan + delete_empty_groups(situation, plan)
 
 
 def _when_pace_allows(situation: Situation) -> Plan:

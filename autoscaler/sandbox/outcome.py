@@ -87,7 +87,7 @@ class OutcomeRecorder:
         self._count_removals(plan)
         for group in fleet.groups.values() if fleet else ():
             offering = group.offering()
-            if offering and (name := sandbox.group_names[group.id]) not in self._given:
+            if offering and (name := sandbox.group_names.get(group.id, group.id)) not in self._given:
                 self._prices[name] = offering.price.hourly
                 if offering.price.estimated:
                     self._guessed.add(name)
@@ -123,6 +123,7 @@ class OutcomeRecorder:
             for group, members in sandbox.kubelets.existing.items()
             for machine in members
         }
+        outcome.groups |= {name: GroupCost() for name in machines.values() if name not in outcome.groups}
         for name in machines.keys() - self._machines.keys() if outcome.samples else ():
             outcome.groups[machines[name]].launches += 1
         self._machines, self._capacity = machines, measures.capacity(sandbox.api.truth)

@@ -13,7 +13,7 @@ from autoscaler.sandbox.controllers import Controllers
 from autoscaler.sandbox.kubelets import Kubelets
 from autoscaler.sandbox.scheduler import Scheduler
 from nodegroups import Clock, Provider
-from nodegroups.testing import GroupSpec, MockCloud
+from nodegroups.testing import GroupSpec, MockCloud, SimulatedCloud
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,6 +55,7 @@ class Sandbox:
         self.remote_expander: RemoteExpander | None = None
         self._provider: Provider | None = None
         self._loop: Loop | None = None
+        self._created: set[str] = set()
 
     @property
     def loop(self) -> Loop:
@@ -80,6 +81,16 @@ class Sandbox:
         self.group_names[group_id := self.cloud.add_group(spec)] = spec.name
         return group_id
 
+    def follow_created_groups(self) -> None:
+        """Add to `group_names` those that the loop has created, and take out those that it has deleted."""
+        if isinstance(cloud := self.cloud, SimulatedCloud):
+            with cloud.lock:
+                created = {group.id: group.origin.name for group in cloud.groups.values() if group.origin}
+            for group_id in self._created - created.keys():
+                del self.group_names[group_id]
+            self.group_names |= created
+            self._created = set(created)
+
     def crash(self) -> None:
         """End the loop as `kill -9` would. The next step starts another."""
         if self._provider:
@@ -88,6 +99,7 @@ class Sandbox:
 
     def settle_cluster(self) -> None:
         """Let the kubelets, controllers and scheduler do what is due."""
+        self.follow_created_groups()
         self.kubelets.sync_nodes()
         self.settle_pods()
 

@@ -97,7 +97,7 @@ def in_pool(text):
         ("pools: []", "version is missing"),
         ("{version: 1, pool: []}", "there is no key 'pool'. Did you mean 'pools'?"),
         ("{version: 1, pools: {name: a}}", "pools: expected a list"),
-        ("{version: 1, pools: [{name: a}]}", "pools[0]: Object missing required field `groups`"),
+        ("{version: 1, pools: [{name: a}]}", "pools[0]: a pool needs groups, or a pattern"),
         ("{version: 1, pools: [{name: a, groups: []}, {name: a, groups: []}]}", "two pools are named 'a'"),
         ("{version: 1, pools: [{name: other-groups, groups: []}]}", "choose another"),
         ("{version: 1, prices: {groups: {a: -1}}}", "prices: Expected `float` >= 0.0"),

@@ -45,7 +45,7 @@ def test_an_atomic_increase_is_journalled_before_the_lease_is_asked():
 
 
 def test_a_call_that_it_does_not_know_is_not_forwarded():
-    assert not hasattr(Gate(SimpleNamespace(create_group=print)), "create_group")
+    assert not hasattr(Gate(SimpleNamespace(reimage=print)), "reimage")
 
 
 def test_only_the_holder_of_the_lease_listens_for_notices():

@@ -189,7 +189,7 @@ def _asked(left: Sequence[Batch]) -> Ints | int:
 def too_little_choice(old: Nodes, offerings: Sequence[Offering], spot_to_spot: bool = False) -> Reason | None:
     """Whether these offerings leave less choice than a pool asks for."""
     for pool in {each.pool.name: each.pool for each in old}.values():
-        for label, required in pool.min_values.items():
+        for label, required in pool.least_values.items():
             found = len({offering.node.labels.get(label) for offering in offerings} - {None})
             if found < required:
                 return reasons.TooFewValues(label, required, found)

@@ -24,9 +24,9 @@ from autoscaler.planning.model.headroom import (
     buffer_of,
     placed_headroom,
 )
-from autoscaler.planning.model.limits import Purchases, RemainingLimits
+from autoscaler.planning.model.limits import Purchases, RemainingLimits, room_for_groups
 from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is_below
-from autoscaler.planning.model.orders import Discard, Grow, Withdraw
+from autoscaler.planning.model.orders import DeleteGroup, Discard, Grow, Withdraw
 from autoscaler.planning.model.plan import Plan, Roll
 from autoscaler.planning.model.remote_expander import RemoteExpander, RemoteOption
 from autoscaler.planning.model.requests import Delivery, GiveBack, RequestOutcome, RequestState

@@ -10,7 +10,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model.commands import History, InFlight, Leaving
 from autoscaler.planning.model.offerings import Offering, Price
 from autoscaler.planning.reasons import Reason
-from nodegroups import GroupOptions, GroupStatus, Instance, Membership, Notice
+from nodegroups import GroupOptions, GroupStatus, Instance, Membership, Notice, Origin
 
 
 class NodeState(Enum):
@@ -65,6 +65,11 @@ class Group:
     """How many successors of its noticed machines the cloud has launched early, beyond the target."""
     rests_since: float | None = None
     """Set for some minutes after one of its machines had notice of preemption. Others are preferred then."""
+    machines: int = 0  # all that the cloud lists, those being deleted too
+    origin: Origin | None = None  # set if we created it, or would
+    exists: bool = True
+    """If not, it stands for an offering of a pool, and the first order for it creates it."""
+    node_labels: Mapping[str, str] = field(default_factory=dict)  # those that we put on its nodes
 
     def offering(self, zone: str | None = None) -> Offering | None:
         """What its next machine is taken to be: the offering in this zone, or else the first."""
@@ -117,6 +122,7 @@ class Fleet:
     """By name, for the managed nodes of the pools that handle interruptions, and those that we are
     deleting since before they registered."""
     unhealthy: reasons.ClusterUnhealthy | None = None
+    unfinished: Sequence[str] = ()  # the created groups of which only parts exist
     stale: bool = False  # whether the snapshot may be behind the cluster
 
     @property

@@ -1,8 +1,9 @@
-"""The cluster's limits, CapacityQuotas, the pace of scale-up, and the groups' maximums."""
+"""The limits of the cluster and of pools, CapacityQuotas, the pace of scale-up, and the groups' maximums."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.nodes import Node
@@ -11,10 +12,11 @@ from autoscaler.planning import reasons
 from autoscaler.planning.model.fleet import Group, NodeState
 from autoscaler.planning.model.offerings import Offering
 from autoscaler.planning.model.orders import Grow
-from autoscaler.planning.model.shares import CORES, NODES, Shares, limit_name
+from autoscaler.planning.model.shares import CORES, NODES, Shares, limit_name, pool_limit_name
 from autoscaler.planning.model.situation import Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import LimitSettings, Range
+from nodegroups import Origin
 
 # Each purchase counts 1 towards these. They come last, so that a lasting limit is named before them.
 _UNREAD, _PACE = "unread quotas", "nodes per scale-up"
@@ -35,7 +37,11 @@ class RemainingLimits:
     def to_grow(cls, situation: Situation) -> "RemainingLimits":
         settings = situation.settings
         quotas = situation.snapshot.capacity_quotas if settings.limits.capacity_quotas_enabled else {}
-        limits = cls({}, Shares(situation.fleet.gpu_label, quotas.values(), situation.published_gpus))
+        limited = [pool for pool in settings.config.pools if pool.most]
+        pool_of = cache(settings.config.pool_of) if limited else None
+        limits = cls(
+            {}, Shares(situation.fleet.gpu_label, quotas.values(), situation.published_gpus, pool_of)
+        )
         totals = limits._totals(situation)
         for name, bounds in _ranges(settings.limits).items():
             limits.left[name] = max(0, bounds.most - totals[name])
@@ -43,6 +49,10 @@ class RemainingLimits:
             for resource, most in quota.limits.items():
                 name = limit_name(quota, resource)
                 limits._set(name, most - totals[name], reasons.QuotaReached(quota.name, resource))
+        for pool in limited:
+            for resource, most in pool.most.items():
+                name = pool_limit_name(pool, resource)
+                limits._set(name, most - totals[name], reasons.PoolLimitReached(pool.name, resource))
         if unreadable := situation.unreadable_quotas:
             limits._set(_UNREAD, 0, unreadable)
         if most := settings.limits.max_nodes_per_scaleup:
@@ -69,9 +79,10 @@ class RemainingLimits:
             totals.update(self.shares.of(node))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
+            if (unregistered := group.target - len(group.nodes)) <= 0:
+                continue
             share = self.share_of_next(group.offering(), group)
-            unregistered = max(0, group.target - len(group.nodes))
-            if group.unreadable and unregistered:  # those that have registered meanwhile are counted already
+            if group.unreadable:  # those that have registered meanwhile are counted already
                 arrived = [node for node in unmanaged if _came_unseen(node, group)][:unregistered]
                 unmanaged = [node for node in unmanaged if node not in arrived]
                 unregistered -= len(arrived)
@@ -102,7 +113,7 @@ class RemainingLimits:
     def share_of_next(self, offering: Offering | None, group: Group) -> dict[str, int]:
         """Likewise for a machine to come. A group of several zones may launch it in any of them."""
         others = (each.node for each in group.offerings)
-        share = self.shares.at_most(offering.node, others) if offering else self.shares.of_unknown()
+        share = self.shares.at_most(offering.node, others, group) if offering else self.shares.of_unknown()
         return share | {name: 1 for name in (_UNREAD, _PACE) if name in self.left}
 
     def blocker(self, share: Mapping[str, int]) -> Reason | None:
@@ -142,11 +153,15 @@ class Purchases:
     """How many nodes each group has in each zone."""
     added: Counter[str] = field(default_factory=Counter)  # by group
     _shares: dict[Offering, dict[str, int]] = field(default_factory=dict)
+    new_groups: int = 0  # how many more may be created
+    most_groups: int = 0
 
     @classmethod
     def after(cls, situation: Situation, orders: Iterable[Grow] = ()) -> "Purchases":
         """With these orders made. Nodes that are leaving count until they are gone."""
         purchases = cls(situation.fleet.groups, RemainingLimits.to_grow(situation))
+        purchases.new_groups = room_for_groups(situation)
+        purchases.most_groups = situation.settings.config.created_groups.max
         for grow in orders:
             if offering := purchases.groups[grow.group].offering():
                 for _ in range(grow.nodes):
@@ -159,9 +174,12 @@ class Purchases:
     def blocker(self, offering: Offering) -> Reason | None:
         if self.size(offering.group) >= (max_size := self.groups[offering.group].max_size):
             return reasons.AtMaxSize(max_size)
+        if self.new_groups <= 0 and self._would_create(offering.group):
+            return reasons.TooManyGroups(self.most_groups)
         return self.limits.blocker(self.share(offering))
 
     def add(self, offering: Offering) -> None:
+        self.new_groups -= self._would_create(offering.group)
         self.added[offering.group] += 1
         self.zones[offering.group, offering.zone] += 1
         self.limits.take(self.share(offering))
@@ -178,7 +196,18 @@ class Purchases:
         return sorted(allowed, key=lambda each: (self.size(each.group), self.zones[each.group, each.zone]))
 
     def copy(self) -> "Purchases":
-        return Purchases(self.groups, self.limits.copy(), self.zones.copy(), self.added.copy(), self._shares)
+        return replace(self, limits=self.limits.copy(), zones=self.zones.copy(), added=self.added.copy())
+
+    def _would_create(self, group_id: str) -> bool:
+        return not (self.groups[group_id].exists or self.size(group_id))
+
+
+def room_for_groups(situation: Situation) -> int:
+    """How many more groups may be created. Those of adopted machines are only names, and do not count."""
+    fleet = situation.fleet
+    ours = (g for g in fleet.groups.values() if g.origin and g.origin.version != Origin.ADOPTED)
+    taken = {group.id for group in ours if group.exists or group.target}.union(fleet.unfinished)
+    return max(0, situation.settings.config.created_groups.max - len(taken))
 
 
 def _came_unseen(node: Node, group: Group) -> bool:

@@ -38,3 +38,11 @@ class Discard:
     in_place: bool = False
     """Whether its group keeps its target, and so launches another machine."""
     forced: bool = False  # whether it may take its group below the minimum
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteGroup:
+    """An order to delete a group that we created, and that is empty."""
+
+    group: str
+    reason: Reason

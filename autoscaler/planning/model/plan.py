@@ -8,7 +8,7 @@ from typing import Any
 from autoscaler.planning.model.commands import Command, Remove, Validation
 from autoscaler.planning.model.gangs import GangOutcome
 from autoscaler.planning.model.headroom import BufferOutcome, StoreTemplate
-from autoscaler.planning.model.orders import Discard, Grow, Withdraw
+from autoscaler.planning.model.orders import DeleteGroup, Discard, Grow, Withdraw
 from autoscaler.planning.model.requests import GiveBack, RequestOutcome
 from autoscaler.planning.model.situation import Memory
 from autoscaler.planning.model.statuses import Cleanup, StatusUpdate
@@ -40,6 +40,7 @@ class Plan:
     grow: Sequence[Grow] = ()
     withdraw: Sequence[Withdraw] = ()
     discard: Sequence[Discard] = ()
+    delete_groups: Sequence[DeleteGroup] = ()
     commands: Sequence[Command] = ()
     """Those that begin now. Later plans launch their replacements."""
     validations: Sequence[Validation] = ()

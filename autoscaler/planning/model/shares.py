@@ -1,4 +1,4 @@
-"""What one node counts for, in the cluster's limits and in CapacityQuotas."""
+"""What one node counts for, in the cluster's limits, in its pool's and in CapacityQuotas."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,6 +7,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY, is_device
 from autoscaler.cluster.selectors import SelectorIndex
 from autoscaler.planning.model.fleet import Group
+from autoscaler.planning.settings import Pool
 
 NODES, CORES = "nodes", "cores"
 
@@ -19,8 +20,10 @@ class Shares:
         gpu_label: str = "",
         quotas: Iterable[CapacityQuota] = (),
         published: Callable[[Node], int] = lambda _: 0,
+        pool_of: Callable[[str], Pool | None] | None = None,
     ) -> None:
-        """`published` counts the GPUs of a node's DRA drivers."""
+        """`published` counts the GPUs of a node's DRA drivers. `pool_of` is given if any pool has limits."""
+        self._pool_of = pool_of
         self._gpu_label, self._published = gpu_label, published
         self.quotas = sorted((quota for quota in quotas if not quota.invalid), key=lambda quota: quota.name)
         self._index = SelectorIndex((quota.selector, quota) for quota in self.quotas)
@@ -39,6 +42,10 @@ class Shares:
                     amount = 1 if resource == NODES else _capacity(resource, node, group)
                 if amount:
                     share[limit_name(quota, resource)] = amount
+        if group and self._pool_of and (pool := self._pool_of(group.id)):
+            for resource in pool.most:
+                if amount := 1 if resource == NODES else _capacity(resource, node, group):
+                    share[pool_limit_name(pool, resource)] = amount
         return share
 
     def at_most(self, node: Node, others: Iterable[Node], group: Group | None = None) -> dict[str, int]:
@@ -55,6 +62,10 @@ class Shares:
 
 def limit_name(quota: CapacityQuota, resource: str) -> str:
     return f"{resource} of CapacityQuota {quota.name}"
+
+
+def pool_limit_name(pool: Pool, resource: str) -> str:
+    return f"{resource} of pool {pool.name}"
 
 
 def _known(node: Node, group: Group | None) -> list[Node]:

@@ -1,5 +1,6 @@
 """Adds nodes for pending pods."""
 
+from autoscaler.planning.provisioning.empty_groups import delete_empty_groups
 from autoscaler.planning.provisioning.expanders import PRIORITY_CONFIG_MAP, expander_of
 from autoscaler.planning.provisioning.misfits import misfit
 from autoscaler.planning.provisioning.placer import ProvisioningMemory

@@ -13,6 +13,8 @@ from autoscaler.planning.reasons import Reason, count
 from nodegroups._yaml import check_limits, load_documents
 
 PRIORITY_CONFIG_MAP = "cluster-autoscaler-priority-expander"
+# More than any priority, so that a pool's weight comes first.
+_PER_WEIGHT = 2**40
 _ALONE = "no other group could take them"
 
 
@@ -45,6 +47,7 @@ class Expander:
         self.warnings: list[str] = []
         self._situation = situation
         self._chain, self._random = situation.settings.scale_up.expander, situation.random
+        self._has_weights = any(pool.weight for pool in situation.settings.config.pools)
         priorities = situation.snapshot.config_map(PRIORITY_CONFIG_MAP)
         self._priorities = self._read_priorities(priorities) if "priority" in self._chain else []
         if "grpc" in self._chain and situation.remote_expander is None:
@@ -58,6 +61,10 @@ class Expander:
         """The winner, and a clause on how it won. Only `grpc` can give a reason to buy nothing instead."""
         offered = len(options)
         rivals = count(offered, "group")
+        heaviest = max(self._weight(option.group) for option in options)
+        options = [option for option in options if self._weight(option.group) == heaviest]
+        if len(options) == 1 < offered and not self.may_decline:
+            return options[0], f"its pool has the highest weight among {rivals}"
         for name in self._chain:
             if name == "grpc":
                 if isinstance(kept := self._ask(options), Reason):
@@ -95,17 +102,25 @@ class Expander:
 
     def unmatched(self, groups: Sequence[str]) -> list[str]:
         """Warnings for those of these groups that have no priority."""
-        left = [group for group in groups if self._priorities and self.priority(group) < -1]
+        left = [group for group in groups if self._priorities and self._listed_priority(group) < -1]
         if left and len(left) == len(groups):
             return [f"no group matches a pattern in ConfigMap {PRIORITY_CONFIG_MAP}, so all rank alike"]
         warning = f"matches no pattern in ConfigMap {PRIORITY_CONFIG_MAP}, so it ranks last"
         return [f"{group} {warning}" for group in left]
 
     def rank(self, group: str) -> float:
-        """Its priority, if that comes before its price."""
-        return self.priority(group) if self._chain[0] == "priority" else 0
+        """As much of its priority as comes before its price."""
+        return self.priority(group) if self._chain[0] == "priority" else self._weight(group)
 
     def priority(self, group: str) -> float:
+        """By its pool's weight, and then by the ConfigMap."""
+        return self._weight(group) + self._listed_priority(group)
+
+    def _weight(self, group: str) -> float:
+        pool = self._situation.settings.config.pool_of(group) if self._has_weights else None
+        return pool.weight * _PER_WEIGHT if pool else 0
+
+    def _listed_priority(self, group: str) -> float:
         matched = (priority for priority, pattern in self._priorities if pattern.search(group))
         return max((priority for priority in matched if priority >= -1), default=-2)
 

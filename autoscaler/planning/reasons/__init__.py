@@ -6,6 +6,7 @@ from autoscaler.planning.reasons.base import Reason as Reason
 from autoscaler.planning.reasons.base import count as count
 from autoscaler.planning.reasons.base import span as span
 from autoscaler.planning.reasons.consolidation import *
+from autoscaler.planning.reasons.created_groups import *
 from autoscaler.planning.reasons.devices import *
 from autoscaler.planning.reasons.drains import *
 from autoscaler.planning.reasons.fall_back import *

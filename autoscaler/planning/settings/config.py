@@ -6,17 +6,20 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, structs
+import msgspec
+from msgspec import Meta, structs
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
+from autoscaler.cluster.selectors import Requirement, Selector
 from autoscaler.planning.settings.conditions import parse_condition
+from autoscaler.planning.settings.offerings import CreatedGroups, NodeRequirement, parse_limits
 from autoscaler.planning.settings.schedule import Schedule
-from nodegroups import GroupOptions, parse_quantity
-from nodegroups._scalars import parse_wait
+from autoscaler.planning.settings.section import NEVER, Count, Duration, Section, seconds_of
+from nodegroups import CapacityType, GroupOptions, Pattern, parse_quantity
+from nodegroups._origin import name_prefix
 
-NEVER = "Never"
 OTHER_GROUPS = "other-groups"
 """The name of the pool that `--consolidation-enabled` makes."""
 Cause = Literal["Empty", "Underutilized", "Drifted", "Expired", "Unhealthy", "Retired", "FallenBack"]
@@ -27,31 +30,23 @@ SAVING_CAUSES = ("Empty", "Underutilized")
 _USUAL_LIFETIME = "720h"
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 _Ratio = Annotated[float, Meta(ge=0, le=1)]
-_Count = Annotated[int, Meta(ge=0, le=1_000_000)]
-_Duration = str | int
-"""A number is let in so that 0 works, and any other gets the message about units."""
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
 
 
-class _Section(Struct, frozen=True, dict=True, rename="camel", forbid_unknown_fields=True):
-    """A mapping in the file."""
+class _LeftOut(tuple[str, ...]):
+    """No groups, told apart from the empty list that a file may give."""
 
 
-def _seconds(key: str, value: _Duration, *, never: bool = False) -> float:
-    if never and str(value).lower() == NEVER.lower():
-        return math.inf
-    try:
-        return parse_wait(str(value))
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}{f', or {NEVER}' if never else ''}") from None
+_LEFT_OUT = _LeftOut()
 
 
-class Budget(_Section, frozen=True):
+class Budget(Section, frozen=True):
     """How many of a pool's nodes may be out of service at once."""
 
-    nodes: _Count | str
+    nodes: Count | str
     reasons: tuple[Cause, ...] = ()
     schedule: str | None = None
-    duration: _Duration | None = None
+    duration: Duration | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[0-9]{1,7}|(100|[0-9]{1,2})%", str(self.nodes)):
@@ -71,10 +66,10 @@ class Budget(_Section, frozen=True):
     def _window(self) -> Schedule | None:
         if self.schedule is None or self.duration is None:
             return None
-        return Schedule(self.schedule, _seconds("duration", self.duration))
+        return Schedule(self.schedule, seconds_of("duration", self.duration))
 
 
-class NodeSize(_Section, frozen=True):
+class NodeSize(Section, frozen=True):
     """The largest node that may be bought."""
 
     cpu: str | float | None = None
@@ -93,7 +88,7 @@ class NodeSize(_Section, frozen=True):
         return {name: int(parse_quantity(str(a)) * unit) for name, a, unit in given if a is not None}
 
 
-class Allow(_Section, frozen=True):
+class Allow(Section, frozen=True):
     """What consolidation does only when told that it may."""
 
     on_demand_to_spot: bool = False
@@ -109,35 +104,76 @@ class Allow(_Section, frozen=True):
     evict_system_pods: bool = False
 
 
-class Pool(_Section, frozen=True):
+class Pool(Section, frozen=True):
     """Groups whose nodes may replace one another."""
 
     name: Annotated[str, Meta(min_length=1, max_length=63)]
-    groups: tuple[str, ...]
+    groups: tuple[str, ...] = _LEFT_OUT
     policy: Literal["WhenEmptyOrUnderutilized", "WhenEmpty", "ScaleDown"] = "WhenEmptyOrUnderutilized"
-    consolidate_after: _Duration | None = None
-    expire_after: _Duration = _USUAL_LIFETIME
+    consolidate_after: Duration | None = None
+    expire_after: Duration = _USUAL_LIFETIME
     budgets: tuple[Budget, ...] | None = None
-    min_values: dict[str, _Count] = {}
+    min_values: dict[str, Count] = msgspec.field(default_factory=dict)
     max_node_size: NodeSize = NodeSize()
     saving_threshold: _Ratio = 0.2
     utilization_threshold: _Ratio | None = None
     spot_to_spot_min_groups: Annotated[int, Meta(ge=1, le=1000)] = 15
     allow: Allow = Allow()
     replace_drifted_nodes: bool | None = None
-    max_node_age: _Duration | None = None
-    repair_after: _Duration | None = None
+    max_node_age: Duration | None = None
+    repair_after: Duration | None = None
     repair_conditions: tuple[str, ...] | None = None
     handle_interruptions: bool | None = None
     start_successors_first: bool | None = None
     sole_replicas: Literal["Evict", "Keep"] | None = None
     return_to_preferred_groups: bool | None = None
-    termination_grace_period: _Duration | None = None
+    termination_grace_period: Duration | None = None
+    pattern: str | tuple[str, ...] = ()
+    requirements: Annotated[tuple[NodeRequirement, ...], Meta(max_length=100)] = ()
+    limits: dict[str, str | float] = msgspec.field(default_factory=dict)
+    weight: Annotated[int, Meta(ge=0, le=100)] = 0
 
     def __post_init__(self) -> None:
-        _ = self.wait, self.lifecycle
+        _ = self.wait, self.lifecycle, self.most
+        if self.groups is _LEFT_OUT and not self.source:
+            raise ValueError("a pool needs groups, or a pattern to create some from")
+        if self.requirements and not self.source:
+            raise ValueError("requirements choose among the offerings of a pattern; name a group as pattern")
+        if self.source and not _LABEL_VALUE.fullmatch(self.name):
+            raise ValueError(
+                "the name of a pool with a pattern labels its nodes; use letters, digits, - _ and ."
+            )
         if not self.lifetime:
             raise ValueError(f"expireAfter must be above 0s, or {NEVER}")
+
+    @cached_property
+    def source(self) -> Pattern | None:
+        """What its groups are created from, if any are."""
+        groups = (self.pattern,) if isinstance(self.pattern, str) else self.pattern
+        return Pattern(pool=self.name, groups=groups) if groups else None
+
+    @cached_property
+    def selector(self) -> Selector:
+        """The offerings that it admits. Spot has to be asked for."""
+        given = frozenset(each.requirement for each in self.requirements)
+        if any(each.key == keys.CAPACITY_TYPE for each in given):
+            return given
+        return given | {Requirement(keys.CAPACITY_TYPE, "NotIn", frozenset({CapacityType.SPOT.value}))}
+
+    @property
+    def node_labels(self) -> dict[str, str]:
+        """For the nodes of its created groups."""
+        return {keys.POOL: self.name}
+
+    @cached_property
+    def most(self) -> dict[str, int]:
+        """`limits` in the scheduler's units."""
+        return parse_limits(self.limits)
+
+    @cached_property
+    def least_values(self) -> dict[str, int]:
+        """`min_values`, with those of its requirements."""
+        return self.min_values | {r.requirement.key: r.min_values for r in self.requirements if r.min_values}
 
     @property
     def consolidates(self) -> bool:
@@ -148,12 +184,12 @@ class Pool(_Section, frozen=True):
     def wait(self) -> float | None:
         """`consolidate_after` in seconds."""
         after = self.consolidate_after
-        return None if after is None else _seconds("consolidateAfter", after, never=True)
+        return None if after is None else seconds_of("consolidateAfter", after, never=True)
 
     @cached_property
     def lifetime(self) -> float:
         """`expire_after` in seconds."""
-        return _seconds("expireAfter", self.expire_after, never=True)
+        return seconds_of("expireAfter", self.expire_after, never=True)
 
     @property
     def sets_expiry(self) -> bool:
@@ -171,14 +207,14 @@ class Pool(_Section, frozen=True):
         for field in structs.fields(self):
             is_time = field.name in ("max_node_age", "repair_after", "termination_grace_period")
             if is_time and (value := getattr(self, field.name)) is not None:
-                seconds = _seconds(field.encode_name, value, never=True)
+                seconds = seconds_of(field.encode_name, value, never=True)
                 if not seconds:
                     raise ValueError(f"{field.encode_name} must be above 0s, or {NEVER}")
                 values[field.name] = 0 if seconds == math.inf else seconds
         return {name: value for name, value in values.items() if value is not None}
 
 
-class Rates(_Section, frozen=True):
+class Rates(Section, frozen=True):
     """Prices by the core, the GiB and the GPU."""
 
     core: _Money
@@ -194,24 +230,24 @@ class Rates(_Section, frozen=True):
         return cores * self.core + gib * self.gib + gpus * (self.gpu or 0)
 
 
-class Prices(_Section, frozen=True):
+class Prices(Section, frozen=True):
     """Each for one hour."""
 
-    groups: dict[str, _Money] = {}
-    instance_types: dict[str, _Money] = {}
+    groups: dict[str, _Money] = msgspec.field(default_factory=dict)
+    instance_types: dict[str, _Money] = msgspec.field(default_factory=dict)
     rates: Rates | None = None
 
 
-class Overrides(_Section, frozen=True):
+class Overrides(Section, frozen=True):
     """Flags that some groups have their own values of."""
 
     groups: tuple[str, ...]
     scale_down_utilization_threshold: _Ratio | None = None
     scale_down_gpu_utilization_threshold: _Ratio | None = None
-    scale_down_unneeded_time: _Duration | None = None
-    scale_down_unready_time: _Duration | None = None
-    max_node_provision_time: _Duration | None = None
-    max_node_startup_time: _Duration | None = None
+    scale_down_unneeded_time: Duration | None = None
+    scale_down_unready_time: Duration | None = None
+    max_node_provision_time: Duration | None = None
+    max_node_startup_time: Duration | None = None
     ignore_daemonsets_utilization: bool | None = None
 
     def __post_init__(self) -> None:
@@ -220,20 +256,21 @@ class Overrides(_Section, frozen=True):
     @cached_property
     def values(self) -> dict[str, float | bool]:
         return {
-            field.name: _seconds(field.encode_name, value) if field.name.endswith("_time") else value
+            field.name: seconds_of(field.encode_name, value) if field.name.endswith("_time") else value
             for field in structs.fields(self)
             if field.name != "groups" and (value := getattr(self, field.name)) is not None
         }
 
 
-class Config(_Section, frozen=True, kw_only=True):
+class Config(Section, frozen=True, kw_only=True):
     """The whole file."""
 
     version: Literal[1]
     pools: tuple[Pool, ...] = ()
     prices: Prices = Prices()
     overrides: tuple[Overrides, ...] = ()
-    max_disrupted_nodes: _Count | None = None
+    max_disrupted_nodes: Count | None = None
+    created_groups: CreatedGroups = CreatedGroups()
 
     def __post_init__(self) -> None:
         names = [pool.name for pool in self.pools]
@@ -265,7 +302,10 @@ class Config(_Section, frozen=True, kw_only=True):
         return pool is None or pool.max_node_size.admits(node)
 
     def pool_of(self, group_id: str) -> Pool | None:
-        """The first that names the group."""
+        """The one that created the group, or else the first that names it."""
+        for pool in self.pools:
+            if pool.source and name_prefix(pool.name) in group_id:
+                return pool
         return next((pool for pool in self.pools if _among(group_id, pool.groups)), None)
 
     def unmatched(self, group_ids: list[str]) -> list[str]:

@@ -1,0 +1,128 @@
+"""The groups that we have created, and those that we could."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+
+import nodegroups as kit
+from autoscaler.control import templates
+from autoscaler.control.catalogue import Entry, Kind, PoolCatalogue
+from autoscaler.control.corrections import Corrections, Sample
+from autoscaler.control.gate import Gate, GroupReading
+from autoscaler.control.profiles import TaintTest
+from autoscaler.control.tracker import GroupTracker
+from autoscaler.planning import reasons
+from autoscaler.planning.model import Fleet, Group
+from autoscaler.planning.settings import Settings
+from nodegroups._origin import looks_created
+
+# Once so many like offerings are backed off, the cause is not their own, and trying the rest is in vain.
+_MOST_FAILURES = 8
+
+_Market = tuple[str, str, str, bool]
+
+
+class CreatedGroups:
+    """Keeps each pool's catalogue, and describes a created group by it until its own nodes tell more."""
+
+    def __init__(self, gate: Gate, trackers: Mapping[str, GroupTracker]) -> None:
+        self._gate, self._trackers = gate, trackers
+        self._catalogues: dict[str, PoolCatalogue] = {}  # by pool
+        self.origins: Mapping[str, kit.Origin] = {}  # of those that exist, if only in part
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for each in self._catalogues.values() for warning in each.warnings]
+
+    def read(self, settings: Settings) -> None:
+        """Call it before the groups are observed, and `describe` after."""
+        self.origins, before, self._catalogues = self._gate.created_groups(), self._catalogues, {}
+        for pool in (pool for pool in settings.config.pools if pool.source):
+            source, catalogue = self._gate.catalogue(pool.name), before.get(pool.name)
+            if not (catalogue and catalogue.is_current(settings, pool, source)):
+                catalogue = PoolCatalogue(self._gate, settings, pool, source)
+            self._catalogues[pool.name] = catalogue
+
+    def amend(self, group_id: str, reading: GroupReading) -> GroupReading:
+        """A created group grows only while its pool offers it, and its nodes get our labels."""
+        if (origin := self.origins.get(group_id)) is None:
+            return reading
+        catalogue, entry = self._catalogues.get(origin.pool), self._entry(group_id)
+        if entry is None:
+            drift = catalogue.drift(origin) if catalogue else None
+            why = drift or f"pool {origin.pool} does not offer it now"
+            instances = [replace(each, drift=each.drift or drift) for each in reading.instances]
+            return replace(reading, instances=instances, status=replace(reading.status, cannot_grow=why))
+        template, limit = reading.template or entry.offering.template, entry.offering.limit
+        return replace(
+            reading,
+            template=replace(template, labels={**entry.labels, **template.labels}),
+            max_size=reading.max_size if limit is None else min(limit, reading.max_size),
+        )
+
+    def describe(self, groups: Mapping[str, Group], is_transient: TaintTest, now: float) -> dict[str, Group]:
+        """Those of these groups that we created, with what the nodes of their pools have just shown."""
+        for catalogue in self._catalogues.values():
+            catalogue.correct(partial(self._corrections, catalogue, now), is_transient)
+        return {i: self._described(groups[i], origin) for i, origin in self.origins.items() if i in groups}
+
+    def _described(self, group: Group, origin: kit.Origin) -> Group:
+        entry = self._entry(group.id)
+        offerings = entry.group.offerings if entry and entry.group and not group.seen else group.offerings
+        return replace(group, origin=origin, offerings=offerings, node_labels=entry.labels if entry else {})
+
+    def being_created(self, sizes: Mapping[str, int], listed: Collection[str]) -> dict[str, Group]:
+        """Those of these groups that are not listed yet, each with so many machines on their way."""
+        entries = {group_id: self._entry(group_id) for group_id in sizes if group_id not in listed}
+        groups = (entry.group for entry in entries.values() if entry and entry.group)
+        return {
+            group.id: replace(group, target=sizes[group.id], upcoming=sizes[group.id]) for group in groups
+        }
+
+    def uncreated(self, fleet: Fleet, now: float) -> dict[str, Group]:
+        """By id, a group for each offering that the fleet has none of."""
+        groups = {i: group for each in self._catalogues.values() for i, group in each.groups.items()}
+        failures: dict[_Market, list[reasons.BackedOff]] = defaultdict(list)
+        for group_id, tracker in self._trackers.items():
+            if tracker.health.failed_at is not None and (group := groups.get(group_id)):
+                backed_off = tracker.health.backed_off(now)
+                groups[group_id] = replace(group, backed_off=backed_off, failed_at=tracker.health.failed_at)
+                failures[_market(group)] += filter(None, [backed_off])
+        failing = {market: each[-1] for market, each in failures.items() if len(each) >= _MOST_FAILURES}
+        for group in list(groups.values()) if failing else ():
+            if not group.backed_off and (cause := failing.get(_market(group))):
+                groups[group.id] = replace(group, backed_off=cause)
+        for group_id in fleet.groups:
+            groups.pop(group_id, None)
+        return groups
+
+    def _entry(self, group_id: str) -> Entry | None:
+        return next((c.entries[group_id] for c in self._catalogues.values() if group_id in c.entries), None)
+
+    def _corrections(self, catalogue: PoolCatalogue, now: float, kind: Kind) -> Corrections:
+        (pattern, spot), own, others = kind, list[Sample](), list[Sample]()
+        for group_id in self._trackers:
+            entry = catalogue.entries.get(group_id)
+            if entry and entry.offering.origin.pattern == pattern and (sample := self._sample(group_id, now)):
+                (own if entry.offering.template.spot == spot else others).append(sample)
+        source = list(filter(None, [self._sample(pattern, now)]))
+        return Corrections(own or source or others, [*source, *others, *own])
+
+    def _sample(self, group_id: str, now: float) -> Sample | None:
+        learned = self._trackers[group_id].learned if group_id in self._trackers else None
+        if not (learned and learned.shown and learned.declared):
+            return None
+        return Sample(learned.declared, templates.expected(learned, now) or learned.declared)
+
+
+def patterns_in_use(settings: Settings, known_groups: Collection[str]) -> list[kit.Pattern] | None:
+    """None if no group is created and none was, so that the provider makes no call for their sake."""
+    patterns = [pool.source for pool in settings.config.pools if pool.source]
+    return patterns if patterns or any(map(looks_created, known_groups)) else None
+
+
+def _market(group: Group) -> _Market:
+    """What the offerings have in common that a quota, a zone's outage or a missing permission stops alike."""
+    origin, has_gpus = group.origin, any(each.node.gpu_resource for each in group.offerings)
+    return (origin.pool, origin.zone, origin.capacity_type, has_gpus) if origin else ("", "", "", has_gpus)

@@ -1,0 +1,30 @@
+"""Why a group is not created, or is deleted."""
+
+from autoscaler.planning.reasons.base import Reason, count, span
+
+
+class PoolLimitReached(Reason):
+    pool: str
+    resource: str
+    text = "a new node would pass the limit on {resource} of pool {pool}"
+
+
+class TooManyGroups(Reason):
+    most: int
+
+    def __str__(self) -> str:
+        return f"it would need a new group, and createdGroups.max allows only {count(self.most, 'group')}"
+
+
+class GroupStoodEmpty(Reason):
+    waited: float
+
+    def __str__(self) -> str:
+        return f"we created it, and it has been empty for {span(self.waited)}"
+
+
+class MakesRoomForGroup(Reason):
+    most: int
+
+    def __str__(self) -> str:
+        return f"we created it, it is empty, and createdGroups.max allows only {count(self.most, 'group')}"
