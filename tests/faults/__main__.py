@@ -8,6 +8,7 @@ import zlib
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from tests.faults.batch.scenario import has_batch
 from tests.faults.trial import CLOUDS, run
 
 
@@ -26,7 +27,8 @@ def replay(seed, cloud):
     trial = run(seed, cloud)
     scenario, rules = trial.scenario, trial.scenario.settings
     life = [scenario.life, rules.lifecycle, *rules.config.pools] if scenario.life else []
-    print(*scenario.groups, *(app[:3] for app in scenario.apps), *life, *trial.trace, sep="\n")
+    batch = [*vars(scenario.batch).values()] if scenario.batch else []
+    print(*scenario.groups, *(app[:3] for app in scenario.apps), *life, *batch, *trial.trace, sep="\n")
     if trial.failure:
         traceback.print_exception(trial.failure)
     return bool(trial.failure)
@@ -52,7 +54,10 @@ if __name__ == "__main__":
     parser.add_argument("seeds", type=seeds, help="one seed, or FIRST:END")
     parser.add_argument("--cloud", choices=CLOUDS, default="memory")
     parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
+    parser.add_argument("--batch", action="store_true", help="only the seeds that draw a batch cluster")
     flags = parser.parse_args()
     if len(flags.seeds) == 1:
         sys.exit(replay(flags.seeds[0], flags.cloud))
-    sys.exit(sweep(flags.seeds, flags.cloud, flags.jobs))
+    sys.exit(
+        sweep(list(filter(has_batch, flags.seeds)) if flags.batch else flags.seeds, flags.cloud, flags.jobs)
+    )

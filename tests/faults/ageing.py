@@ -150,8 +150,8 @@ class Ageing:
 
     def _can_buy(self, group_id):
         trial = self._trial
-        sizes = Counter({each: self._cloud.target(each) for each in trial.specs}) + Counter([group_id])
-        return sizes[group_id] <= trial.specs[group_id].max_size and trial.within_limits(sizes)
+        sizes = trial.sizes() + Counter([group_id])
+        return sizes[group_id] <= trial.specs[group_id].max_size and trial.may_grow_to(sizes, group_id)
 
     def owed(self):
         """The nodes that must go, and that nothing could keep. It errs towards none."""

@@ -28,6 +28,7 @@ class Origin(NamedTuple):
     at: float
     given_up: frozenset[str]
     """The machines whose deletion was under way, and had been sent before the loop saw a node of theirs."""
+    sight: object
 
 
 class Hung(BaseException):
@@ -43,6 +44,7 @@ class Process(Executor):
         self.frozen_until = self.due = 0
         self.origin, self._discards = None, {}
         self.fresh, self.era, self.facts = False, -1, trial.ageing.facts
+        self._sight = self._plan = self._planned_on = None
         self.clock = trial.machine_clock()
         with patch.object(trial.cloud, "clock", self.clock):
             self.provider = trial.cloud.open()
@@ -64,6 +66,18 @@ class Process(Executor):
     def is_on_time(self):
         return abs(self.clock.now() - self._trial.clock.now()) < 1
 
+    @property
+    def planned_on(self):
+        """In a batch cluster, what the loop could know when it made its latest plan."""
+        if self.loop.plan is not self._plan:
+            self._plan, self._planned_on = self.loop.plan, self._sight
+        return self._planned_on
+
+    def see(self):
+        trial, _ = self._trial, self.planned_on
+        self.fresh, self.era, self.facts = True, trial.promises.era, trial.ageing.facts
+        self._sight = trial.batch and trial.batch.sight(self.clock.now())
+
     def step(self):
         due = self.loop.step()
         self.due = self._trial.clock.now() + max(due - self.clock.now(), 0.25)
@@ -74,7 +88,9 @@ class Process(Executor):
         if unseen := self._unseen_machines(function):
             self._discards[future] = unseen
         given_up = frozenset().union(*self._discards.values())
-        origin = Origin(self.fresh, loop.plan, loop.fleet, self.era, self.facts, now, given_up)
+        origin = Origin(
+            self.fresh, loop.plan, loop.fleet, self.era, self.facts, now, given_up, self.planned_on
+        )
         future.set_running_or_notify_cancel()
         self._soon(partial(self._call, future, origin, partial(function, *args, **kwargs)))
         return future
@@ -140,8 +156,9 @@ class _Link:
         if now < trial.mishaps.blind_until:
             process.fresh &= now < trial.mishaps.unaware_until
             return News(process.fresh, False)
-        process.fresh, process.era, process.facts = True, trial.promises.era, trial.ageing.facts
-        return self._api.sync(snapshot)
+        process.see()
+        with trial.mishaps.hiding_kinds(snapshot):
+            return self._api.sync(snapshot)
 
     def pods_on(self, node):
         self._reach()
@@ -164,7 +181,7 @@ class _Link:
         self._write(partial(self._api.nominate, pod, node))
 
     def update_status(self, kind, key, edit):
-        return self._write(partial(self._api.update_status, kind, key, edit))
+        return self._write(partial(self._trial.promises.update_status, self._process, kind, key, edit))
 
     def delete_object(self, kind, key, uid):
         self._write(partial(self._api.delete_object, kind, key, uid))

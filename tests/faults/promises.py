@@ -49,8 +49,14 @@ class Promises:
 
     def excuse(self, machine_ids):
         self._accounted.update(machine_ids)
+        self.upset()
+
+    def upset(self):
         self.era += 1
         self.upsets += 1
+
+    def has_shrunk_in_peace(self, group_id):
+        return self.steady_since is not None and group_id in self._shrunk_in_peace
 
     @contextmanager
     def hand_on(self, group_id):
@@ -116,12 +122,22 @@ class Promises:
             rules = self._trial.settings.consolidation
             if self.latecomers.tainted(process, before):
                 return changed
+            if self._trial.batch:
+                self._trial.batch.removals.tainted(process.origin, before)
             if self._trial.scenario.life:
                 self._trial.renewals.tainted(process, before)
             elif rules.disruption_budget:
                 nodes = (n for n in self._truth.nodes.values() if not self.latecomers.includes(n.name))
                 out = sorted(n.name for n in nodes if n.hard_tainted is not None)
                 require(len(out) <= rules.disruption_budget.nodes, 6, f"{out} are out of service at once")
+        return changed
+
+    def update_status(self, process, kind, key, edit):
+        self._trial.mishaps.may_refuse_status()
+        before = self._trial.batch.provisioned()
+        if changed := self._trial.api.update_status(kind, key, edit):
+            self.written_at = self._trial.clock.now()
+            self._trial.batch.status_written(process, before)
         return changed
 
     def evict(self, process, pod, grace):
@@ -154,6 +170,8 @@ class Promises:
         is_doomed |= self.latecomers.includes(pod.node)
         require(is_doomed or not is_guess, 7, f"{pod.key} was evicted on a guess")
         self._trial.harm.evicted(pod)
+        if self._trial.batch:
+            self._trial.batch.removals.evicted(pod)
 
     @contextmanager
     def cloud_write(self, process, group_id, expected, change, named, in_place):
@@ -207,13 +225,17 @@ class Promises:
                     may_end = pod.is_daemon_or_mirror or (is_late and self.latecomers.is_past_help(pod))
                     require(evicted or may_end, 1, f"{node.name} was deleted under {pod.key}")
                 self._trial.renewals.machine_deleted(group_id, node.name, in_place)
-                if self.steady_since is not None:
+                if batch := self._trial.batch:
+                    batch.removals.check(node)
+                if self.steady_since is not None and not (batch and batch.views.lacks_driver(node)):
                     self._shrunk_in_peace.add(group_id)
 
     def _check_purchase(self, origin, group_id, size):
-        self._check_limits(origin)
+        self._check_limits(origin, group_id)
         for grow in (each for each in origin.plan.grow if (each.group, each.size) == (group_id, size)):
             self._trial.renewals.bought(origin, grow)
+            if self._trial.batch:
+                self._trial.batch.purchases.bought(origin, grow)
             if isinstance(grow.reason, reasons.PodsNeedRoom):
                 # A removal may also let older pods in under the cluster's limits.
                 if self._shrunk_in_peace and self.steady_since is not None:
@@ -244,7 +266,7 @@ class Promises:
         in_vain = [reasons.AwaitsNode(g.id) for g in origin.fleet.groups.values() if g.target > sizes[g.id]]
         return sum(reason in in_vain for reason in origin.plan.pending.values())
 
-    def _check_limits(self, origin):
+    def _check_limits(self, origin, grown):
         """What another hand added is not counted until the loop has been able to read it."""
         sizes = Counter({group_id: self._cloud.target(group_id) for group_id in self._trial.specs})
         for group_id in self._handled - {grow.group for grow in origin.plan.grow}:
@@ -254,6 +276,7 @@ class Promises:
             if grow.group in self._handled:
                 sizes[grow.group] = min(sizes[grow.group], grow.size + grow.nodes)
         require(self._trial.within_limits(sizes), 6, f"the cluster's limits are passed, at {dict(sizes)}")
+        require(self._trial.may_grow_to(sizes, grown), 6, f"a quota is passed, at {dict(sizes)}")
 
     def _expect_report(self, process, group_id, victims):
         """The one window: a size is set outright, on a read that does not show another hand's change yet."""

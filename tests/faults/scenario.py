@@ -62,6 +62,8 @@ class Scenario:
     """A way in which the last group stops doing as it says, once all is calm."""
     life: object = None
     """A `Life`, which `life.draw` may add."""
+    batch: object = None
+    """A `Batch`, which `batch.scenario.draw` may add."""
 
 
 def draw(seed):

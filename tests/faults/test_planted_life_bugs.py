@@ -149,10 +149,10 @@ def test_a_planted_bug_is_caught(monkeypatch, bug):
         for patch in patches:
             planting.setattr(*patch)
 
-        seed = next((seed for seed in seeds if said in str(run(seed).failure)), None)
+        seed = next((seed for seed in seeds if said in str(run(seed, scenario=draw(seed)).failure)), None)
 
     assert seed is not None
-    assert run(seed).failure is None
+    assert run(seed, scenario=draw(seed)).failure is None
 
 
 def assert_caught(monkeypatch, said, scenario, *patch):

@@ -19,10 +19,12 @@ from nodegroups._clock import SystemClock
 from nodegroups.testing import Fault, MemoryCloud, VirtualClock
 from tests.builders import MINUTE, apart, config_map, pod_template, settings
 from tests.faults.ageing import Ageing
+from tests.faults.batch.mishaps import BatchMishaps
+from tests.faults.batch.promises import BatchPromises
+from tests.faults.batch.scenario import draw
 from tests.faults.finales import Finales
 from tests.faults.harm import Harm
-from tests.faults.life import SOLE, draw
-from tests.faults.mishaps import Mishaps
+from tests.faults.life import SOLE
 from tests.faults.odd_objects import draw_oddity
 from tests.faults.process import Killed, Process
 from tests.faults.promises import Broken, Promises, require
@@ -70,14 +72,15 @@ class Trial(Sandbox):
         self.trace, self.failure, self.process = [], None, None
         self.specs = {self.add_group(spec): spec for spec in scenario.groups}
         self.kubelets.shutdown_time, self.kubelets.ready_time = scenario.shutdown_time, scenario.ready_time
-        self.mishaps, self.promises, self.harm = Mishaps(self), Promises(self), Harm(self)
+        self.mishaps, self.promises, self.harm = BatchMishaps(self), Promises(self), Harm(self)
         ids = {spec.name: group_id for group_id, spec in self.specs.items()}
         self.faults = FaultPlayer(cloud, ids, self.clock, self.kubelets.edit_node, self._log_fault)
         self.ageing = Ageing(self)
         self.renewals = Renewals(self)
+        self.batch = scenario.batch and BatchPromises(self)
         self._finales = Finales(self)
         self._began, self._agenda, self._serial = self.clock.now(), [], itertools.count()
-        self._apps = {app.name: app for app in scenario.apps}
+        self.apps = {app.name: app for app in scenario.apps}
 
     def play(self):
         scenario, lingering = self.scenario, self.scenario.lingering
@@ -129,6 +132,8 @@ class Trial(Sandbox):
             self.api.put(manifest)
         if scenario.life:
             self._begin_life(scenario.life)
+        if self.batch:
+            self.batch.tenants.arrive()
         for mishap in scenario.mishaps:
             self.after(mishap.at, partial(self.mishaps.start, mishap))
         for at, app, replicas in scenario.resizes:
@@ -139,6 +144,8 @@ class Trial(Sandbox):
         kubelets = self.kubelets
         kubelets.ready_time = 0
         kubelets.sync_nodes()
+        for name, machine in kubelets.machines.items() if self.batch else ():
+            kubelets.publish(name, kubelets.devices_of(machine))
         kubelets.ready_time, kubelets.start_time = self.scenario.ready_time, life.start_time
         kubelets.turns_ready = self.faults.turns_ready
         self.cloud.shows_notices &= not life.notices_on_nodes
@@ -180,6 +187,9 @@ class Trial(Sandbox):
         clock.sleep = self.clock.sleep
         return clock
 
+    def loop_time(self):
+        return (self.process or self).clock.now()
+
     def replace_process(self, seconds):
         def start():
             self.log("START")
@@ -194,7 +204,7 @@ class Trial(Sandbox):
 
     def app_of(self, pod):
         owner = pod.traits.owner_name
-        return self._apps.get(SOLE if owner.startswith(f"{SOLE}-") else owner)
+        return self.apps.get(SOLE if owner.startswith(f"{SOLE}-") else owner)
 
     def rule_of(self, pod):
         return app.rule if (app := self.app_of(pod)) else None
@@ -209,6 +219,18 @@ class Trial(Sandbox):
         cores += sum(node.capacity.get(CPU, 0) for node in others) / 1000
         nodes = sizes.total() + len(others)
         return cores <= limits.cores_total.most and nodes <= (limits.max_nodes_total or nodes)
+
+    def may_grow_to(self, sizes, group_id, others=()):
+        """Whether the limits, and the quotas that select this group, allow these sizes."""
+        is_within = self.within_limits(sizes, others)
+        return is_within and (not self.batch or self.batch.views.within_quotas(sizes, group_id))
+
+    def sizes(self, unsure=None):
+        """A write to the group `unsure` may yet land, and limits come first."""
+        sizes = Counter({group_id: self.cloud.target(group_id) for group_id in self.specs})
+        if self.process and (fleet := self.process.loop.fleet) and (group := fleet.groups.get(unsure)):
+            sizes[unsure] = max(sizes[unsure], group.target)
+        return sizes
 
     def resize(self, app, replicas):
         replicas = min(replicas, 1) if app == SOLE else replicas
@@ -238,6 +260,8 @@ class Trial(Sandbox):
         if self.scenario.life:
             self.ageing.look()
             self.renewals.look()
+        if self.batch:
+            self.batch.look()
         if (process := self.process) and now >= process.frozen_until:
             process.step()
             self.promises.stepped(process)
@@ -249,29 +273,35 @@ class Trial(Sandbox):
         self.log(f"TENANT writes {oddity.story}")
         for manifest in oddity.manifests:
             self.api.put(manifest)
-        for app in self._apps:
+        for app in self.apps:
             self.resize(app, 0)
         self.pass_time(_QUIET_TIME)
         self.bury(self.process)
         self.replace_process(1)
-        self._apps["late"] = late = App("late", 1.3, "plain", pod_template("late", cpu=1.3), 8)
+        self.apps["late"] = late = App("late", 1.3, "plain", pod_template("late", cpu=1.3), 8)
         self.api.put(manifests.replica_set(late.name, late.replicas, late.template))
         self.pass_time(MINUTE)
         # A roll may have written just before the restart, and the new process then waits for that to show.
         self._recover(10, within=_QUIET_TIME + 2 * MINUTE * bool(self.scenario.life))
 
     def _recover(self, promise, but=None, within=_RECOVERY_TIME):
-        deadline = self.clock.now() + within
+        deadline = self.clock.now() + within + self.mishaps.driver_pause
         while waiting := starved(self, but):
+            deadline = self._put_off(deadline)
             require(self.clock.now() < deadline, promise, f"{waiting} could run, and still wait")
             self.pass_time(MINUTE)
+
+    def _put_off(self, deadline):
+        """A booking is timed from the date on its condition, so the wait begins no earlier."""
+        is_early = self.batch and self.batch.tenants.is_booked_ahead_of(self.loop_time())
+        return max(deadline, self.clock.now() + _RECOVERY_TIME) if is_early else deadline
 
     def _be_deceived(self, fault, group_id):
         """The group's load rises and falls, so that it is grown, drained and shrunk again and again."""
         self.promises.steady_since = None
         pinned = {"nodeSelector": self.specs[group_id].labels}
         for name, rule in (("tide", apart("tide")), ("small", {})):
-            self._apps[name] = app = App(name, 0.1, "plain", pod_template(name, cpu=0.1, **pinned, **rule), 0)
+            self.apps[name] = app = App(name, 0.1, "plain", pod_template(name, cpu=0.1, **pinned, **rule), 0)
             self.api.put(manifests.replica_set(name, 0, app.template))
 
         def rise(small):
@@ -315,15 +345,18 @@ class Trial(Sandbox):
             free = ((i, spec) for i, spec in self.specs.items() if not self.ageing.is_held(i))
             coming = any(self.cloud.target(i) > max(ready[spec.name], spec.min_size) for i, spec in free)
             busy = coming or starved(self, None) or any(node.hard_tainted is not None for node in nodes)
+            busy = busy or (self.batch and self.batch.tenants.are_busy)
             if not busy and promises.steady_since is None:
                 self.log("All is calm.")
                 promises.steady_since = self.clock.now()
             if not busy and self.clock.now() - promises.written_at >= _QUIET_TIME:
                 break
-            if self.clock.now() > deadline:
+            if self.clock.now() > (deadline := self._put_off(deadline)):
                 promises.check_no_mark_is_left(self.process)
                 raise Broken(8, "the fleet never comes to rest")
         promises.check_no_mark_is_left(self.process)
+        if self.batch:
+            self.batch.check_the_calm()
 
 
 def _kind(app):
