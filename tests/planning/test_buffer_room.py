@@ -60,6 +60,17 @@ def test_underused_nodes_are_drained_only_as_far_as_the_room_stays(flags):
     assert (world.sizes, world.launches) == ({"web": 2}, {})
 
 
+def test_room_on_a_ready_node_is_not_given_up_for_a_machine_that_is_yet_to_come():
+    world = world_with(
+        group(boot_time=HOUR), node("a", pod("done", cpu=3, owner=None)), buffer(), **QUICK
+    ).run(MINUTE)
+    assert world.launches == {"web": 1}
+
+    world.api.delete("Pod", "default/done")
+
+    assert world.run(5 * MINUTE).nodes == {"a"}
+
+
 def test_a_node_says_so_if_its_pod_would_take_the_room():
     world = guarded(node("a", pod(cpu=1, owner=None)), node("b", pod(cpu=1))).run(5 * MINUTE)
 

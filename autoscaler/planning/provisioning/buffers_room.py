@@ -62,6 +62,8 @@ class Headroom:
             self._return(waiting, self._was_on, {*ready, *tainted})
         self._return(waiting, situation.memory.recall(HeadroomMoves).destinations, set(ready))
         self._gather(ready)
+        # Before any machine that was bought for them, or a ready node would go while that one is awaited.
+        settle_all(waiting, np.array(ready, np.int64))
         if self._yields:
             settle_all(waiting, placer.rows)
         else:
