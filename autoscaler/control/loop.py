@@ -27,6 +27,7 @@ from autoscaler.control.statuses import StatusWriter
 from autoscaler.control.tasks import Dependencies
 from autoscaler.control.write_audit import stop_warnings
 from autoscaler.control.writer import Writer
+from autoscaler.planning.checkpoint import checkpoint_of, restored
 from autoscaler.planning.model import Fleet, Memory, Plan, RemoteExpander, Situation, WorkLimit
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason
@@ -242,7 +243,7 @@ class Loop:
         situation = Situation(
             snapshot=self.snapshot,
             fleet=with_offerings,
-            memory=self.plan.memory if self.plan else Memory.at_start(self.snapshot, deps.settings, now),
+            memory=self.plan.memory if self.plan else self._first_memory(now),
             settings=all_at_once(deps.settings) if self.dry_run else deps.settings,
             now=now,
             random=self._random,
@@ -255,6 +256,8 @@ class Loop:
             grown = self.dry_run.follow(self.plan, self.fleet, self.snapshot, now)
             deps.history.grown_at |= dict.fromkeys(grown, now)
         elif not self._stopping:
+            if not self.plan.memory.interrupted:
+                self._state.checkpoint = checkpoint_of(self.plan)
             self._state.save(self._observer.learned, now)
             self._actuator.start(self.plan, with_offerings)
             if deps.fresh:  # a stale plan has none, and the last ones still hold
@@ -266,6 +269,10 @@ class Loop:
         self._changes.explain(self.plan)
         self._planned_at = deps.clock.now()
         self._plan_soon(self.plan.due if self.plan.due > now else _NEVER)
+
+    def _first_memory(self, now: float) -> Memory:
+        memory = Memory.at_start(self.snapshot, self.settings, now)
+        return restored(self._state.checkpoint, memory, self.snapshot, now)
 
     def _observe(self, now: float) -> Fleet:
         deps, journal, executor = self._deps, self._state.journal, self._actuator.executor

@@ -1,4 +1,4 @@
-"""The ConfigMap that carries learned templates and unconfirmed writes across a restart."""
+"""The ConfigMap that carries learned templates, unconfirmed writes and the checkpoint across a restart."""
 
 import math
 import threading
@@ -12,6 +12,7 @@ from autoscaler.control.journal import Intent, Journal
 from autoscaler.control.ports import Cluster
 from autoscaler.control.stored_slices import StoredSlices, pack, unpack, without_slices
 from autoscaler.control.templates import LearnedTemplate
+from autoscaler.planning.checkpoint import Checkpoint
 from nodegroups import Clock, CloudError, Denied
 from nodegroups._json import DECODE_ERRORS, decode, problem_of
 
@@ -39,6 +40,7 @@ class _State(_Versioned, omit_defaults=True):
     writes: Mapping[str, Intent] = {}
     slices: tuple[StoredSlices, ...] = ()
     """Only in the ConfigMap. In memory they are in `groups`."""
+    checkpoint: Checkpoint | None = None
 
 
 def stored_templates(snapshot: Snapshot) -> Mapping[str, LearnedTemplate]:
@@ -53,7 +55,7 @@ def _read(snapshot: Snapshot) -> _State:
     try:
         if (version := decode(text, _Versioned).version) == _VERSION:
             stored = decode(text, _State)
-            return _State(version, unpack(stored.groups, stored.slices), stored.writes)
+            return _State(version, unpack(stored.groups, stored.slices), stored.writes, (), stored.checkpoint)
     except DECODE_ERRORS as error:
         raise ValueError(f"cannot be read ({problem_of(error)}); delete it and restart") from None
     raise ValueError(f"has version {version}, from a later release; upgrade again, or delete it")
@@ -100,6 +102,8 @@ class StateStore:
         self._executor = executor
         self._clock = clock
         self.journal = Journal(self._save_before_write, clock)
+        self.checkpoint = Checkpoint()
+        """The last run's, until the loop puts that of a plan here to be saved."""
         self._problem: str | None = None
         self._left_out: str | None = None
         self._learned: Mapping[str, LearnedTemplate] = {}
@@ -122,6 +126,7 @@ class StateStore:
         else:
             state = _plausible(self._saved, self._clock.now())
             self._learned = state.groups
+            self.checkpoint = self._saved.checkpoint or Checkpoint()
             self.journal.inherit(state.writes)
             odd = (self._saved.groups.keys() - state.groups.keys()) | (
                 self._saved.writes.keys() - state.writes.keys()
@@ -142,7 +147,8 @@ class StateStore:
             self._tried_at, self._saving = now, self._executor.submit(self._flush)
 
     def _state(self) -> _State:
-        return _State(_VERSION, self._learned, self.journal.intents)
+        checkpoint = None if self.checkpoint == Checkpoint() else self.checkpoint
+        return _State(_VERSION, self._learned, self.journal.intents, (), checkpoint)
 
     def _save_before_write(self) -> None:
         if self._failures < _MOST_FAILURES:
@@ -156,7 +162,8 @@ class StateStore:
             if not self._usable or (state := self._state()) == self._saved:
                 return
             try:
-                stored = _State(_VERSION, without_slices(state.groups), state.writes, pack(state.groups))
+                groups, slices = without_slices(state.groups), pack(state.groups)
+                stored = msgspec.structs.replace(state, groups=groups, slices=slices)
                 text = msgspec.json.encode(stored).decode()
                 self._cluster.write_config_map(STATE_CONFIG_MAP, {"state": text})
             except Denied:

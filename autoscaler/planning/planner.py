@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from autoscaler.planning import reasons
-from autoscaler.planning.disruption import disrupt
+from autoscaler.planning.disruption import GiveBackMemory, disrupt
 from autoscaler.planning.model import Memory, NodeState, Plan, Situation
 from autoscaler.planning.provisioning import (
+    ProvisioningMemory,
     RequestsMemory,
     answer_requests,
     delete_empty_groups,
@@ -44,8 +45,9 @@ def _when_pace_allows(situation: Situation) -> Plan:
 
 
 def _promises(situation: Situation) -> Memory:
-    """An outage is no time spent unneeded, so all is forgotten but what requests were told."""
-    return Memory(parts=(situation.memory.recall(RequestsMemory),))
+    """An outage is no time spent unneeded, so all is forgotten but what was bought and promised."""
+    recall = situation.memory.recall
+    return Memory(parts=(recall(ProvisioningMemory), recall(RequestsMemory), recall(GiveBackMemory)))
 
 
 def _stand_still(situation: Situation, reason: Reason, memory: Memory) -> Plan:

@@ -11,6 +11,7 @@ from tests.builders import MINUTE, World, config_map, group, grown, node, pod, p
 NAME = "nodegroups-state"
 # As the first release wrote it. Never edit it: every later release must load it.
 VERSION_1 = (Path(__file__).parent / "state-version-1.json").read_text()
+CHECKPOINT_1 = (Path(__file__).parent / "checkpoint-version-1.json").read_text()
 
 
 def stored(world):
@@ -50,6 +51,16 @@ def test_a_state_that_cannot_be_used_is_named_once_and_left_as_it_is(text, remed
     assert world.sizes == {"web": 1}
     assert [NAME in warning and remedy in warning for warning in world.warnings] == [True]
     assert stored(world) == text
+
+
+@pytest.mark.parametrize(("machines", "left"), [(1, {"n1"}), (-1, {"n1", "n2"})])
+def test_the_first_checkpoint_always_loads(machines, left):
+    text = CHECKPOINT_1.replace('"machines": 1', f'"machines": {machines}')
+    nodes = [node(name) for name in ("n1", "n2", "n3")]
+    world = World(nodes, config_map(NAME, state=text), enable_provisioning_requests=True).run(30)
+
+    assert (world.nodes, world.warnings) == (left, [])
+    assert "checkpoint" not in stored(world)
 
 
 def with_writes(**writes):

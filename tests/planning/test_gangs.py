@@ -351,3 +351,10 @@ def test_devices_count(gpus, state):
     world = World(node("n1"), devices, gang("job", 3, cpu=1, resourceClaims=d.from_templates("gpu")))
 
     assert states(world.plan()) == {"job": state}
+
+
+def test_a_gang_that_was_short_leaves_ordinary_pods_the_nodes_bought_for_them():
+    world = World(group(max_size=2, boot_time=5 * MINUTE), pods(2, "web", cpu=3), gang("job", 2))
+    world.plan()
+
+    assert world.plan(MINUTE).gangs["PodGroup default/job"].state is GangState.SHORT

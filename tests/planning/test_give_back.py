@@ -108,12 +108,11 @@ def test_nothing_goes_back_while_removals_are_off(things, flags):
 
 
 @pytest.mark.slow
-def test_after_a_crash_plain_scale_down_removes_the_part():
-    world = two_groups(
-        request("r", with_memory(4)), scale_down_unneeded_time=30, scale_down_delay_after_add=0
-    )
+@pytest.mark.parametrize("ordered", ["a", "b"])
+def test_the_part_goes_back_across_a_crash(ordered):
+    world = two_groups(request("r", with_memory(4)))
     runs_out(world, "a", after=2)
-    world.run_until(lambda: world.sizes["b"])
+    world.run_until(lambda: world.sizes[ordered])
     world.crash()
 
     world.run(3 * MINUTE)
@@ -123,3 +122,12 @@ def test_after_a_crash_plain_scale_down_removes_the_part():
         4,
         {"a": 4, "b": 4},
     )
+
+
+@pytest.mark.slow
+def test_what_was_bought_for_a_request_that_went_during_a_restart_goes_back():
+    world = serving(group(boot_time=40), request("r", 3)).run(5)
+    world.crash()
+    world.api.delete(KIND, "default/r")
+
+    assert world.run(90).sizes == {"web": 0}

@@ -7,6 +7,7 @@ from autoscaler.planning import reasons
 from nodegroups import CloudError
 from tests.builders import HOUR, MINUTE, World, config_map, group, grown, node, pod, pod_template
 from tests.live.scenes import LiveWorld
+from tests.planning.gangs import gang
 from tests.planning.requests import (
     ATOMIC,
     CHECK,
@@ -327,3 +328,14 @@ def test_a_consumer_on_a_node_that_must_go_gets_its_replacement_first():
     world = serving(node("n1", consumers(1, "r"), annotations={"nodegroups/retire": "true"})).run(2 * MINUTE)
 
     assert (world.deleted, world.launches, world.pending) == (["n1"], {"web": 1}, set())
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_request_that_awaits_nodes_leaves_a_gang_the_ready_room_that_it_counts_on(restarts):
+    groups = group(boot_time=5 * MINUTE), group("other", boot_time=5 * MINUTE, memory_gib=8, cpu=3)
+    world = serving(groups, node("n1"), gang("job", 2, cpu=4, priority=5), request("r", 1))
+    assert grown(world.plan()) == {"web": 1, "other": 1}
+    if restarts:
+        world.crash()
+
+    assert grown(world.plan(MINUTE)) == {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
-from autoscaler.planning.reasons import Reason
+from autoscaler.planning.reasons import GivenBack, Reason
 
 
 class RequestState(StrEnum):
@@ -52,5 +52,7 @@ class GiveBack:
     """A delivery that its request no longer needs."""
 
     delivery: Delivery
-    reason: Reason
+    reason: GivenBack
     since: float
+    going: tuple[str, ...] = ()
+    """The nodes whose removal has begun. They are not among the delivery's machines, unless it is undone."""

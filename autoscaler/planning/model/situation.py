@@ -37,7 +37,10 @@ _ASKING_TIME = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
-    """What one plan leaves for the next. A restart loses it, so it may only save time or delay a removal."""
+    """What one plan leaves for the next.
+
+    A restart loses all but its checkpoint, so it may only save time or delay a removal.
+    """
 
     unneeded_since: Mapping[str, float] = field(default_factory=dict)  # by node name
     parts: tuple[object, ...] = ()

@@ -35,6 +35,8 @@ class ProvisioningMemory:
     reservations: Mapping[str, Reservations] = field(default_factory=dict)  # by group
     predicted_since: Mapping[str, float] = field(default_factory=dict)
     """By pod UID, when we first expected it to preempt."""
+    gang_nodes: Mapping[str, str] = field(default_factory=dict)
+    """By pod UID, the ready node on which its gang counts."""
 
 
 class PendingPodPlacer:

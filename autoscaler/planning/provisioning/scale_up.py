@@ -21,6 +21,7 @@ from autoscaler.planning.provisioning.buffers_room import Headroom
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
 from autoscaler.planning.provisioning.gangs.placer import GangPlacer
+from autoscaler.planning.provisioning.gangs.room import ready_nodes_of
 from autoscaler.planning.provisioning.gangs.sources import pending_gangs
 from autoscaler.planning.provisioning.misfits import no_group_fits, with_own_claims
 from autoscaler.planning.provisioning.orders import Orders
@@ -54,8 +55,9 @@ def provision(situation: Situation) -> Plan:
         _serve_pods(situation, placer, orders, headroom.pods[0].shape.priority, [])
     grow = orders.result()
     reservations, nominations = placer.planned.result()
+    gang_nodes = ready_nodes_of(situation, outcomes.values())
     plan = Plan(
-        memory=Memory(parts=(ProvisioningMemory(reservations, placer.predicted_since),)),
+        memory=Memory(parts=(ProvisioningMemory(reservations, placer.predicted_since, gang_nodes),)),
         grow=grow,
         pending={key: why for key, why in placer.reasons.items() if key not in situation.snapshot.virtual},
         gangs=outcomes,

@@ -14,7 +14,7 @@ from autoscaler.planning.model import GiveBack, Group, Memory, Plan, Situation, 
 
 @dataclass(frozen=True)
 class GiveBackMemory:
-    """What is still to be given back. After a restart, plain scale-down does that."""
+    """What is still to be given back."""
 
     left: Sequence[GiveBack] = ()
 
@@ -28,17 +28,21 @@ def decide(context: Context) -> Plan:
         new = each.delivery.nodes(group)
         in_service = filter(None, map(context.candidates.in_service.get, new))
         empty = [node for node in in_service if node.name not in context.going and _is_empty(situation, node)]
+        there = [name for name in each.going if name in group.nodes]
+        going = [name for name in there if name in situation.fleet.leaving]
         # It only falls, so that a machine that is bought later for others is not taken for one of these.
-        machines = min(each.delivery.machines, len(empty) + group.upcoming)
+        machines = min(each.delivery.machines + len(there) - len(going), len(empty) + group.upcoming)
         if not any(order.group == group.id for order in plan.withdraw):
             plan += _withdraw(context, group, each, machines)
         for node in empty:
             is_free = node.name not in context.candidates.blockers and not context.blocker(node, "Empty")
             if machines and is_free:
                 plan += context.remove({node: each.reason}, cause="Empty")
-                machines -= node.name in context.going
-        if machines:
-            left.append(replace(each, delivery=replace(each.delivery, machines=machines)))
+                if node.name in context.going:
+                    machines -= 1
+                    going.append(node.name)
+        if machines or going:
+            left.append(replace(each, delivery=replace(each.delivery, machines=machines), going=tuple(going)))
     return plan + Plan(memory=Memory(parts=(GiveBackMemory(left),))) if left else plan
 
 

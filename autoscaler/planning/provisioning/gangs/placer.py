@@ -66,7 +66,7 @@ class GangPlacer:
         self._rest.clear()
 
     def _place(self, whole: Gang, *, may_order: bool) -> bool:
-        """Returns False, and does nothing, if it would buy nodes and may not yet."""
+        """Returns False, and does nothing, if it would buy or take others' new nodes, and may not yet."""
         gang = self._without_held_back(whole)
         if (
             obstacle := gang.blocker
@@ -79,7 +79,7 @@ class GangPlacer:
         if isinstance(found, tuple):
             self._refuse(whole, *found)
             return True
-        if found and found.bought and not may_order:
+        if found and not may_order and (found.bought or self._shared.room.takes_from_others(found.placed)):
             return False
         placed = self._commit(gang, found) if found else []
         self._spend(gang, (pod for pod, _ in placed))

@@ -1,4 +1,4 @@
-"""Finds out again which upcoming nodes were bought for which gang, as after a restart.
+"""Finds out again which upcoming nodes were bought for which gang, where no checkpoint tells.
 
 A gang that could run anywhere may, by first fit, take the nodes of one that cannot, which would buy twice.
 """

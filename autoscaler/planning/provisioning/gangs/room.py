@@ -10,9 +10,9 @@ import numpy as np
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU
-from autoscaler.planning.model import Gang, NodeState, Situation
+from autoscaler.planning.model import Gang, GangOutcome, NodeState, Situation
 from autoscaler.planning.provisioning.gangs.domains import Domains
-from autoscaler.planning.provisioning.placer import PendingPodPlacer
+from autoscaler.planning.provisioning.placer import PendingPodPlacer, ProvisioningMemory
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch
 
@@ -20,6 +20,16 @@ from autoscaler.scheduling.packing import Batch
 _MOST_CLASSES = 500
 # How long a cloud may take to tell which group a node is in.
 _CLAIMING_TIME = 120
+
+
+def ready_nodes_of(situation: Situation, outcomes: Iterable[GangOutcome]) -> dict[str, str]:
+    """By UID, the ready node that each pod of these gangs has room on."""
+    return {
+        pod.uid: situation.sim.node(row).name
+        for each in outcomes
+        for pod in (each.gang.pods if each.nodes else ())
+        if (row := each.rows.get(pod.key)) is not None and row not in situation.upcoming.groups
+    }
 
 
 class GangRoom:
@@ -33,6 +43,23 @@ class GangRoom:
         """The upcoming rows that no plan of ours is known for, as after a restart."""
         rows = situation.snapshot.rows
         self._groups = {rows[name]: member.group_id for name, member in situation.fleet.members.items()}
+        ready, before = set(placer.ready), situation.memory.recall(ProvisioningMemory).gang_nodes
+        had = [(pod, rows[name]) for pod in waiting if (name := before.get(pod.uid, "")) in rows]
+        placer.planned.send((pod, row) for pod, row in had if row in ready)
+        self._counted_on = Counter(row for _, row in had)
+
+    def ready_for(self, gang: Gang, rows: Iterable[int]) -> list[int]:
+        """The ready ones. A gang that has nodes coming leaves to other gangs those that they count on."""
+        ready, own = [row for row in rows if self.is_ready(row)], self._placer.planned.sent_to(gang.pods)
+        if all(map(self.is_ready, own)):
+            return ready
+        return [row for row in ready if self._counted_on[row] <= len(own.get(row, ()))]
+
+    def takes_from_others(self, placed: Sequence[tuple[Pod, int]]) -> bool:
+        """Whether one of these is on a new node that was planned for other pods."""
+        planned = self._placer.planned
+        others = planned.rows - planned.sent_to(pod for pod, _ in placed).keys()
+        return any(row in others for _, row in placed)
 
     def is_ready(self, row: int) -> bool:
         return row not in self._situation.upcoming.groups and row not in self.tainted

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -70,12 +71,12 @@ class GangSearch:
 
     def without_buying(self) -> Trial | None:
         room, tainted = self._shared.room, self._shared.room.tainted
-        ready = [row for row in self._rows if room.is_ready(row)]
+        ready = room.ready_for(self._gang, self._rows)
         untainted = [row for row in self._rows if row not in tainted]
         for rows, groups in ((ready, []), (untainted, self._groups), (self._rows, self._groups)):
             if rows is self._rows and len(rows) == len(untainted):
                 break
-            for domain in (each for domains in self._splits(rows, groups) for each in domains):
+            for domain in chain.from_iterable(map(self._own_first, self._splits(rows, groups))):
                 for pods, fit in self._fits(domain):
                     if self._is_met(trial := self._try(pods, domain, fit)):
                         return trial
@@ -123,6 +124,11 @@ class GangSearch:
         keys = {term.key for batch in self.everyone for term in batch.demand.shape.affinity}
         for key in sorted(keys, key=lambda key: (key == HOSTNAME, key)):
             yield domains(key).split(rows, groups)
+
+    def _own_first(self, domains: list[Domain]) -> list[Domain]:
+        """The room in a domain where the last plan did not have it may be another gang's."""
+        own = self._shared.placer.planned.sent_to(self._gang.pods).keys()
+        return sorted(domains, key=lambda domain: own.isdisjoint(domain.rows))
 
     def _promising(self) -> list[str]:
         return [group for domain in next(self._splits([], self._groups)) for group in domain.groups]

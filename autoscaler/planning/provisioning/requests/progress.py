@@ -48,7 +48,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class RequestsMemory:
-    """After a restart each request is tried at once, and plain scale-down removes what none needs."""
+    """The attempts of the requests that have no verdict yet. A restart ends their back-offs."""
 
     attempts: Mapping[str, Attempt] = field(default_factory=dict)  # by UID
 
