@@ -6,7 +6,7 @@ from typing import Any
 
 from autoscaler.cluster import pod_groups, wire
 from autoscaler.cluster.kind import Kind
-from autoscaler.cluster.memberships import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD
+from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD
 
 
 def _kind(name: str, version: str, item: type[wire.Object], decode: Callable[[Any], Any]) -> Kind:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from autoscaler.cluster import wire
-from autoscaler.cluster.memberships import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD, Membership
+from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD, PodGroupRef
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU, MEMORY, Amounts, exact, rounded
 
@@ -46,17 +46,17 @@ class PodGroups:
         """By kind and key, an object's groups. Only a Workload has several, and names for them."""
         self.queues: dict[str, Queue] = {}
 
-    def find(self, membership: Membership) -> PodGroup | None:
-        return self.by_kind[membership.kind].get(membership.key, {}).get(membership.group)
+    def find(self, ref: PodGroupRef) -> PodGroup | None:
+        return self.by_kind[ref.kind].get(ref.key, {}).get(ref.group)
 
-    def gang_of(self, pod: Pod, unread: Container[str] = ()) -> Membership | None:
+    def gang_of(self, pod: Pod, unread: Container[str] = ()) -> PodGroupRef | None:
         """Its group, if that needs more than one pod, or might: one of an `unread` kind may have changed."""
-        if (membership := pod.traits.membership) is None:
+        if (ref := pod.traits.pod_group) is None:
             return None
-        group = self.find(membership)
-        is_unknown = group is None or membership.kind in unread
-        is_gang = (group and group.minimum > 1) or (is_unknown and not membership.is_automatic)
-        return membership if is_gang else None
+        group = self.find(ref)
+        is_unknown = group is None or ref.kind in unread
+        is_gang = (group and group.minimum > 1) or (is_unknown and not ref.is_automatic)
+        return ref if is_gang else None
 
     def queues_of(self, group: PodGroup) -> dict[str, Queue]:
         """By name, its queue and those above it."""

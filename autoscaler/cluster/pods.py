@@ -23,7 +23,7 @@ from autoscaler.cluster.keys import (
     SAFE_TO_EVICT,
     is_true,
 )
-from autoscaler.cluster.memberships import Membership, membership_of, role_of
+from autoscaler.cluster.pod_group_refs import PodGroupRef, pod_group_of, role_of
 from autoscaler.cluster.shapes import Shape, shape_of
 from autoscaler.cluster.storage import ClaimTemplate
 from nodegroups import parse_duration
@@ -80,7 +80,7 @@ class Traits:
     consumes: str | None = None
     """The name of the ProvisioningRequest that it runs on."""
     scheduler: str = _DEFAULT_SCHEDULER
-    membership: Membership | None = None
+    pod_group: PodGroupRef | None = None
     role: str = ""  # in its gang
 
     def is_owned_by_any(self, kind: str) -> bool:
@@ -274,7 +274,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         with suppress(ValueError):
             cost = max(-(2**31), min(int(text), 2**31))
     evict_daemon = notes.get(CA + "enable-ds-eviction")
-    membership = membership_of(pod)
+    ref = pod_group_of(pod)
     return _traits(
         owner.kind if group in _BUILT_IN_GROUPS else f"{owner.kind}.{group}",
         owner.name,
@@ -289,8 +289,8 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         cost,
         notes.get(CONSUMES, notes.get(OLD_CONSUMES)),
         pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
-        membership,
-        role_of(pod) if membership else "",
+        ref,
+        role_of(pod) if ref else "",
     )
 
 

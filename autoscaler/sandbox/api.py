@@ -11,8 +11,8 @@ from autoscaler.cluster.budgets import RemainingPdbs
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS, kind_of, load
-from autoscaler.cluster.memberships import Membership
 from autoscaler.cluster.nominations import set_nomination
+from autoscaler.cluster.pod_group_refs import PodGroupRef
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.scalables import Reference
 from autoscaler.cluster.snapshot import Snapshot
@@ -90,7 +90,7 @@ class SimulatedApi:
         self.stirred: dict[Owner, None] = {}
         """The controllers that have changed, or whose pods have, since they were last taken from here."""
         self.succeeded: Counter[Owner] = Counter()
-        self.finished_members: Counter[Membership] = Counter()
+        self.finished_members: Counter[PodGroupRef] = Counter()
         """The pods that have succeeded, until their PodGroup's status counts them."""
         self.evictions = 0
         """Without those of pods that go with their node."""
@@ -137,8 +137,8 @@ class SimulatedApi:
 
     def succeed(self, pod: Pod) -> None:
         self.succeeded[owner_of(pod)] += 1
-        if pod.traits.membership:
-            self.finished_members[pod.traits.membership] += 1
+        if pod.traits.pod_group:
+            self.finished_members[pod.traits.pod_group] += 1
         self.delete("Pod", pod.key)
 
     def labelled(self, selects: Callable[[Pod], bool]) -> Iterator[Pod]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from autoscaler.cluster.memberships import COSCHEDULING, VOLCANO, WORKLOAD, Membership
+from autoscaler.cluster.pod_group_refs import COSCHEDULING, VOLCANO, WORKLOAD, PodGroupRef
 from autoscaler.cluster.pod_groups import PodGroup
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU
@@ -21,20 +21,20 @@ _PERMIT_TIME = {COSCHEDULING: 60, WORKLOAD: 300}
 _SMALL_GAP = 0.1
 
 
-def group_of(pod: Pod, truth: Snapshot) -> Membership | None:
+def group_of(pod: Pod, truth: Snapshot) -> PodGroupRef | None:
     """Its group, if that has a say in when it is bound."""
-    if (membership := pod.traits.membership) is None:
+    if (ref := pod.traits.pod_group) is None:
         return None
-    group = truth.pod_groups.find(membership)
-    return membership if group and group.queue else truth.pod_groups.gang_of(pod)
+    group = truth.pod_groups.find(ref)
+    return ref if group and group.queue else truth.pod_groups.gang_of(pod)
 
 
 class Gang:
     """One group of pods, during one pass of the scheduler."""
 
-    def __init__(self, membership: Membership, members: Sequence[Pod], truth: Snapshot) -> None:
-        self.kind, self._truth = membership.kind, truth
-        self.group = truth.pod_groups.find(membership)
+    def __init__(self, ref: PodGroupRef, members: Sequence[Pod], truth: Snapshot) -> None:
+        self.kind, self._truth = ref.kind, truth
+        self.group = truth.pod_groups.find(ref)
         self.bound = [pod for pod in members if pod.node]
         self.waiting = [pod for pod in members if not (pod.node or pod.shape.gated)]
 
@@ -89,8 +89,8 @@ class Gangs:
         self._truth = truth
         self._taken: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def __getitem__(self, membership: Membership) -> Gang:
-        return Gang(membership, self._members[membership], self._truth)
+    def __getitem__(self, ref: PodGroupRef) -> Gang:
+        return Gang(ref, self._members[ref], self._truth)
 
     def queues_admit(self, group: PodGroup, pods: Sequence[Pod]) -> bool:
         if not (queues := self._truth.pod_groups.queues_of(group)):
@@ -107,7 +107,7 @@ class Gangs:
             self._taken[name] += _requests(pods)
 
     @cached_property
-    def _members(self) -> dict[Membership, list[Pod]]:
+    def _members(self) -> dict[PodGroupRef, list[Pod]]:
         return members_by_group(self._truth)
 
 
@@ -123,9 +123,9 @@ class VolcanoStatuses:
             return
         members, allocated = members_by_group(api.truth), defaultdict[str, Counter[str]](Counter)
         for key, by_name in list(groups.by_kind[VOLCANO].items()):
-            membership, group = Membership(VOLCANO, key), by_name[""]
-            bound = [pod for pod in members[membership] if pod.node]
-            succeeded = group.succeeded + api.finished_members.pop(membership, 0)
+            ref, group = PodGroupRef(VOLCANO, key), by_name[""]
+            bound = [pod for pod in members[ref] if pod.node]
+            succeeded = group.succeeded + api.finished_members.pop(ref, 0)
             if bound or succeeded:
                 phase = "Running" if len(bound) + succeeded >= group.minimum else "Unknown"
                 self._write(VOLCANO, key, phase=phase, succeeded=succeeded)
@@ -148,12 +148,12 @@ class VolcanoStatuses:
             self._api.put(manifest | {"status": status})
 
 
-def members_by_group(truth: Snapshot) -> dict[Membership, list[Pod]]:
+def members_by_group(truth: Snapshot) -> dict[PodGroupRef, list[Pod]]:
     """Without those that are terminating."""
     members = defaultdict(list)
     for pod in truth.pods.values():
-        if pod.traits.membership and pod.deleted is None:
-            members[pod.traits.membership].append(pod)
+        if pod.traits.pod_group and pod.deleted is None:
+            members[pod.traits.pod_group].append(pod)
     return members
 
 

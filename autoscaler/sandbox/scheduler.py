@@ -51,7 +51,7 @@ class Scheduler:
         return self._api.openings + (self._api.bindings if pod.shape.affinity or pod.shape.spread else 0)
 
     def _mark(self, pod: Pod) -> str:
-        if pod.unschedulable and not pod.traits.membership:
+        if pod.unschedulable and not pod.traits.pod_group:
             return UNSCHEDULABLE
         conditions = self._api.objects["Pod"][pod.key].get("status", {}).get("conditions", ())
         return next((c.get("reason", "") for c in conditions if c["type"] == "PodScheduled"), UNMARKED)

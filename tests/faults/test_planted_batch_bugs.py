@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from autoscaler.cluster.memberships import COSCHEDULING
+from autoscaler.cluster.pod_group_refs import COSCHEDULING
 from autoscaler.cluster.provisioning_requests import ProvisioningRequest
 from autoscaler.control.health import GroupHealth
 from autoscaler.planning import planner, reasons

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from autoscaler.cluster.kinds import KINDS
-from autoscaler.cluster.memberships import VOLCANO
+from autoscaler.cluster.pod_group_refs import VOLCANO
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.live import watches
 from autoscaler.planning.settings import Settings

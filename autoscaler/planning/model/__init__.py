@@ -16,7 +16,7 @@ from autoscaler.planning.model.commands import (
 )
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
-from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, Quota, Role
+from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, QueueRoom, Role
 from autoscaler.planning.model.headroom import (
     BufferOutcome,
     HeadroomMoves,

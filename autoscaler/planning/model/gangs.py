@@ -18,7 +18,7 @@ class Role:
 
 
 @dataclass(frozen=True, slots=True)
-class Quota:
+class QueueRoom:
     """What a scheduler's queue may still give to pods, however many nodes there are."""
 
     queue: str
@@ -39,7 +39,7 @@ class Gang:
     topology_key: str = ""
     """A label of which all their nodes must have the same value."""
     topology_value: str = ""  # that value, if running members fix it
-    quotas: Sequence[Quota] = ()
+    quotas: Sequence[QueueRoom] = ()
     may_buy: bool = True
     """If not, the pods beyond its minimum take what room there is in its turn, and are in its outcome."""
     priority: int = 0

@@ -42,7 +42,7 @@ def uncreated_pods(situation: Situation) -> Iterator[Pod]:
     room -= sum(pod.unschedulable for pod in snapshot.unbound.values())
     quotas = RemainingQuotas(snapshot.resource_quotas.values())
     for owner, pod in sorted(_newest(situation, moving).items()):
-        is_held = pod.shape.gated or pod.traits.membership or not situation.settings.schedulers.allows(pod)
+        is_held = pod.shape.gated or pod.traits.pod_group or not situation.settings.schedulers.allows(pod)
         if room > 0 and now - pod.created < _STALL_TIME and not is_held:
             number, _ = quotas.take(pod, min(snapshot.growing[owner] - counts[owner], room))
             room -= number

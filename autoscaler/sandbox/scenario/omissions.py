@@ -15,7 +15,7 @@ def missing_objects(pods: Mapping[str, Manifest], others: Sequence[Manifest]) ->
     snapshot = Snapshot()
     for manifest in pods.values():
         load(snapshot, manifest)
-    if not (snapshot.with_devices or any(pod.traits.membership for pod in snapshot.pods.values())):
+    if not (snapshot.with_devices or any(pod.traits.pod_group for pod in snapshot.pods.values())):
         return
     for manifest in others:
         load(snapshot, manifest)
@@ -25,8 +25,8 @@ def missing_objects(pods: Mapping[str, Manifest], others: Sequence[Manifest]) ->
         pod = snapshot.pods[key_of(manifest)]
         if problem := devices.needs(pod).problem:
             yield f"No node is bought for {key}: {problem}."
-        if (membership := snapshot.pod_groups.gang_of(pod)) and not snapshot.pod_groups.find(membership):
-            yield f"{key} waits for {membership}, which is not given."
+        if (ref := snapshot.pod_groups.gang_of(pod)) and not snapshot.pod_groups.find(ref):
+            yield f"{key} waits for {ref}, which is not given."
 
 
 def missing_flags(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from autoscaler.cluster import dumps
 from autoscaler.cluster.kinds import KINDS
-from autoscaler.cluster.memberships import VOLCANO, VOLCANO_ANNOTATION
+from autoscaler.cluster.pod_group_refs import VOLCANO, VOLCANO_ANNOTATION
 from autoscaler.control.ports import Manifest
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.kubelets import RUN_TIME

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from autoscaler.cluster.memberships import COSCHEDULING, NATIVE, VOLCANO
+from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO
 from autoscaler.planning.settings import Allow, Config, Pool
 from tests.builders import settings
 from tests.faults import life

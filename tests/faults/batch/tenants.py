@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from autoscaler.cluster import keys
-from autoscaler.cluster.memberships import COSCHEDULING, NATIVE, VOLCANO
+from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO
 from autoscaler.sandbox import manifests
 from tests.faults.batch.room import Need
 from tests.faults.scenario import POOL, App

@@ -8,11 +8,11 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from autoscaler.cluster.memberships import Membership
+from autoscaler.cluster.pod_group_refs import PodGroupRef
 from autoscaler.cluster.pod_groups import PodGroup
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Gang, Quota, Role, Situation
+from autoscaler.planning.model import Gang, QueueRoom, Role, Situation
 from autoscaler.planning.provisioning.pod_sources import unbound_pods
 
 # Watches keep no order among kinds, so a pod may be seen before its PodGroup.
@@ -22,33 +22,33 @@ _MOST_STAND_INS = 1000
 
 
 def pod_group_gangs(situation: Situation) -> Iterator[Gang]:
-    pending: dict[Membership, list[Pod]] = defaultdict(list)
+    pending: dict[PodGroupRef, list[Pod]] = defaultdict(list)
     for pod in unbound_pods(situation):
-        if (membership := pod.traits.membership) and not pod.shape.gated:
-            pending[membership].append(situation.settings.schedulers.applied_to(pod))
+        if (ref := pod.traits.pod_group) and not pod.shape.gated:
+            pending[ref].append(situation.settings.schedulers.applied_to(pod))
     if not pending:
         return
-    bound: dict[Membership, list[Pod]] = defaultdict(list)
+    bound: dict[PodGroupRef, list[Pod]] = defaultdict(list)
     for pod in situation.snapshot.pods.values():
-        if (membership := pod.traits.membership) and pod.node and pod.deleted is None:
-            bound[membership].append(pod)
-    for membership, pods in pending.items():
-        group = situation.snapshot.pod_groups.find(membership)
+        if (ref := pod.traits.pod_group) and pod.node and pod.deleted is None:
+            bound[ref].append(pod)
+    for ref, pods in pending.items():
+        group = situation.snapshot.pod_groups.find(ref)
         if group is None:
-            yield from _awaiting_its_group(situation, membership, pods)
-        elif gang := _gang(situation, membership, group, pods, bound[membership]):
+            yield from _awaiting_its_group(situation, ref, pods)
+        elif gang := _gang(situation, ref, group, pods, bound[ref]):
             yield gang
 
 
-def _awaiting_its_group(situation: Situation, membership: Membership, pods: list[Pod]) -> Iterator[Gang]:
+def _awaiting_its_group(situation: Situation, ref: PodGroupRef, pods: list[Pod]) -> Iterator[Gang]:
     is_new = situation.now - min(pod.created for pod in pods) < _ARRIVAL_TIME and not situation.is_forecast
-    if is_new and membership.kind not in situation.snapshot.unread and not membership.is_automatic:
-        key = str(membership)
+    if is_new and ref.kind not in situation.snapshot.unread and not ref.is_automatic:
+        key = str(ref)
         yield Gang(key=key, pods=pods, minimum=len(pods), blocker=reasons.PodGroupMissing(key))
 
 
 def _gang(
-    situation: Situation, membership: Membership, group: PodGroup, pods: list[Pod], bound: list[Pod]
+    situation: Situation, ref: PodGroupRef, group: PodGroup, pods: list[Pod], bound: list[Pod]
 ) -> Gang | None:
     """None if its pods are ordinary ones."""
     started = Counter(pod.traits.role for pod in bound)
@@ -57,7 +57,7 @@ def _gang(
     value = min(filter(None, values), default="") if group.topology_key else ""
     is_first = bool(group.topology_key and not value)  # some pod has to choose the domain
     gang = Gang(
-        key=str(membership),
+        key=str(ref),
         pods=pods,
         minimum=max(int(is_first), group.minimum - len(bound) - group.succeeded),
         # Which role a pod had is not known once it has succeeded.
@@ -94,7 +94,7 @@ def _in_its_queue(situation: Situation, gang: Gang, group: PodGroup) -> Gang:
         for resource, amount in group.min_resources.items():
             if amount > queue.left.get(resource, amount):
                 return replace(gang, blocker=reasons.QueueIsFull(gang.key, name, resource))
-        quotas += [Quota(name, queue.left)] if queue.left else []
+        quotas += [QueueRoom(name, queue.left)] if queue.left else []
     return replace(gang, quotas=quotas)
 
 

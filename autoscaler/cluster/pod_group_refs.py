@@ -11,11 +11,11 @@ NATIVE = "PodGroup.scheduling.k8s.io"
 WORKLOAD = "Workload.scheduling.k8s.io"
 
 VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
-_ROLE = "volcano.sh/task-spec"
+ROLE = "volcano.sh/task-spec"
 _AUTOMATIC = re.compile(r"podgroup-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class Membership(NamedTuple):
+class PodGroupRef(NamedTuple):
     """The object that has a pod's group, and for a Workload which of its groups and which replica."""
 
     kind: str
@@ -33,19 +33,19 @@ class Membership(NamedTuple):
         return f"{kind.get(self.kind, 'Workload')} {'/'.join(filter(None, self[1:]))}"
 
 
-def membership_of(pod: wire.Pod) -> Membership | None:
+def pod_group_of(pod: wire.Pod) -> PodGroupRef | None:
     meta, spec = pod.metadata, pod.spec
     if name := meta.annotations.get(VOLCANO_ANNOTATION):
-        return Membership(VOLCANO, f"{meta.namespace}/{name}")
+        return PodGroupRef(VOLCANO, f"{meta.namespace}/{name}")
     if name := meta.labels.get("scheduling.x-k8s.io/pod-group"):
-        return Membership(COSCHEDULING, f"{meta.namespace}/{name}")
+        return PodGroupRef(COSCHEDULING, f"{meta.namespace}/{name}")
     if spec.scheduling_group and (name := spec.scheduling_group.pod_group_name):
-        return Membership(NATIVE, f"{meta.namespace}/{name}")
+        return PodGroupRef(NATIVE, f"{meta.namespace}/{name}")
     if ref := spec.workload_ref:
-        return Membership(WORKLOAD, f"{meta.namespace}/{ref.name}", ref.pod_group, ref.pod_group_replica_key)
+        return PodGroupRef(WORKLOAD, f"{meta.namespace}/{ref.name}", ref.pod_group, ref.pod_group_replica_key)
     return None
 
 
 def role_of(pod: wire.Pod) -> str:
     """The task of a Volcano Job that it runs."""
-    return pod.metadata.annotations.get(_ROLE) or pod.metadata.labels.get(_ROLE, "")
+    return pod.metadata.annotations.get(ROLE) or pod.metadata.labels.get(ROLE, "")
