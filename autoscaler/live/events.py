@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import filterfalse
 
+from autoscaler.cluster import provisioning_requests as requests
+from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
@@ -42,6 +44,7 @@ _ON_ROLLS = {
     Act.ROLL_RESUME: "RollResumed",
     Act.ROLL_END: "RollEnded",
 }
+_ON_REQUESTS = (requests.PROVISIONED, requests.BOOKING_EXPIRED, requests.FAILED)
 _ON_PRIORITIES = {
     "no group matches": "PriorityConfigMapNoGroupMatched",
     "matches no pattern": "PriorityConfigMapNotMatchedGroup",
@@ -123,6 +126,17 @@ class Events:
                 self._recorder.record(Event(subject, reason, warning, warning=True))
         self._explain_pending(view)
         self._explain_wanted(view)
+        self._answer_requests(view)
+
+    def _answer_requests(self, view: View) -> None:
+        kind = KINDS[requests.KIND]
+        for update in (each for each in view.plan.statuses if each.kind == kind.name):
+            namespace, _, name = update.key.partition("/")
+            subject = Subject(kind.name, namespace, name, update.uid, kind.api_version)
+            for each in update.conditions:
+                if each.type in _ON_REQUESTS:
+                    event = Event(subject, each.reason, each.message, warning=each.type == requests.FAILED)
+                    self._recorder.record(event, bulk=True)
 
     def _explain_wanted(self, view: View) -> None:
         """Once for each kind of reason, since some count the seconds."""

@@ -30,6 +30,12 @@ class Subject(NamedTuple):
     namespace: str
     name: str
     uid: str = ""
+    api_version: str = "v1"
+
+    @property
+    def reference(self) -> dict[str, str]:
+        named = {"kind": self.kind, "namespace": self.namespace, "name": self.name, "uid": self.uid}
+        return {"apiVersion": self.api_version, **named}
 
 
 class Event(NamedTuple):
@@ -121,7 +127,7 @@ class Recorder:
         series.name = f"{subject.name[:230].rstrip('.-')}.{next(self._serial):x}"
         body = {
             "metadata": {"name": series.name},
-            "involvedObject": {"apiVersion": "v1", **subject._asdict()},
+            "involvedObject": subject.reference,
             "reason": event.reason,
             "message": event.message[:_LONGEST_MESSAGE],
             "type": "Warning" if event.warning else "Normal",

@@ -6,6 +6,7 @@ from nodegroups import Denied
 from nodegroups.testing import Fault, VirtualClock
 from tests.builders import config_map, group, node, pod, taint
 from tests.live.scenes import LiveWorld, Store
+from tests.planning.requests import request
 
 STATUS = "cluster-autoscaler-status"
 QUICK = {"scale_down_unneeded_time": 20, "max_node_provision_time": 30, "max_nodes_total": 5}
@@ -85,6 +86,23 @@ def test_bad_priorities_are_told_on_their_config_map(priorities, reason):
     found = [(event.reason, event.type) for event in world.run(5).events() if event.on == name]
 
     assert found == [(f"PriorityConfigMap{reason}", "Warning")]
+
+
+@pytest.mark.parametrize(
+    ("pods", "expected"),
+    [
+        (2, [("CapacityIsProvisioning", "Normal"), ("CapacityIsProvisioned", "Normal")]),
+        (99, [("CapacityIsNotFound", "Normal"), ("Expired", "Warning")]),
+    ],
+)
+def test_a_request_is_told_how_it_stands(pods, expected):
+    things = group(boot_time=10), request("r", pods, ValidUntilSeconds="30")
+    world = LiveWorld(things, enable_provisioning_requests=True)
+
+    events = [event for event in world.run(40).events() if event.on == "r"]
+
+    assert [(event.reason, event.type) for event in events] == expected
+    assert {event.involvedObject["apiVersion"] for event in events} == {"autoscaling.x-k8s.io/v1"}
 
 
 def test_without_the_status_config_map_there_is_none_and_no_event_on_it():
