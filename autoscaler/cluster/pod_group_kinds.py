@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-from autoscaler.cluster import pod_groups, wire
+from autoscaler.cluster import pod_groups, volcano_jobs, wire
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD
 
@@ -26,6 +26,14 @@ POD_GROUP_KINDS = (
         pod_groups.VolcanoQueue,
         attrgetter("pod_groups.queues"),
         pod_groups.decode_queue,
+        optional=True,
+    ),
+    Kind(
+        "Job.batch.volcano.sh",
+        "/apis/batch.volcano.sh/v1alpha1/jobs",
+        volcano_jobs.WireJob,
+        attrgetter("volcano_jobs"),
+        volcano_jobs.decode_job,
         optional=True,
     ),
 )

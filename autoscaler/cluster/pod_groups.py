@@ -25,7 +25,10 @@ class PodGroup:
     min_resources: Amounts = field(default_factory=dict)
     """What must be free before its scheduler tries it."""
     topology_key: str = ""
+    needs_one_network: bool = False
+    """Whether its nodes must be under one switch. Which that is, is not known before they boot."""
     queue: str = ""
+    is_pending: bool = False  # whether its queue has yet to let it in
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +70,12 @@ class PodGroups:
         return found
 
 
+class _NetworkTopology(wire.Wire):
+    mode: str = "hard"
+    highest_tier_allowed: int | None = None
+    highest_tier_name: str = ""
+
+
 class _Spec(wire.Wire):
     """The spec of coscheduling's PodGroup, or of Volcano's."""
 
@@ -74,6 +83,7 @@ class _Spec(wire.Wire):
     min_resources: wire.Amounts | None = None
     min_task_member: dict[str, int] | None = None
     queue: str = ""
+    network_topology: _NetworkTopology | None = None
 
 
 class _Status(wire.Wire):
@@ -163,14 +173,19 @@ def decode_coscheduling(item: CustomPodGroup) -> dict[str, PodGroup]:
 
 def decode_volcano(item: CustomPodGroup) -> dict[str, PodGroup]:
     """Volcano ignores the roles' minimums if they add up to more than the group's."""
-    spec, roles = item.spec, item.spec.min_task_member or {}
+    spec, is_pending = item.spec, item.status.phase in ("", "Pending")
+    roles = {role: least for role, least in (spec.min_task_member or {}).items() if least > 0}
+    network = spec.network_topology or _NetworkTopology()
+    has_tier = network.highest_tier_allowed is not None or bool(network.highest_tier_name)
     group = PodGroup(
         minimum=spec.min_member,
         created=_created(item),
         roles=roles if sum(roles.values()) <= spec.min_member else {},
         succeeded=max(0, item.status.succeeded),
-        min_resources=_amounts(spec.min_resources) if item.status.phase in ("", "Pending") else {},
+        min_resources=_amounts(spec.min_resources) if is_pending else {},
+        needs_one_network=network.mode == "hard" and has_tier,
         queue=spec.queue or "default",
+        is_pending=is_pending,
     )
     return {"": group}
 

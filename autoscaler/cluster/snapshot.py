@@ -28,6 +28,7 @@ from autoscaler.cluster.resources import Amounts
 from autoscaler.cluster.scalables import Reference, Scalable
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.storage import Storage
+from autoscaler.cluster.volcano_jobs import VolcanoJob
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -69,6 +70,7 @@ class Snapshot:
         self.storage = Storage()
         self.devices = Devices()
         self.pod_groups = PodGroups()
+        self.volcano_jobs: dict[str, VolcanoJob] = {}
         self.admission = Admission()
         self.unread: frozenset[str] = frozenset()
         """The names of the optional kinds that are not served, or that we may not list."""

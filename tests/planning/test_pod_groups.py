@@ -2,6 +2,7 @@
 
 import pytest
 
+from autoscaler.cluster.keys import ZONE
 from autoscaler.planning import reasons
 from autoscaler.planning.settings import Allow, Config, Pool
 from tests.builders import HOUR, MINUTE, World, group, grown, node, pod, removed
@@ -169,6 +170,26 @@ def test_too_few_pods_buy_nothing(things, short):
 )
 def test_volcanos_rules(things, bought):
     assert grown(World(group(), volcano_members("job", 3), things).plan()).get("web", 0) == bought
+
+
+@pytest.mark.parametrize(
+    ("network", "zoned", "bought"),
+    [
+        ({"mode": "hard", "highestTierAllowed": 1}, True, 0),
+        ({"highestTierName": "spine"}, True, 0),
+        ({"mode": "soft", "highestTierAllowed": 1}, True, 3),
+        ({"mode": "hard"}, True, 3),
+        ({"mode": "hard", "highestTierAllowed": 1}, False, 3),
+    ],
+)
+def test_a_hard_network_topology_keeps_to_one_zone(network, zoned, bought):
+    groups = [
+        group(zone, max_size=2, zone=zone, declares={} if zoned else {"zones": (), "labels": {ZONE: ""}})
+        for zone in "ab"
+    ]
+    world = World(groups, volcano_group("job", 3, networkTopology=network), volcano_members("job", 3))
+
+    assert sum(grown(world.plan()).values()) == bought
 
 
 def allowing(**allow):

@@ -8,11 +8,14 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pod_group_refs import PodGroupRef
 from autoscaler.cluster.pod_groups import PodGroup
+from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, QueueRoom, Role, Situation
+from autoscaler.planning.provisioning.gangs.volcano_jobs import uncreated_members
 from autoscaler.planning.provisioning.pod_sources import unbound_pods
 
 # Watches keep no order among kinds, so a pod may be seen before its PodGroup.
@@ -25,13 +28,14 @@ def pod_group_gangs(situation: Situation) -> Iterator[Gang]:
     pending: dict[PodGroupRef, list[Pod]] = defaultdict(list)
     for pod in unbound_pods(situation):
         if (ref := pod.traits.pod_group) and not pod.shape.gated:
-            pending[ref].append(situation.settings.schedulers.applied_to(pod))
-    if not pending:
+            pending[ref].append(pod)
+    if not (pending or situation.snapshot.volcano_jobs):
         return
     bound: dict[PodGroupRef, list[Pod]] = defaultdict(list)
     for pod in situation.snapshot.pods.values():
         if (ref := pod.traits.pod_group) and pod.node and pod.deleted is None:
             bound[ref].append(pod)
+    pending.update(uncreated_members(situation, pending.keys() | bound.keys()))
     for ref, pods in pending.items():
         group = situation.snapshot.pod_groups.find(ref)
         if group is None:
@@ -51,6 +55,8 @@ def _gang(
     situation: Situation, ref: PodGroupRef, group: PodGroup, pods: list[Pod], bound: list[Pod]
 ) -> Gang | None:
     """None if its pods are ordinary ones."""
+    if group.needs_one_network and _has_zones(situation):
+        group = replace(group, topology_key=ZONE)
     started = Counter(pod.traits.role for pod in bound)
     nodes = filter(None, (situation.snapshot.nodes.get(pod.node) for pod in bound))
     values = (node.labels.get(group.topology_key, "") for node in nodes)
@@ -75,11 +81,15 @@ def _gang(
     is_complete = len(pods) >= gang.minimum
     if is_complete and not any(pod.unschedulable for pod in pods):
         return None  # its scheduler has yet to try it
-    if group.minimum <= 1 and not group.topology_key:
+    if group.minimum <= 1 and not (group.topology_key or is_virtual(pods[0].key)):
         return replace(gang, minimum=0, roles=()) if gang.blocker or gang.quotas else None
     if is_complete and gang.minimum and group.min_resources:
         return _with_min_resources(situation, gang, group, bound)
     return gang
+
+
+def _has_zones(situation: Situation) -> bool:
+    return any(each.zone for group in situation.fleet.groups.values() for each in group.offerings)
 
 
 def _in_its_queue(situation: Situation, gang: Gang, group: PodGroup) -> Gang:
@@ -118,7 +128,7 @@ def _with_min_resources(situation: Situation, gang: Gang, group: PodGroup, bound
     if copies > _MOST_STAND_INS:
         what = f"is in a PodGroup whose minResources would hold over {_MOST_STAND_INS} more like it"
         return replace(gang, blocker=reasons.NotSimulated(model.key, what))
-    names = (f"{model.key}/{number}" for number in range(copies))
+    names = (f"{model.key}:{number}" for number in range(copies))
     fresh = {"nominated": "", "claims": (), "ephemeral_claims": {}, "disks": ()}
     stand_ins = [msgspec.structs.replace(model, key=name, uid=name, **fresh) for name in names]
     return replace(gang, pods=[*gang.pods, *stand_ins], minimum=gang.minimum + copies)
