@@ -7,16 +7,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from autoscaler.cluster import provisioning_requests
 from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.model import NodeState, Offering, Purchases, RemainingLimits, Situation, Stage
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
-from autoscaler.planning.provisioning.planned_nodes import PlannedNodes, Reservations, has_our_nomination
-from autoscaler.planning.provisioning.portions import past_their_owners_limit
-from autoscaler.planning.provisioning.requests.demand import consumer_reasons
+from autoscaler.planning.provisioning.held_back import hold_back
+from autoscaler.planning.provisioning.planned_nodes import PlannedNodes, Reservations
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch, batches, settle_all
@@ -148,13 +146,9 @@ class PendingPodPlacer:
 
     def _split_unbound(self, pods: Sequence[Pod], members: Container[str]) -> tuple[list[Pod], list[Pod]]:
         """The pods that may buy, and those that only take room."""
-        waiting, untried, past = [], [], past_their_owners_limit(pods)
-        consumers = consumer_reasons(self._situation, pods)
+        waiting, untried, held = [], [], hold_back(self._situation, pods)
         for pod in pods:
-            reason = (
-                self._never_buys(pod) or past.get(pod.key) or self._nomination(pod) or self._too_young(pod)
-            )
-            reason = reason or consumers.get(pod.key)
+            reason = held.get(pod.key)
             is_new = reason is None and self._situation.now - pod.created < _UNTRIED_TIME
             if reason and pod.unschedulable:
                 self.reasons[pod.key] = reason
@@ -165,33 +159,6 @@ class PendingPodPlacer:
             elif is_new or isinstance(reason, reasons.TooYoung | reasons.OutlivesRequest):
                 untried.append(pod)
         return waiting, untried
-
-    def _never_buys(self, pod: Pod) -> Reason | None:
-        if pod.is_daemon_or_mirror:
-            return reasons.RunsWithNode()
-        if not self._situation.settings.schedulers.allows(pod) and pod.key in self._situation.snapshot.pods:
-            return reasons.SchedulerNotAllowed(pod.traits.scheduler)
-        if self._situation.is_expendable(pod):
-            return reasons.Expendable(self._situation.settings.drain.expendable_pods_priority_cutoff)
-        return None
-
-    def _nomination(self, pod: Pod) -> Reason | None:
-        snapshot = self._situation.snapshot
-        if pod.nominated in snapshot.nodes and not has_our_nomination(snapshot, pod):
-            row = snapshot.rows[pod.nominated]
-            victims = (each for each in snapshot.pods_on(pod.nominated) if each.preempted)
-            can_free = self._sim.alive[row] and not any(map(self._situation.is_stuck, victims))
-            is_taken_on_trust = self._sim.devices.unsimulated(pod)
-            if can_free and (is_taken_on_trust or not Demand(self._sim, pod).hopeless(np.array([row]))[0]):
-                self._sim.place([pod], [row])
-                return reasons.Nominated(pod.nominated)
-        return reasons.NotSimulated(pod.key, what) if (what := self._sim.unsimulated(pod)) else None
-
-    def _too_young(self, pod: Pod) -> Reason | None:
-        if pod.traits.owner_kind == provisioning_requests.KIND:  # no burst is to be awaited
-            return None
-        delay = max(self._situation.settings.scale_up.new_pod_scale_up_delay, pod.traits.scale_up_delay)
-        return reasons.TooYoung(delay) if delay and self._situation.now - pod.created <= delay else None
 
     def _move_to_destinations(self, pods: Iterable[Pod]) -> list[Pod]:
         """Move pods that are about to be evicted to their planned nodes. Returns those that no longer fit."""
