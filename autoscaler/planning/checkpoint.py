@@ -96,7 +96,7 @@ def checkpoint_of(plan: Plan) -> Checkpoint:
 
 def restored(checkpoint: Checkpoint, memory: Memory, snapshot: Snapshot, now: float) -> Memory:
     """A new run's memory, with what the run before it stored."""
-    unbound = {pod.uid: pod for pod in snapshot.unbound.values()}
+    unbound = {pod.uid: pod for pod in snapshot.unbound.values() if not snapshot.pod_groups.gang_of(pod)}
 
     def planned(node: _Node) -> PlannedNode:
         classes = Counter(snapshot.classes.of(unbound[uid]) for uid in node.pods if uid in unbound)

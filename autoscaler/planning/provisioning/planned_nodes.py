@@ -5,7 +5,7 @@ and 4+3+3; the next plan, by first fit, would find no room for the last pod and 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -163,8 +163,11 @@ class PlannedNodes:
             self._displaced[group][pod.uid] = since
         return {pod.key: lost[pod.uid][0] for pod in pods}
 
-    def result(self) -> tuple[dict[str, Reservations], dict[str, str]]:
-        """The reservations as the simulation has them now, and the nominations that they call for."""
+    def result(self, in_gangs: Container[str]) -> tuple[dict[str, Reservations], dict[str, str]]:
+        """The reservations as the simulation has them now, and the nominations that they call for.
+
+        No pod can stand in for those whose keys are `in_gangs`.
+        """
         fleet = self._situation.fleet
         groups = {row: fleet.members[name].group_id for row, name in self._names.items()}
         planned = defaultdict(list)
@@ -172,11 +175,11 @@ class PlannedNodes:
         for row, group in (groups | self._situation.upcoming.groups).items():
             name = self._names.get(row, "")
             pods = list(filter(self._situation.awaits_room, self._sim.pods_on(row)))
-            classes = Counter(map(self._snapshot.classes.of, pods))
+            classes = Counter(self._snapshot.classes.of(pod) for pod in pods if pod.key not in in_gangs)
             classes.update({pod_class: self._arrived(pod_class, row) for pod_class in classes})
             if name:
                 nominees += ((pod, name) for pod in pods if self._may_nominate(pod))
-            if classes:
+            if pods:
                 zone = self._sim.node(row).labels.get(ZONE)
                 planned[group].append(PlannedNode(name, zone, classes, frozenset(pod.uid for pod in pods)))
         reservations = {}

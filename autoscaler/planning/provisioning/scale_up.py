@@ -54,7 +54,9 @@ def provision(situation: Situation) -> Plan:
         headroom.place(placer, orders)
         _serve_pods(situation, placer, orders, headroom.pods[0].shape.priority, [])
     grow = orders.result()
-    reservations, nominations = placer.planned.result()
+    reservations, nominations = placer.planned.result(
+        {key for each in outcomes.values() for key in each.rows}
+    )
     gang_nodes = ready_nodes_of(situation, outcomes.values())
     plan = Plan(
         memory=Memory(parts=(ProvisioningMemory(reservations, placer.predicted_since, gang_nodes),)),
