@@ -53,6 +53,11 @@ class Comparison:
             for each in outcome.decisions
             if each.reason == NO_NODE
         }
+        warnings |= {
+            f"{run.name}: at the end, {what} has no room: {why}.": None
+            for run, outcome in self.results
+            for what, why in outcome.unmet.items()
+        }
         idle = [f"{each.name}: {why}." for each, _ in self.results for why in idle_settings(each.settings)]
         return [*self.scenario.notes, *idle, *prices, *list(warnings)[:10]]
 

@@ -50,8 +50,9 @@ def key_of(manifest: Manifest) -> str:
 
 def table_of(manifest: Manifest) -> str:
     """Its kind, with the API group where several share that name: `PodGroup.scheduling.volcano.sh`."""
-    kind = kind_of(manifest.get("apiVersion", ""), manifest["kind"])
-    return kind.name if kind else str(manifest["kind"])
+    name: str = manifest["kind"]
+    kind = kind_of(manifest["apiVersion"], name) if "apiVersion" in manifest else None
+    return kind.name if kind else name
 
 
 def in_state(pod: Manifest, **status: object) -> Manifest:

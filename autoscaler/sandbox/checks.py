@@ -13,13 +13,29 @@ Amount = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^(100|[0-9]{
 """Of pods, in a disruption budget."""
 
 
+class _ClaimEntry(wire.Wire):
+    """An entry of a pod's `resourceClaims`."""
+
+    name: str
+
+
+class _PodSpec(Wishes):
+    """The checked fields of a pod's spec."""
+
+    resource_claims: tuple[_ClaimEntry, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len({each.name for each in self.resource_claims}) < len(self.resource_claims):
+            raise ValueError("two resourceClaims have the same name")
+
+
 class _Template(wire.Wire):
     """A workload's pod template."""
 
-    spec: Wishes | None = None
+    spec: _PodSpec | None = None
 
 
-class _Spec(Wishes):
+class _Spec(_PodSpec):
     """The checked fields of the spec of a pod, a workload or a PodDisruptionBudget."""
 
     template: _Template | None = None

@@ -1,12 +1,18 @@
 """The outcome of a simulation: what it cost, who waited, and what the report shows."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, Plan
+from autoscaler.planning.reasons import Reason
 from autoscaler.report import measures
 from autoscaler.report.content import Decision, NodeFill, Sample
 from autoscaler.sandbox.sandbox import Sandbox
+
+_UNMET = (reasons.NoGroupFits, reasons.GangShort, reasons.BufferNotReady, reasons.BadSchedule)
 
 
 @dataclass
@@ -37,6 +43,8 @@ class Outcome:
     cloud_calls: int = 0
     estimated: set[str] = field(default_factory=set)
     """The groups that ran at a guessed price."""
+    unmet: dict[str, Reason] = field(default_factory=dict)
+    """Why each buffer, gang or workload with claims can get no room at the end."""
 
     @property
     def cost(self) -> float:
@@ -105,6 +113,8 @@ class OutcomeRecorder:
         outcome.fills["At the end"] = self._fills()
         outcome.evictions, outcome.pods_lost = sandbox.api.evictions, len(sandbox.kubelets.casualties)
         outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
+        if plan := sandbox.loop.plan:
+            outcome.unmet = dict(_unmet(plan, sandbox.api.truth))
         outcome.estimated = {name for name in self._guessed if outcome.groups[name].node_hours}
         return outcome
 
@@ -164,3 +174,12 @@ class OutcomeRecorder:
 
     def _fills(self) -> list[NodeFill]:
         return measures.fills(self._sandbox.api.truth, lambda node: self._machines.get(node, "no group"))
+
+
+def _unmet(plan: Plan, truth: Snapshot) -> Iterator[tuple[str, Reason]]:
+    for key, buffer in plan.buffers.items():
+        yield from ((f"CapacityBuffer {key}", why) for why in buffer.reasons if isinstance(why, _UNMET))
+    for key, why in plan.pending.items():
+        pod = truth.unbound.get(key)
+        if pod and (pod.device_claims or pod.traits.membership) and isinstance(why, _UNMET):
+            yield f"{pod.namespace}/{pod.traits.owner_name or pod.name}", why

@@ -41,7 +41,8 @@ def claiming(model="big", **entry):
 def test_pods_take_the_devices_that_they_select(simulate, model, nodes, waiting):
     run = simulate(duration="3m", groups=[GPUS], workloads=[claiming(model, replicas=5)])
 
-    assert (run["launches"], run["stillWaiting"], run["notes"]) == (nodes, waiting, "")
+    assert (run["launches"], run["stillWaiting"]) == (nodes, waiting)
+    assert ('model == "small"' in run["notes"]) == bool(waiting)
 
 
 @pytest.mark.slow
@@ -104,6 +105,7 @@ def test_a_request_that_has_failed_is_made_again(simulate):
     [
         (buffer(replicas=2), BUFFERS, 5, ""),
         (buffer(replicas=2), (), 3, "CapacityBuffers have no effect without --capacity-buffer-"),
+        (buffer(name="typo", replicas=2), BUFFERS, 3, "Deployment default/typo does not exist"),
         (quota(2), ["--capacity-quotas-enabled"], 2, ""),
         (quota(2, namespace="stray"), ["--capacity-quotas-enabled"], 2, ""),
         (quota(2), (), 3, "CapacityQuotas have no effect without --capacity-quotas-enabled"),
@@ -121,6 +123,7 @@ def test_buffers_and_quotas_hold_with_their_flags(simulate, manifest, flags, lau
     [
         (QUEUED, f"default: a job with a provisioningClass never starts without {REQUESTS}"),
         (JOB | {"spec": {"resourceClaims": d.from_templates("typo")}}, "default/typo"),
+        (JOB | {"gang": True, "cpu": 5}, "default/job has no room: Volcano PodGroup default/job"),
         (JOB | {"annotations": {gangs.ANNOTATION: "typo"}}, "waits for Volcano PodGroup default/typo"),
     ],
 )

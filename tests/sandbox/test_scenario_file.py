@@ -39,6 +39,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
             {"jobs": [JOB | {"devices": {"class": "a.io"}, "spec": {"resourceClaims": []}}]},
             "both devices and spec.resourceClaims",
         ),
+        ({"jobs": [JOB | {"spec": {"resourceClaims": [{"name": "a"}] * 2}}]}, "have the same name"),
         ({"jobs": [JOB | {"provisioningClass": "atomic"}]}, "Use best-effort-atomic-scale-up or check-"),
         ({"groups": []}, "it has no group"),
         ({"groups": [WEB | {"minSize": 11}]}, "group web: it has minSize 11 but maxSize 10"),
