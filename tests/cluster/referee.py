@@ -1,4 +1,4 @@
-"""Asks a real kube-scheduler about pods, without letting it bind them.
+"""Asks a real kube-scheduler about pods, without letting it bind any but those labelled `may-bind`.
 
 An extender on loopback hears which nodes passed the filters, and then rejects them all. Each question gets
 a new scheduler, started after the last write: it fills its cache before it schedules, so nothing can lag.
@@ -31,7 +31,9 @@ class Hearing(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         key = "{namespace}/{name}".format(**asked["Pod"]["metadata"])
         answer = {}
-        if self.path == "/filter":
+        if self.path == "/filter" and "may-bind" in asked["Pod"]["metadata"].get("labels", ()):
+            answer = {"NodeNames": asked["NodeNames"]}
+        elif self.path == "/filter":
             self.server.heard.setdefault(key, set(asked["NodeNames"]))
             answer = {"NodeNames": [], "FailedAndUnresolvableNodes": dict.fromkeys(asked["NodeNames"], "no")}
         elif key not in self.server.heard:  # a pod may preempt once
@@ -47,24 +49,31 @@ class Hearing(BaseHTTPRequestHandler):
 
 
 class Referee(ControlPlane):
-    def __init__(self):
+    kinds = ORDER
+    tried = frozenset({"Unschedulable", "SchedulingGated"})
+
+    def __init__(self, *api_server_flags):
         # Without these two plugins, a pod may state its own priority and overhead.
         flags = ["--disable-admission-plugins=Priority,RuntimeClass", "--delete-collection-workers=4"]
-        super().__init__(controllers=(), api_server_flags=flags)
+        super().__init__(controllers=(), api_server_flags=[*flags, *api_server_flags])
 
     def stage(self, manifests):
         """Replace the cluster with this one, and return it as the API server serves it, in JSON by kind."""
         self._clear()
         self._uids = {}
         with ThreadPoolExecutor(4) as pool:
-            for kind in ORDER:
+            for kind in self.kinds:
                 list(pool.map(self._create, (each for each in manifests if each["kind"] == kind)))
+        return self.served()
+
+    def served(self):
         return {
-            kind: [bytes(raw) for raw in self.client.items(KINDS[kind].path, msgspec.Raw)] for kind in ORDER
+            kind: [bytes(raw) for raw in self.client.items(KINDS[kind].path, msgspec.Raw)]
+            for kind in self.kinds
         }
 
     @contextmanager
-    def scheduling(self):
+    def scheduling(self, *flags):
         """Run until every pending pod was tried. Yields what the extender first heard of each, by key.
 
         That is a set of feasible nodes, or else the candidates for preemption by node.
@@ -72,7 +81,8 @@ class Referee(ControlPlane):
         with ThreadingHTTPServer(("127.0.0.1", 0), Hearing) as server:
             server.heard = {}
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            self._spawn("kube-scheduler", f"--config={self._config(server.server_port)}", "--secure-port=0")
+            config = self._config(server.server_port)
+            self._spawn("kube-scheduler", f"--config={config}", "--secure-port=0", *flags)
             try:
                 self.wait_for(self._all_tried)
                 yield server.heard
@@ -80,12 +90,12 @@ class Referee(ControlPlane):
                 self.kill("kube-scheduler")
                 server.shutdown()
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, interval=0.25):
         deadline = time.monotonic() + 300
         while not (result := condition()):
             alive = self.processes["kube-scheduler"].poll() is None and time.monotonic() < deadline
             assert alive, (self.folder / "kube-scheduler.log").read_text()[-2000:]
-            time.sleep(0.25)
+            time.sleep(interval)
         return result
 
     def _all_tried(self):
@@ -93,7 +103,7 @@ class Referee(ControlPlane):
             "/api/v1/pods", KINDS["Pod"].wire, params={"fieldSelector": "spec.nodeName="}
         )
         reasons = [{c.reason for c in pod.status.conditions} for pod in pods]
-        return all(each & {"Unschedulable", "SchedulingGated"} for each in reasons)
+        return all(each & self.tried for each in reasons)
 
     def _config(self, port):
         extender = {"urlPrefix": f"http://127.0.0.1:{port}", "nodeCacheCapable": True, "httpTimeout": "2m"}
@@ -128,7 +138,7 @@ class Referee(ControlPlane):
             self.client.delete(path)
 
     def _clear(self):
-        for kind in ORDER[1:]:
+        for kind in self.kinds[1:]:
             found = [item["metadata"] for item in self.client.items(KINDS[kind].path)]
             for meta in found:
                 if meta.get("finalizers"):
@@ -136,6 +146,58 @@ class Referee(ControlPlane):
                     self.client.patch(path, {"metadata": {"finalizers": None}})
             for collection in {_collection(kind, meta) for meta in found}:
                 self.client.delete(collection, {"gracePeriodSeconds": 0})
+
+
+class DeviceReferee(Referee):
+    """One that serves `resource.k8s.io` with the features that are alpha in 1.34 and on in 1.36."""
+
+    kinds = (*ORDER[:3], "DeviceClass", "ResourceSlice", "ResourceClaimTemplate", "ResourceClaim")
+    tried = Referee.tried | {"SchedulerError"}  # as when a selector fails
+
+    def __init__(self):
+        super().__init__(self.gates(sharing=True), "--runtime-config=resource.k8s.io/v1alpha3=true")
+
+    @staticmethod
+    def gates(*, sharing):
+        names = [
+            "PartitionableDevices",
+            "DeviceTaints",
+            "ExtendedResource",
+            *["ConsumableCapacity"] * sharing,
+        ]
+        return "--feature-gates=" + ",".join(f"DRA{name}=true" for name in names)
+
+    def failures(self):
+        """What the scheduler says of each pod on which it gave up with an error, by key."""
+        return {
+            "{namespace}/{name}".format(**pod["metadata"]): condition["message"]
+            for pod in self.client.items("/api/v1/pods")
+            for condition in pod["status"].get("conditions", ())
+            if condition.get("reason") == "SchedulerError"
+        }
+
+    def release(self, key):
+        """Lift a pod's scheduling gate, and tell whether the running scheduler binds it."""
+        path = "/api/v1/namespaces/{}/pods/{}".format(*key.split("/"))
+        self.client.patch(path, {"spec": {"schedulingGates": None}})
+
+        def outcome():
+            pod = self.client.get(path)
+            reasons = {condition.get("reason") for condition in pod["status"]["conditions"]}
+            return (
+                pod if pod["spec"].get("nodeName") or reasons & (self.tried - {"SchedulingGated"}) else None
+            )
+
+        bound = bool(self.wait_for(outcome, 0.01)["spec"].get("nodeName"))
+        if not bound:  # or it would be tried again, out of turn
+            self.client.delete(path, {"gracePeriodSeconds": 0})
+        return bound
+
+    def _create(self, manifest):
+        if users := manifest.get("status", {}).get("reservedFor"):
+            users = [user | {"uid": self._uids[user["uid"]]} for user in users]
+            manifest = manifest | {"status": manifest["status"] | {"reservedFor": users}}
+        super()._create(manifest)
 
 
 def _collection(kind, meta):
