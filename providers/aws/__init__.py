@@ -35,7 +35,7 @@ class _AwsPlugin:
     )
 
     def create(self, context: Context) -> Provider:
-        from providers.aws._driver import AwsProvider
+        from providers.aws._provider import AwsProvider
 
         return AwsProvider(context)
 

@@ -109,8 +109,8 @@ class Api:
                 return
             parameters["NextToken"] = page["NextToken"]
 
-    def write(self, action: str, **parameters: Any) -> None:
-        self._send(action, parameters, OutcomeUnknown)
+    def write(self, action: str, **parameters: Any) -> Json:
+        return self._send(action, parameters, OutcomeUnknown)
 
     def lacks_endpoint(self, service: str) -> bool:
         with self._lock:

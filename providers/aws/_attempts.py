@@ -21,6 +21,7 @@ _CAUSES = [
         ("VcpuLimitExceeded", "vCPU limit", LaunchFailure.OVER_QUOTA),
         ("MaxSpotInstanceCountExceeded", "spot instance count exceeded", LaunchFailure.OVER_QUOTA),
         ("InstanceLimitExceeded", "instance limit|quota allows for", LaunchFailure.OVER_QUOTA),
+        ("MaxFleetCountExceeded", "maximum number of fleets", LaunchFailure.OVER_QUOTA),
         ("VolumeLimitExceeded", "volume limit", LaunchFailure.OVER_QUOTA),
         ("InsufficientFreeAddressesInSubnet", "enough free addresses", LaunchFailure.OUT_OF_CAPACITY),
         ("UnfulfillableCapacity", "unable to fulfill capacity", LaunchFailure.OUT_OF_CAPACITY),
@@ -111,7 +112,14 @@ def doomed(asg: Asg, attempts: Sequence[Attempt]) -> dict[str, LaunchError]:
     return dict.fromkeys(asg.pending - older, error) if error else {}
 
 
+def launch_error(code: str, message: str) -> LaunchError:
+    """Classed by its code, or else by its words."""
+    for text in (code, message):
+        for words, known_code, kind in _CAUSES:
+            if words.search(text):
+                return LaunchError(kind, known_code, message)
+    return LaunchError(LaunchFailure.OTHER, code, message)
+
+
 def _classified(activity: Json) -> LaunchError:
-    message = activity.get("StatusMessage", "")
-    causes = (LaunchError(kind, code, message) for words, code, kind in _CAUSES if words.search(message))
-    return next(causes, LaunchError(LaunchFailure.OTHER, activity["StatusCode"], message))
+    return launch_error(activity["StatusCode"], activity.get("StatusMessage", ""))

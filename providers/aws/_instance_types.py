@@ -1,7 +1,7 @@
-"""EC2 instance types, described only when a group uses them."""
+"""EC2 instance types, described only when a group uses them or a pool may buy them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nodegroups import Refused
 from providers._common.shapes import Shape
@@ -20,6 +20,8 @@ class InstanceType:
     threads_per_core: int = 1
     addresses_per_interface: int = 0
     current_generation: bool = True
+    described: Json = field(default_factory=dict, compare=False, repr=False)
+    """Its entry in DescribeInstanceTypes. Empty for one that stands in for an unknown type."""
 
     def with_cpu_options(self, options: Json) -> "InstanceType":
         """As a launch template's `CpuOptions` leave it."""
@@ -45,6 +47,10 @@ class InstanceTypes:
             self._describe(wanted[start : start + _BATCH])
         return {name: self._known[name] for name in names if name in self._known}
 
+    def last(self, name: str) -> InstanceType | None:
+        """It makes no call."""
+        return self._known.get(name)
+
     def _describe(self, names: list[str]) -> None:
         try:
             for found in self._api.items("ec2:DescribeInstanceTypes", "InstanceTypes", InstanceTypes=names):
@@ -53,6 +59,7 @@ class InstanceTypes:
                     threads_per_core=found["VCpuInfo"].get("DefaultThreadsPerCore", 1),
                     addresses_per_interface=found.get("NetworkInfo", {}).get("Ipv4AddressesPerInterface", 0),
                     current_generation=found.get("CurrentGeneration", True),
+                    described=found,
                 )
         except Refused as error:
             if "InvalidInstanceType" not in str(error):

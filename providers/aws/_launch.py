@@ -137,14 +137,7 @@ class LaunchReader:
 
     def _template_data(self, launch: Launch, template: Json, *, resolve: bool = False) -> Json:
         """Its version is noted in `launch`."""
-        key = "LaunchTemplateId" if template.get("LaunchTemplateId") else "LaunchTemplateName"
-        selection = {key: template[key], "Versions": [template.get("Version") or "$Default"]}
-        if resolve:
-            selection["ResolveAlias"] = True
-        versions = self._api.items(
-            "ec2:DescribeLaunchTemplateVersions", "LaunchTemplateVersions", **selection
-        )
-        found = next(versions, {})
+        found = template_version(self._api, template, resolve=resolve)
         data = dict(found.get("LaunchTemplateData", {}))
         image = data["ImageId"] if resolve and data.get("ImageId", "").startswith("ami-") else ""
         launch.versions[template_key(template)] = Version(str(found.get("VersionNumber", "")), image)
@@ -191,6 +184,15 @@ class LaunchReader:
     def _ask_for_matches(self, question: Json) -> list[str]:
         action = "ec2:GetInstanceTypesFromInstanceRequirements"
         return [match["InstanceType"] for match in self._api.items(action, "InstanceTypes", **question)]
+
+
+def template_version(api: Api, template: Json, *, resolve: bool = False) -> Json:
+    """What a group's reference to a launch template stands for. `resolve` looks up its image's parameter."""
+    key = "LaunchTemplateId" if template.get("LaunchTemplateId") else "LaunchTemplateName"
+    selection = {key: template[key], "Versions": [template.get("Version") or "$Default"]}
+    if resolve:
+        selection["ResolveAlias"] = True
+    return next(api.items("ec2:DescribeLaunchTemplateVersions", "LaunchTemplateVersions", **selection), {})
 
 
 def template_key(template: Json) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from nodegroups import Context, InstanceState, Membership, Notice
 from providers.aws._api import Api
 from providers.aws._asg import Asg
+from providers.aws._fleet_group import FleetGroup
 from providers.aws._inbox import Inbox
 from providers.aws._listener import Listener
 from providers.aws._queue import Queue
@@ -25,7 +26,7 @@ class Notices:
         self._listener = Listener(self.queue, self._inbox, self._clock, self._tell) if self.queue else None
         self._events = ScheduledEvents(api, self._clock)
         self._wake: Callable[[], None] | None = None
-        self._groups: Collection[Asg] = ()
+        self._groups: Collection[Asg | FleetGroup] = ()
         self._is_listed = False
         self._members: dict[str, Membership] = {}
         self._removed: set[str] = set()
@@ -38,19 +39,21 @@ class Notices:
             self._follow_groups()
         self.publish()
 
-    def poll(self, groups: Collection[Asg]) -> None:
+    def poll(self, groups: Collection[Asg | FleetGroup]) -> None:
         """For each refresh, with all the groups."""
         with self._lock:
             self._groups, self._is_listed = groups, True
-            self._removed = {i for i in self._removed if any(i in asg.listed for asg in groups)}
+            self._removed = {i for group in groups for i in group.listed & self._removed}
             self._follow_groups()
-        if self._wake and any(asg.instances for asg in groups):
+        if self._wake and any(each.instances for each in groups):
             self._events.poll()
 
     def publish(self) -> None:
         """For when the provider shows the groups of the last `poll`: before, it hides their notices."""
         if self._wake:
-            self._members = {i.id: Membership(asg.name, i.id) for asg in self._groups for i in asg.instances}
+            self._members = {
+                i.id: Membership(each.name, i.id) for each in self._groups for i in each.instances
+            }
             self._tell()
 
     def note_removal(self, machine: str) -> None:
@@ -82,7 +85,9 @@ class Notices:
         """The queue is left alone until the groups are known, or our own messages would look foreign."""
         if self._wake is None or not self._is_listed:
             return
-        is_leaving = {i.id: i.state is InstanceState.DELETING for asg in self._groups for i in asg.instances}
+        is_leaving = {
+            i.id: i.state is InstanceState.DELETING for each in self._groups for i in each.instances
+        }
         self._inbox.note_listing(is_leaving, self._clock.now())
         if self._listener and not self._read_only:
             self._listener.start()

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -27,24 +27,33 @@ class PriceApi:
         self._api, self._clock = api, clock
 
     def on_demand(self, products: Sequence[Product]) -> dict[Product, float]:
-        return {product: price for product in products if (price := max(self._listed(product), default=0))}
+        found = {}
+        for product in products:
+            name = product.instance_type
+            if price := self._listed(product.windows, ".metal" in name, instanceType=name).get(name):
+                found[product] = price
+        return found
+
+    def all_on_demand(self, systems: Sequence[bool]) -> dict[bool, dict[str, float]]:
+        """By whether it is Windows, then by type."""
+        metal = "Compute Instance (bare metal)"
+        return {
+            each: self._listed(each, False) | self._listed(each, True, productFamily=metal)
+            for each in systems
+        }
 
     def spot(self, products: Sequence[Product]) -> dict[Product, dict[str, float]]:
         """Prices by zone."""
-        systems = sorted({"Windows" if product.windows else "Linux/UNIX" for product in products})
-        history = self._items(
-            "ec2:DescribeSpotPriceHistory",
-            "SpotPriceHistory",
-            Filters=[{"Name": "instance-type", "Values": sorted({p.instance_type for p in products})}],
-            ProductDescriptions=[name + suffix for name in systems for suffix in ("", " (Amazon VPC)")],
-            StartTime=datetime.fromtimestamp(self._clock.now(), UTC),  # so only the prices in force
-        )
-        found: dict[Product, dict[str, float]] = {}
-        for entry in sorted(history, key=lambda entry: entry["Timestamp"]):
-            product = Product(entry["InstanceType"], entry["ProductDescription"].startswith("Windows"))
-            if product in products and (price := _amount(entry["SpotPrice"])):
-                found.setdefault(product, {})[entry["AvailabilityZone"]] = price
-        return found
+        filters = [{"Name": "instance-type", "Values": sorted({p.instance_type for p in products})}]
+        found = self._history({product.windows for product in products}, Filters=filters)
+        return {product: found[product] for product in products if product in found}
+
+    def all_spot(self, systems: Sequence[bool]) -> dict[bool, dict[tuple[str, str], float]]:
+        """By whether it is Windows, then by type and zone."""
+        tables: dict[bool, dict[tuple[str, str], float]] = {}
+        for (name, windows), prices in self._history(systems).items():
+            tables.setdefault(windows, {}).update({(name, zone): price for zone, price in prices.items()})
+        return tables
 
     def instances(self, instance_ids: Sequence[str]) -> dict[str, Described]:
         # With InstanceIds in place of a filter, one id that EC2 does not know yet would fail the call.
@@ -57,12 +66,29 @@ class PriceApi:
             for instance in reservation.get("Instances", ())
         }
 
-    def _listed(self, product: Product) -> Iterator[float]:
+    def _history(self, systems: Collection[bool], **selection: Any) -> dict[Product, dict[str, float]]:
+        names = sorted("Windows" if windows else "Linux/UNIX" for windows in systems)
+        history = self._items(
+            "ec2:DescribeSpotPriceHistory",
+            "SpotPriceHistory",
+            ProductDescriptions=[name + suffix for name in names for suffix in ("", " (Amazon VPC)")],
+            StartTime=datetime.fromtimestamp(self._clock.now(), UTC),  # so only the prices in force
+            **selection,
+        )
+        found: dict[Product, dict[str, float]] = {}
+        for entry in sorted(history, key=lambda entry: entry["Timestamp"]):
+            product = Product(entry["InstanceType"], entry["ProductDescription"].startswith("Windows"))
+            if price := _amount(entry["SpotPrice"]):
+                found.setdefault(product, {})[entry["AvailabilityZone"]] = price
+        return found
+
+    def _listed(self, windows: bool, metal: bool, **selection: str) -> dict[str, float]:
+        """The dearest hourly rate of each type."""
         attributes = {
             "regionCode": self._api.region,
-            "instanceType": product.instance_type,
-            "operatingSystem": "Windows" if product.windows else "Linux",
-            "tenancy": "Dedicated" if ".metal" in product.instance_type else "Shared",
+            **selection,
+            "operatingSystem": "Windows" if windows else "Linux",
+            "tenancy": "Dedicated" if metal else "Shared",
             "licenseModel": "No License required",
             "preInstalledSw": "NA",
             "capacitystatus": "Used",
@@ -70,11 +96,15 @@ class PriceApi:
         }
         filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in attributes.items()]
         currency = "CNY" if self._api.region.startswith("cn-") else "USD"
+        prices: dict[str, float] = {}
         for text in self._items("pricing:GetProducts", "PriceList", ServiceCode="AmazonEC2", Filters=filters):
-            for term in json.loads(text)["terms"].get("OnDemand", {}).values():
+            listed = json.loads(text)
+            name = selection.get("instanceType") or listed["product"]["attributes"].get("instanceType", "")
+            for term in listed["terms"].get("OnDemand", {}).values():
                 for rate in term["priceDimensions"].values():
-                    if rate["unit"] == "Hrs":
-                        yield _amount(rate["pricePerUnit"].get(currency, "0"))
+                    if rate["unit"] == "Hrs" and (price := _amount(rate["pricePerUnit"].get(currency, "0"))):
+                        prices[name] = max(price, prices.get(name, 0))
+        return prices
 
     def _items(self, action: str, key: str, **parameters: Any) -> Iterator[Any]:
         service = action.partition(":")[0]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from providers.aws._instance_types import InstanceType, InstanceTypes
 from providers.aws._launch import DISK, PATIENCE, SOURCE_KEYS, Choice, Launch, LaunchReader
 from providers.aws._optional import OptionalRead, Patience
 
+GPU_LABEL = "k8s.amazonaws.com/accelerator"
 EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone"
 WINDOWS_ADDRESSES = "vpc.amazonaws.com/PrivateIPv4Address"
 KUBE_PROXY = {"cpu": "100m"}
@@ -33,9 +34,9 @@ _EKS_LABELS = {
 class Templates:
     """Builds each group's template from its tags, its launch settings and its EKS node group."""
 
-    def __init__(self, api: Api, clock: Clock, eks: EksNodegroups, *, eni_max_pods: bool) -> None:
+    def __init__(self, api: Api, clock: Clock, eks: EksNodegroups, types: InstanceTypes) -> None:
         self._region, self._eks = api.region, eks
-        self._reader = LaunchReader(api, clock, InstanceTypes(api, eni_max_pods=eni_max_pods))
+        self._reader = LaunchReader(api, clock, types)
         self._launches: OptionalRead[str, Launch] = OptionalRead(clock, _LAUNCH_LIFETIME)
         self._patience = Patience(clock, 2 * PATIENCE)  # so that the reader's guess comes before the tags
 
@@ -89,7 +90,7 @@ class Templates:
     def _template(self, asg: Asg, launch: Launch, nodegroup: Json, declared: Declared) -> NodeTemplate:
         # An image does not tell that the VPC CNI runs, and a new node waits for what is promised.
         has_addresses = launch.windows and (asg.eks_nodegroup is not None or _OS in declared.labels)
-        shapes = [_node_shape(each, nodegroup, has_addresses=has_addresses) for each in launch.types]
+        shapes = [node_shape(each, nodegroup, has_addresses=has_addresses) for each in launch.types]
         if len(sizes := {(shape.cpu, shape.memory, shape.gpus) for shape in shapes}) > 1:
             declared.warnings.append(
                 f"it mixes machines of {len(sizes)} sizes, and is planned at the smallest"
@@ -99,17 +100,8 @@ class Templates:
                 f"its disk is taken to be {USUAL_DISK_GIB} GiB, unless a resources/{DISK} tag gives it: "
                 f"{launch.disk_unknown}"
             )
-        shape = smallest(shapes)
-        template = node_template(
-            shape,
-            region=self._region,
-            zones=asg.zones,
-            os="windows" if launch.windows else "linux",
-            zone_labels=[EBS_ZONE_LABEL],
-            allocatable={DISK: allocatable_disk(shape.extra[DISK])} if DISK in shape.extra else None,
-            spot=launch.spot,
-        )
-        return declared.apply(replace(template, static_pods=[KUBE_PROXY]))  # type: ignore[arg-type]
+        node = ec2_node(smallest(shapes), self._region, asg.zones, windows=launch.windows, spot=launch.spot)
+        return declared.apply(node)
 
     def _launch(self, asg: Asg, declared: Declared) -> Launch:
         found = self._launches.last(_launch_key(asg))
@@ -126,12 +118,27 @@ class Templates:
         return Launch()
 
 
+def ec2_node(
+    shape: Shape, region: str, zones: Sequence[str] = (), *, windows: bool, spot: bool = False
+) -> NodeTemplate:
+    template = node_template(
+        shape,
+        region=region,
+        zones=zones,
+        os="windows" if windows else "linux",
+        zone_labels=[EBS_ZONE_LABEL],
+        allocatable={DISK: allocatable_disk(shape.extra[DISK])} if DISK in shape.extra else None,
+        spot=spot,
+    )
+    return replace(template, static_pods=[KUBE_PROXY])  # type: ignore[arg-type]
+
+
 def _launch_key(asg: Asg) -> str:
     """The group's launch settings, as a key that groups with the same ones share."""
     return json.dumps({key: asg.raw[key] for key in SOURCE_KEYS if key in asg.raw}, sort_keys=True)
 
 
-def _node_shape(machine: InstanceType, nodegroup: Json, *, has_addresses: bool) -> Shape:
+def node_shape(machine: InstanceType, nodegroup: Json, *, has_addresses: bool) -> Shape:
     if has_addresses and machine.addresses_per_interface:  # Windows pods share one interface with the node
         machine = machine.with_resource(WINDOWS_ADDRESSES, machine.addresses_per_interface - 1)
     if "pods" in machine.shape.extra and nodegroup.get("amiType", "CUSTOM") != "CUSTOM":

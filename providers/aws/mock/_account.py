@@ -18,6 +18,15 @@ REGION = "us-east-1"
 IMAGES = {"amd64": "ami-0000000000000a64d", "arm64": "ami-0000000000000a64a"}
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "arm64"}
 _FAVOURITES = ("c6i", "m6i", "r6i", "c6g", "m6g", "r6g", "g4dn", "g5g")
+# Few enough to be described quickly. The type of any group that is added is on sale too.
+_ON_SALE = (
+    *(
+        f"{family}.{size}"
+        for family in ("c6i", "m6i", "r6i", "m6g")
+        for size in ("large", "xlarge", "2xlarge", "4xlarge", "8xlarge")
+    ),
+    *("t3.medium", "c6g.xlarge", "g4dn.xlarge", "g4dn.12xlarge", "g5.xlarge", "inf2.xlarge"),
+)
 _numbers = itertools.count(470_000_000_001)
 
 
@@ -44,6 +53,8 @@ class Account:
         service_name_from_moto_package_name("ec2")  # it opens a session, which must not wait for an error
         self.parameters: dict[str, str] = {}
         """The image that each Systems Manager parameter names."""
+        self.types_on_sale = set(_ON_SALE)
+        """What each zone offers, and what has a price in a listing of all."""
         self._chosen: dict[tuple[int, int, int, str], str] = {}
 
     def close(self) -> None:
@@ -57,6 +68,7 @@ class Account:
             names = sorted(name for name, found in INSTANCE_TYPES.items() if _shape(found) == shape)
             usual = [name for name in names if name.partition(".")[0] in _FAVOURITES]
             self._chosen[shape] = next(iter(usual or names), None) or self._invent(spec)
+            self.types_on_sale.add(self._chosen[shape])
         return self._chosen[shape]
 
     def spec(self, name: str, instance_type: str) -> GroupSpec:

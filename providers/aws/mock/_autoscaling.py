@@ -116,7 +116,11 @@ class AutoScaling(BaseService, AutoScalingResponse):  # type: ignore[misc]
         group = next(
             (g for g in self.cloud.groups.values() if any(m.id == instance for m in g.members)), None
         )
-        if group is None or all(member.id != instance for member in self.cloud.group(group.id).members):
+        if (
+            group is None
+            or instance in self.cloud.fleet_instances
+            or all(member.id != instance for member in self.cloud.group(group.id).members)
+        ):
             raise invalid(f"Instance Id not found - No managed instance found for instance ID: {instance}")
         if lower and group.target <= (low := self.cloud.settings(group.id).min_size):
             raise invalid(

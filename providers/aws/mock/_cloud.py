@@ -9,7 +9,7 @@ from werkzeug import Request, Response
 
 from nodegroups import Clock, Context, Provider
 from nodegroups.testing import MockMachine
-from providers.aws._driver import AwsProvider
+from providers.aws._provider import AwsProvider
 from providers.aws._queue import GET_URL, RECEIVE
 from providers.aws._session import ClientFactory
 from providers.aws.mock._account import REGION

@@ -1,5 +1,6 @@
 """What each machine was launched from. Moto would show its group's present settings instead."""
 
+from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
 from providers.aws.mock._account import Account
@@ -37,6 +38,7 @@ def renew_launch_settings(account: Account, settings: Any) -> None:
         data = {"InstanceType": settings.instance_type, "ImageId": settings.image_id}
     else:
         data = dict(_next_version(account, settings).data)
+    data["UserData"] = b64encode(b64decode(data.get("UserData") or "") + b"# changed\n").decode()
     name = f"{settings.name}-nodes"
     if name in account.ec2.launch_template_name_to_ids:
         version = account.ec2.get_launch_template_by_name(name).create_version(data, "")

@@ -50,9 +50,8 @@ def price_list(cloud: AwsState, request: Request) -> Response:
     terms = {f["Field"]: f["Value"] for f in filters}
     products = [
         json.dumps(product)
-        for found in cloud.account.ec2.instance_types
-        if terms.get("instanceType") in (None, found["InstanceType"])
-        for product in _products(cloud, found["InstanceType"])
+        for name in _known(cloud, [terms["instanceType"]] if "instanceType" in terms else [])
+        for product in _products(cloud, name)
         if terms.items() <= product["product"]["attributes"].items()
     ]
     end = int(token) + min(asked.get("MaxResults", 100), cloud.page_size)
@@ -63,8 +62,7 @@ def price_list(cloud: AwsState, request: Request) -> Response:
 def spot_history(cloud: AwsState, names: list[str], systems: list[str]) -> list[Json]:
     """The price in force for each type, system and zone. No names, or no systems, means all."""
     changed = datetime.fromtimestamp(cloud.clock.now() - 600, UTC)
-    known = [found["InstanceType"] for found in cloud.account.ec2.instance_types]
-    specs = [cloud.account.spec(name, name) for name in known if not names or name in names]
+    specs = [cloud.account.spec(name, name) for name in _known(cloud, names)]
     return [
         {
             "InstanceType": spec.name,
@@ -78,6 +76,12 @@ def spot_history(cloud: AwsState, names: list[str], systems: list[str]) -> list[
         if not systems or system in systems
         for zone in "abc"
     ]
+
+
+def _known(cloud: AwsState, names: list[str]) -> list[str]:
+    """Those of these types that exist. No names means all that are on sale."""
+    wanted = set(names) or cloud.account.types_on_sale
+    return [name for found in cloud.account.ec2.instance_types if (name := found["InstanceType"]) in wanted]
 
 
 def _products(cloud: AwsState, name: str) -> Iterator[Json]:

@@ -14,6 +14,7 @@ from werkzeug import Request, Response
 
 from providers.aws.mock._autoscaling import AutoScaling
 from providers.aws.mock._base_service import BaseService
+from providers.aws.mock._fleets import Fleets
 from providers.aws.mock._identity import Iam, Sts
 from providers.aws.mock._origins import resolved_image
 from providers.aws.mock._prices import price_list, spot_history
@@ -23,7 +24,7 @@ from providers.aws.mock._state import AwsState
 _SIGNED_FOR = re.compile(r"Credential=[^/]+/\d+/[^/]+/(\w+)/aws4_request")
 
 
-class _Ec2(BaseService, EC2Response):  # type: ignore[misc]
+class _Ec2(Fleets, EC2Response):  # type: ignore[misc]
     throttling = ("RequestLimitExceeded", "Request limit exceeded.")
 
     def describe_instance_types(self) -> Any:
@@ -32,6 +33,17 @@ class _Ec2(BaseService, EC2Response):  # type: ignore[misc]
         found = super().describe_instance_types().result["InstanceTypes"]
         types, token = self.page(found, 100, 100, "MaxResults")
         return ActionResult({"InstanceTypes": types, "NextToken": token})
+
+    def describe_instance_type_offerings(self) -> Any:
+        zones = [self.region + zone for zone in "abc"]
+        listed = [
+            {"InstanceType": name, "LocationType": "availability-zone", "Location": zone}
+            for zone in zones
+            if zone in (self.filter("location") or zones)
+            for name in sorted(self.cloud.account.types_on_sale)
+        ]
+        offerings, token = self.page(listed, 1000, 1000, "MaxResults")
+        return ActionResult({"InstanceTypeOfferings": offerings, "NextToken": token})
 
     def describe_launch_template_versions(self) -> Any:
         reply = super().describe_launch_template_versions()
@@ -53,25 +65,32 @@ class _Ec2(BaseService, EC2Response):  # type: ignore[misc]
         return ActionResult({"InstanceTypes": types, "NextToken": token})
 
     def describe_spot_price_history(self) -> Any:
-        names = self._get_param("InstanceTypes", []) or self._filter("instance-type")
+        names = self._get_param("InstanceTypes", []) or self.filter("instance-type")
         history = spot_history(self.cloud, names, self._get_param("ProductDescriptions", []))
         prices, token = self.page(history, 1000, 1000, "MaxResults")
         return ActionResult({"SpotPriceHistory": prices, "NextToken": token or ""})
 
     def describe_instances(self) -> Any:
-        """Only each machine's id, type, image and capacity type."""
+        """Of a machine in an Auto Scaling group, only its id, type, image, capacity type and group."""
         named = set(self._get_param("InstanceIds", []))
-        ids = named or set(self._filter("instance-id"))
-        instances = [
+        ids = named or set(self.filter("instance-id"))
+        in_groups = [
             {
                 "InstanceId": member.id,
                 "InstanceType": self.cloud.origins[member.id].listed["InstanceType"],
                 "ImageId": self.cloud.origins[member.id].image,
                 "InstanceLifecycle": "spot" if self.cloud.is_spot(group, member) else None,
+                "Tags": [{"Key": "aws:autoscaling:groupName", "Value": group.id}],
             }
             for group in self.cloud.groups.values()
             for member in group.members
-            if not ids or member.id in ids
+            if member.id not in self.cloud.fleet_instances
+        ]
+        filters = self._get_param("Filters", [])
+        instances = [
+            each
+            for each in (*in_groups, *self.fleet_instances())
+            if (not ids or each["InstanceId"] in ids) and all(_has_tag(each, wanted) for wanted in filters)
         ]
         if unknown := named - {instance["InstanceId"] for instance in instances}:
             raise InvalidInstanceIdError(sorted(unknown))
@@ -80,7 +99,7 @@ class _Ec2(BaseService, EC2Response):  # type: ignore[misc]
 
     def describe_instance_status(self) -> Any:
         """Only each machine's scheduled events."""
-        codes = set(self._filter("event.code"))
+        codes = set(self.filter("event.code"))
         statuses = [
             {"InstanceId": member.id, "Events": events}
             for group in self.cloud.groups.values()
@@ -90,9 +109,6 @@ class _Ec2(BaseService, EC2Response):  # type: ignore[misc]
         ]
         shown, token = self.page(statuses, 1000, 1000, "MaxResults")
         return ActionResult({"InstanceStatuses": shown, "NextToken": token})
-
-    def _filter(self, name: str) -> list[str]:
-        return [value for f in self._get_param("Filters", []) if f["Name"] == name for value in f["Values"]]
 
 
 class _Eks(BaseService, EKSResponse):  # type: ignore[misc]
@@ -122,6 +138,14 @@ def dispatch(cloud: AwsState, request: Request) -> Response:
     again.from_wsgi_server = True
     status, headers, body = _SERVICES[signed[1]](cloud)._dispatch(again)
     return Response(body, status, headers)
+
+
+def _has_tag(instance: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """True for a filter that is not about tags."""
+    name, tags = wanted["Name"], {tag["Key"]: tag["Value"] for tag in instance["Tags"]}
+    if name == "tag-key":
+        return not tags.keys().isdisjoint(wanted["Values"])
+    return not name.startswith("tag:") or tags.get(name.removeprefix("tag:")) in wanted["Values"]
 
 
 def _meets(found: dict[str, Any], wanted: dict[str, Any]) -> bool:

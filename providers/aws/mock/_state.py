@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import nodegroups
 from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
-from nodegroups.testing import GroupSpec, SimulatedGroup, SimulatedInstance
+from nodegroups.testing import GroupSpec, MockMachine, SimulatedGroup, SimulatedInstance
 from providers._common.mock_server import HttpCloud
 from providers._common.mock_tags import device_tags
-from providers.aws._driver import GPU_LABEL
-from providers.aws._templates import EBS_ZONE_LABEL, KUBE_PROXY
+from providers.aws._templates import EBS_ZONE_LABEL, GPU_LABEL, KUBE_PROXY
 from providers.aws.mock._account import REGION, Account
 from providers.aws.mock._history import History
 from providers.aws.mock._isolation import without_user_config
@@ -35,11 +35,26 @@ class DyingLaunches(NamedTuple):
     retry_gap: float = 0
 
 
+@dataclass
+class FleetInstance:
+    """An instance that a fleet launched."""
+
+    id: str
+    group_id: str
+    created: float
+    fields: dict[str, Any]
+    """Those of DescribeInstances, but for its state."""
+    is_protected: bool = False
+    """From termination."""
+    ended: float = math.inf
+
+
 class AwsState(HttpCloud):
     """One AWS account as the mocked services read and change it: its groups, machines and faults."""
 
     deletion_time = 30
     shows_drift = True
+    creates_groups = True
 
     def __init__(self, clock: Clock) -> None:
         with without_user_config():
@@ -73,6 +88,17 @@ class AwsState(HttpCloud):
         """The most items on a page, however many were asked for."""
         self.listings: dict[bytes, tuple[object, Any]] = {}
         """By request, the last reply that listed groups and what it showed: moto is slow to write one."""
+        self.fleet_instances: dict[str, FleetInstance] = {}
+        """By id. Those of one created group make up a group here, which replaces none of them."""
+        self.fleet_answers: dict[str, tuple[Any, Any]] = {}
+        """By client token, the request and its answer."""
+        self.listing_lag: float = 0
+        """How long EC2 does not know of an instance that a fleet has launched."""
+        self.stock: dict[str, int] = {}
+        """By instance type, how many more fleets can launch. Other types have no limit."""
+        self.reservations: list[dict[str, Any]] = []
+        """As DescribeCapacityReservations lists them, without the number that is free."""
+        self._fleet_groups: set[str] = set()
         self._instance_types: dict[str, str | None] = {}
         self._deaths: dict[str, tuple[float, float]] = {}
         """By pending machine, when it dies and when it is replaced."""
@@ -117,6 +143,35 @@ class AwsState(HttpCloud):
         super().add_group(spec)
         self.histories[spec.name] = History(spec.name)
         self.set_instance_type(spec.name, instance_type)
+
+    def bootstrap(self, spec: GroupSpec, origin: nodegroups.Origin | None, data: dict[str, Any]) -> GroupSpec:
+        """`spec`, with what a fleet's machine registers with. `data` is its launch template's."""
+        if not (pattern := self.groups.get(origin.pattern) if origin else None):
+            return spec
+        own = pattern.spec
+        return replace(spec, labels=own.labels, taints=own.taints, boot_time=own.boot_time)
+
+    def fleet_group(self, spec: GroupSpec, origin: nodegroups.Origin | None) -> SimulatedGroup:
+        if spec.name not in self.groups:
+            self._fleet_groups.add(spec.name)
+            self.adopt(spec, spec.machine_type)
+            self.groups[spec.name].origin = origin
+        return self.group(spec.name)
+
+    def launch_once(self, group: SimulatedGroup) -> SimulatedInstance | None:
+        """For a fleet. If it fails, the group has the `failure`."""
+        group.failure = None
+        super().launch(group)
+        group.target = len(group.staying())
+        return None if group.failure else group.members[-1]
+
+    def created_parts(self) -> Sequence[str]:
+        """A created group is only its instances."""
+        return [group_id for group_id in super().created_parts() if self.group(group_id).members]
+
+    def machines(self, group_id: str) -> Sequence[MockMachine]:
+        """AWS does not hear of a created group before its first order."""
+        return super().machines(group_id) if group_id in self.groups or not group_id.startswith("ng-") else []
 
     def set_instance_type(self, group_id: str, instance_type: str | None) -> None:
         """For the machines that it launches from now on."""
@@ -184,6 +239,9 @@ class AwsState(HttpCloud):
             return super().group(group_id)
 
     def launch(self, group: SimulatedGroup, member_id: str | None = None) -> None:
+        if group.id in self._fleet_groups:
+            group.target = len(group.staying())
+            return
         history, now, zone = self.histories[group.id], self.clock.now(), self.zone(group.spec)
         most, until = self._held.get(group.id, (0, now))
         suspended = {process["ProcessName"] for process in self.settings(group.id).suspended_processes}
