@@ -11,7 +11,7 @@ from tests.ask.objects import CA, budget, busy_cluster, node, pod
 
 NEED_NO_REMEDY = {
     "they tell why something is done": """
-        BelowMinSize CheapestFleet Consolidated Empty PodsNeedRoom Replaces Underused Unready
+        BelowMinSize CheapestFleet Consolidated Empty PodsAreExpected PodsNeedRoom Replaces Underused Unready
         LaunchFailed NeverReady NeverRegistered SmallestFleet GracePeriodOver PodsHaveNotice SuccessorFirst
         AwaitsItsTurn AwaitsRoom NoLongerWanted Drifted Expired InterruptionNotice Retired Unhealthy""",
     "they pass by themselves": """
