@@ -146,7 +146,7 @@ def batches(sim: Simulation, pods: Iterable[Pod]) -> list[Batch]:
         if key not in found:
             found[key] = Batch(Demand(sim, pod), [])
         found[key].pods.append(pod)
-    return sorted(found.values(), key=_order)
+    return sorted(found.values(), key=_order) if len(found) > 1 else list(found.values())
 
 
 def _order(batch: Batch) -> tuple[object, ...]:
