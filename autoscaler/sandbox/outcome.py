@@ -181,5 +181,5 @@ def _unmet(plan: Plan, truth: Snapshot) -> Iterator[tuple[str, Reason]]:
         yield from ((f"CapacityBuffer {key}", why) for why in buffer.reasons if isinstance(why, _UNMET))
     for key, why in plan.pending.items():
         pod = truth.unbound.get(key)
-        if pod and (pod.device_claims or pod.traits.membership) and isinstance(why, _UNMET):
+        if pod and (pod.device_claims or pod.traits.pod_group) and isinstance(why, _UNMET):
             yield f"{pod.namespace}/{pod.traits.owner_name or pod.name}", why
