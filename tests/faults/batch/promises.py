@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from autoscaler.planning.model import Stage
 from tests.faults.batch.purchases import Purchases
 from tests.faults.batch.removals import Removals
 from tests.faults.batch.room import fit, places
@@ -42,10 +43,16 @@ class BatchPromises:
         return [each for each in self.tenants.requests.values() if self.tenants.holds(each, "Provisioned")]
 
     def status_written(self, process, provisioned_before):
-        sight = process.planned_on
+        """A tainted node counts as room once its removal is being undone."""
+        sight, leaving = process.planned_on, process.loop.fleet.leaving
+        undone = {
+            *process.loop.plan.abandon,
+            *(n for n, each in leaving.items() if each.stage is Stage.UNDOING),
+        }
+        hosts = [host for host in sight.view.hosts if host.is_open or host.name in undone]
         for request in (each for each in self.provisioned() if each not in provisioned_before):
             self._trial.log(f"PROVISIONED {request.name}")
-            hosts, want = sight.view.open_hosts(), Want(request.need, request.pods)
+            want = Want(request.need, request.pods)
             booked = sight.view.booked(sight.at)
             others = [Want(w.need, min(w.pods, places(hosts, w.need))) for w in booked.values()]
             require(places(hosts, want.need) >= want.pods, 20, f"{request.name} is provisioned without room")

@@ -41,7 +41,8 @@ class Purchases:
             self._check_not_twice(origin, grow)
         self._landed.append(grow)
         self._origins = [*(each for each in self._origins if each.sight.era == self.era), origin]
-        if isinstance(grow.reason, reasons.GangsNeedRoom | reasons.BufferNeedsRoom):
+        # Not so a gang, which holds no room while it waits, and may be let in under a limit by any removal.
+        if isinstance(grow.reason, reasons.BufferNeedsRoom):
             is_churn = self._trial.promises.has_shrunk_in_peace(grow.group)
             require(not is_churn, 8, f"{grow.group} grew for {names}, to replace a node just removed")
 
