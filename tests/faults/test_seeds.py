@@ -11,7 +11,7 @@ import pytest
 from autoscaler.control import observer
 from nodegroups.testing import Fault
 from tests.builders import settings
-from tests.faults.life import draw
+from tests.faults.batch.scenario import draw, has_batch
 from tests.faults.scenario import Mishap
 from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, staged
 from tests.faults.trial import CLOUDS, run
@@ -27,6 +27,11 @@ def assert_kept(seeds, cloud, **changes):
 
 def test_the_promises_hold_in_memory():
     assert_kept(range(15), "memory", deceit=None)  # the planted bugs play each deceit
+
+
+@pytest.mark.slow
+def test_the_promises_hold_in_a_batch_cluster():
+    assert_kept(filter(has_batch, range(60)), "memory")
 
 
 @pytest.mark.parametrize("cloud", QUICK_CLOUDS)

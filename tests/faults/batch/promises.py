@@ -1,4 +1,4 @@
-"""The promises on devices, gangs, provisioning requests, buffers and quotas: what must come, and the calm."""
+"""The promises on devices, gangs, provisioning requests, buffers and quotas."""
 
 from collections import Counter
 from typing import NamedTuple
