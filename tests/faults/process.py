@@ -45,7 +45,7 @@ class Process(Executor):
         self.origin, self._discards = None, {}
         self.fresh, self.era, self.facts = False, -1, trial.ageing.facts
         self._sight = self._plan = self._planned_on = None
-        self.clock = trial.machine_clock()
+        self.clock, self.started_at = trial.machine_clock(), trial.clock.now()
         with patch.object(trial.cloud, "clock", self.clock):
             self.provider = trial.cloud.open()
         trial.api.reconnect()

@@ -10,6 +10,7 @@ from nodegroups.testing import Fault
 from tests.faults.latecomers import Latecomers
 
 _LAUNCH_FAULTS = (Fault.OUT_OF_CAPACITY, Fault.OVER_QUOTA, Fault.NEVER_REGISTERS, Fault.DYING_LAUNCHES)
+_JOURNAL_TIME = 120
 
 
 class Broken(BaseException):
@@ -43,6 +44,7 @@ class Promises:
         self._shrunk_in_peace = set()
         self._bought_in, self._landed = {}, []
         self._machines, self._accounted, self._seen = set(), set(), None
+        self._grown_at = {}
         self._handled, self._hidden_hands, self._to_report = set(), set(), {}
         self._failed_launches, self._plan = set(), None
         self.latecomers = Latecomers(trial)
@@ -197,7 +199,9 @@ class Promises:
                     is_named = gone.keys() <= set(named) or self._picks_victims(group_id)
                     require(is_named, 1, f"the cloud picked {sorted(gone)}")
                     if change > 0:
+                        self._check_limits(process, group_id)
                         self._check_purchase(process.origin, group_id, expected)
+                        self._grown_at[group_id] = self._trial.clock.now()
                 if named:
                     self._check_deletion(process, group_id, [gone[i] for i in named if i in gone], in_place)
                 self.era += change <= 0
@@ -231,7 +235,6 @@ class Promises:
                     self._shrunk_in_peace.add(group_id)
 
     def _check_purchase(self, origin, group_id, size):
-        self._check_limits(origin, group_id)
         for grow in (each for each in origin.plan.grow if (each.group, each.size) == (group_id, size)):
             self._trial.renewals.bought(origin, grow)
             if self._trial.batch:
@@ -266,10 +269,16 @@ class Promises:
         in_vain = [reasons.AwaitsNode(g.id) for g in origin.fleet.groups.values() if g.target > sizes[g.id]]
         return sum(reason in in_vain for reason in origin.plan.pending.values())
 
-    def _check_limits(self, origin, grown):
-        """What another hand added is not counted until the loop has been able to read it."""
+    def _check_limits(self, process, grown):
+        """What another hand added is not counted until the loop has been able to read it.
+
+        Nor is what was asked for too long before a restart to be in the journal.
+        """
+        origin, forgotten = process.origin, process.started_at - _JOURNAL_TIME
+        read = {group.id for group in origin.fleet.groups.values() if not group.unreadable}
+        unread = {group_id for group_id, at in self._grown_at.items() if at < forgotten} - read
         sizes = Counter({group_id: self._cloud.target(group_id) for group_id in self._trial.specs})
-        for group_id in self._handled - {grow.group for grow in origin.plan.grow}:
+        for group_id in (self._handled | unread) - {grow.group for grow in origin.plan.grow}:
             known = origin.fleet.groups.get(group_id)
             sizes[group_id] = min(sizes[group_id], known.target if known else 0)
         for grow in origin.plan.grow:
