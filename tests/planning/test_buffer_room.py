@@ -84,6 +84,16 @@ def test_a_successor_is_kept_out_of_the_room_though_the_scheduler_favours_it():
     assert (world.nodes, world.launches) == ({"c", "spare"}, {})
 
 
+@pytest.mark.parametrize("cpus", [(0.7, 0.3), (0.5, 0.5)], ids=["unlike", "alike"])
+def test_a_node_with_the_room_gets_only_the_successor_that_was_planned_for_it(cpus):
+    moving = node("a", *(pod(cpu=cpu) for cpu in cpus))
+    full = node("c", pod(cpu=3.4, owner=None))
+    spare = node("spare", pod(cpu=0.1, owner=None))
+    world = guarded(moving, full, spare, cpu=3.1).run(5 * MINUTE)
+
+    assert (world.nodes, world.launches) == ({"c", "spare"}, {})
+
+
 def test_consolidation_moves_the_room_to_a_cheaper_node():
     groups = group("large", cpu=16, price=4), group("small", price=1, boot_time=60)
     world = guarded(*groups, node("n1", group="large"), **CONSOLIDATES).run(20 * MINUTE)
