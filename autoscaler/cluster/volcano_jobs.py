@@ -29,10 +29,14 @@ class VolcanoJob:
     tasks: tuple[Task, ...]
 
 
+class _Template(wire.Object):
+    spec: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
 class _Task(wire.Wire):
     name: str = ""
     replicas: int = 0
-    template: dict[str, Any] = msgspec.field(default_factory=dict)
+    template: _Template = msgspec.field(default_factory=_Template)
 
 
 class _Volume(wire.Wire):
@@ -71,14 +75,13 @@ def decode_job(item: WireJob) -> VolcanoJob | None:
 
 def _task(job: WireJob, task: _Task) -> Task:
     """With the labels and volumes that the Job's controller adds."""
-    meta, spec = job.metadata, task.template.get("spec", {})
-    labels = task.template.get("metadata", {}).get("labels", {})
-    labels = labels | {"volcano.sh/job-name": meta.name, "volcano.sh/job-namespace": meta.namespace}
+    meta, spec = job.metadata, task.template.spec
+    labels = {"volcano.sh/job-name": meta.name, "volcano.sh/job-namespace": meta.namespace, ROLE: task.name}
     claims = filter(None, (each.volume_claim_name for each in job.spec.volumes))
     volumes = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
     template = {
-        "metadata": {"labels": labels | {ROLE: task.name}},
-        "spec": spec | {"volumes": [*spec.get("volumes", ()), *volumes]},
+        "metadata": {"labels": task.template.metadata.labels | labels},
+        "spec": spec | {"volumes": [*(spec.get("volumes") or ()), *volumes]},
     }
     scheduler = spec.get("schedulerName") or job.spec.scheduler_name
     return Task(task.name, task.replicas, read_template(meta.namespace, template), scheduler)

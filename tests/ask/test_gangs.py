@@ -1,7 +1,8 @@
 """What `plan` and `explain` say of gangs."""
 
 from tests.ask.objects import node, pod
-from tests.planning.gangs import ANNOTATION, volcano_group
+from tests.planning.gangs import ANNOTATION, queue, volcano_group
+from tests.planning.test_volcano_jobs import job as volcano_job
 
 AT_MOST_FOUR = "--nodes=0:4:web"
 
@@ -24,6 +25,12 @@ def test_a_plan_lists_its_gangs(ask, cli, save):
     ]
     assert "Volcano PodGroup default/large needs room for 6 members, and is 2 short (gang-short)" in text
     assert "Volcano PodGroup default/small needs room for 2 members, and buys 1 node of web" in text
+
+
+def test_and_those_of_volcano_jobs_that_have_no_pods(cli, save):
+    text = cli("plan", AT_MOST_FOUR, "-f", save([node("n1"), queue(), *volcano_job(3)])).out
+
+    assert "Volcano PodGroup default/job-job needs room for 3 members, and buys 2 nodes of web" in text
 
 
 def test_a_member_is_told_how_short_its_gang_is_and_what_rules_out_each_group(ask):
