@@ -133,6 +133,8 @@ def test_each_provider_gets_valid_objects_and_only_its_own_permissions(api, valu
     apply(api, objects, "&dryRun=All")
 
     usual = {"", "apps", "batch", "policy", "node.k8s.io", "storage.k8s.io", "coordination.k8s.io"}
+    usual |= {"resource.k8s.io", "scheduling.k8s.io", "scheduling.x-k8s.io"}
+    usual |= {"scheduling.volcano.sh", "batch.volcano.sh"}
     assert {group for group, _, _ in permissions(objects)} == usual | more_groups
     assert objects["Deployment"][0]["spec"]["replicas"] == 2
     line = read_command_line([*pod_of(objects)["containers"][0]["args"], "--config="], {})
