@@ -345,7 +345,8 @@ class Trial(Sandbox):
             free = ((i, spec) for i, spec in self.specs.items() if not self.ageing.is_held(i))
             coming = any(self.cloud.target(i) > max(ready[spec.name], spec.min_size) for i, spec in free)
             busy = coming or starved(self, None) or any(node.hard_tainted is not None for node in nodes)
-            busy = busy or (self.batch and self.batch.tenants.are_busy)
+            if self.batch and self.batch.tenants.are_busy:
+                busy, promises.written_at = True, self.clock.now()
             if not busy and promises.steady_since is None:
                 self.log("All is calm.")
                 promises.steady_since = self.clock.now()
