@@ -358,3 +358,12 @@ def test_a_gang_that_was_short_leaves_ordinary_pods_the_nodes_bought_for_them():
     world.plan()
 
     assert world.plan(MINUTE).gangs["PodGroup default/job"].state is GangState.SHORT
+
+
+@pytest.mark.slow
+def test_a_successor_is_kept_out_of_the_room_of_a_gang_that_awaits_a_node():
+    nodes = node("a", pod(cpu=1)), node("c", pod(cpu=2.5, owner=None)), node("spare")
+    flags = {"scale_down_unneeded_time": 60, "scale_down_delay_after_add": 60}
+    world = World(group(boot_time=300), *nodes, gang("train", 2, cpu=3.5), **flags).run(360)
+
+    assert ("a" in world.nodes, world.launches, bool(world.pending)) == (False, {"web": 1}, False)

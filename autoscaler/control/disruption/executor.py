@@ -47,8 +47,7 @@ class CommandExecutor:
 
     def start(self, plan: Plan, fleet: Fleet) -> None:
         self._steering.managed = fleet.members.keys()
-        with_room = {name for each in plan.buffers.values() for name in each.nodes}
-        self._steering.with_headroom = with_room & fleet.destinations
+        self._steering.with_kept_room = plan.nodes_with_kept_room & fleet.destinations
         self._deps.pending = plan.pending
         tasks = {task.in_flight.command.nodes: task for task in self._commands}
         for validation in plan.validations:

@@ -42,8 +42,8 @@ class Steering(Task):
         super().__init__(deps)
         self._reserved = reserved
         self.managed: Collection[str] = ()
-        self.with_headroom: set[str] = set()
-        """The destinations that also hold a buffer's room, and so must get no pod but their own."""
+        self.with_kept_room: set[str] = set()
+        """The destinations that also hold room for a buffer or a gang. They get no pods but their own."""
         self.waves: list[Wave] = []
         """Those whose successors have no nodes yet. A drain adds its own, and takes them out."""
         self.tainted: set[str] = set()
@@ -109,14 +109,14 @@ class Steering(Task):
             for name in compress(names, fits & (is_tight | (has_devices & claims))):
                 if planned[name] != {shape}:
                     rivals[name].add(shape)
-            for name in self.with_headroom.intersection(compress(names, fits)):
+            for name in self.with_kept_room.intersection(compress(names, fits)):
                 rivals[name].add(shape)
         return rivals
 
     def _open(self, destinations: set[str]) -> Steps[None]:
         """Taint all reserved nodes but these; with none, lift all taints. A failed write is done without."""
         deps, nodes = self.deps, self.deps.snapshot.nodes
-        reserved = self._reserved() | self.with_headroom
+        reserved = self._reserved() | self.with_kept_room
         wanted = set(filter(self._can_taint, reserved - destinations)) if destinations else set()
         unneeded = {name for name in destinations if name in nodes and nodes[name].soft_tainted}
         self.tainted.update(filter(self._can_taint, unneeded))

@@ -9,7 +9,15 @@ import numpy as np
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
-from autoscaler.planning.model import HeadroomMoves, Memory, Plan, Situation, buffer_of, placed_headroom
+from autoscaler.planning.model import (
+    HeadroomMoves,
+    Memory,
+    NodeState,
+    Plan,
+    Situation,
+    buffer_of,
+    placed_headroom,
+)
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import batches
@@ -63,18 +71,21 @@ def kept_for_buffers(situation: Situation, earlier: Plan, kept: Mapping[str, Rea
 
 
 def to_shield(situation: Situation, earlier: Plan, plan: Plan) -> set[str]:
-    """The nodes with a buffer's room, while pods are moved.
+    """The nodes whose room is kept for a buffer, a gang or a request, while pods are moved.
 
     The scheduler favours the emptiest node. A successor that took that room would have another node bought,
     and leave its own to be drained next.
     """
-    if not earlier.buffers:
+    fleet, in_flight = situation.fleet, situation.fleet.in_flight
+    awaited = {group for each in earlier.gangs.values() for group in each.awaits}
+    new = (name for group in awaited for name in fleet.groups[group].nodes)
+    starting = {name for name in new if fleet.states[name] is NodeState.STARTING}
+    if not (shielded := earlier.nodes_with_kept_room | starting):
         return set()
-    in_flight = situation.fleet.in_flight
     commands = (*plan.commands, *(each.command for each in in_flight))
     pods = (pod for each in commands for name in each.nodes for pod in situation.snapshot.pods_on(name))
     moving = any(map(situation.must_move, pods)) or any(each.evictable for each in in_flight)
-    return {name for outcome in earlier.buffers.values() for name in outcome.nodes} if moving else set()
+    return shielded if moving else set()
 
 
 def note_moves(situation: Situation, plan: Plan) -> Plan:

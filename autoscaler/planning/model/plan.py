@@ -71,6 +71,12 @@ class Plan:
     def remove(self) -> list[Remove]:
         return [removal for command in self.commands for removal in command.removals]
 
+    @property
+    def nodes_with_kept_room(self) -> set[str]:
+        """The ready nodes on which a buffer, a gang or a request has room. The scheduler sees it as free."""
+        buffers, gangs = self.buffers.values(), self.gangs.values()
+        return set[str]().union(*(each.nodes for each in buffers), *(each.nodes for each in gangs))
+
     def __add__(self, later: "Plan") -> "Plan":
         """Two parts of one plan. Where both give a node a reason to stay, the earlier one's holds."""
         memory = Memory(
