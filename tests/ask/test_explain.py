@@ -25,6 +25,7 @@ NEED_NO_REMEDY = {
     "they belong to a gang": "AvoidedByGang AwaitsGroupOfNode GangsNeedRoom NoFreeRoom PodGroupMissing",
     "they tell how far a request has come": "GivenBack RequestAwaitsNodes RequestHasRoom",
     "they belong to a buffer": "BufferNeedsRoom BufferNotPlanned",
+    "they tell why a created group is deleted": "GroupStoodEmpty MakesRoomForGroup",
     "nothing is wrong": "NotAMachine",
 }
 
