@@ -22,7 +22,7 @@ from autoscaler.cli.values import switch
 from autoscaler.cluster.dumps import Manifest, load_deployments, read_manifests
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.explain import documents as d
-from autoscaler.explain import evidence, groups
+from autoscaler.explain import evidence, groups, karpenter
 from autoscaler.explain.additions import Additions
 from autoscaler.explain.buffers import load_scalables
 from autoscaler.explain.forecast import Forecast, look_ahead
@@ -128,15 +128,23 @@ class Question:
         line, context = self._line, self._context()
         namespace, now = line.flags["namespace"], context.clock.now()
         ranked = "priority" in line.settings.scale_up.expander
+        node_pools = line.settings.karpenter.karpenter_node_pools
         if client:
-            self._evidence = evidence.from_cluster(client, namespace, now, ranked=ranked)
+            self._evidence = evidence.from_cluster(
+                client, namespace, now, ranked=ranked, karpenter=node_pools
+            )
         else:
             self._evidence = evidence.from_dump(dump, namespace, now, ranked=ranked)
         load_deployments(self._evidence.snapshot, dump)
         load_scalables(self._evidence.snapshot, client, dump)
         self._provider, said = self._find_groups(dump, listings, context)
         snapshot = self._evidence.snapshot
-        if not (client or snapshot.nodes or snapshot.pods or self._provider.node_groups()):
+        if snapshot.karpenter.pools and not node_pools:
+            self._evidence.warnings.append(karpenter.NOT_READ)
+        elif node_pools and not snapshot.karpenter.pools:
+            self._evidence.warnings.append(karpenter.NONE_FOUND)
+        has_pools = node_pools and snapshot.karpenter.pools
+        if not (client or snapshot.nodes or snapshot.pods or has_pools or self._provider.node_groups()):
             raise BadConfiguration(
                 f"{', '.join(self.flags['filename'])}: there is no Node or Pod in it. Write a dump with "
                 "kubectl get nodes,pods -A -o json, and ask about manifests with --add."
@@ -231,4 +239,7 @@ class Question:
         self._evidence.warnings += dumped.warnings() if dumped else ()
         if any(each.replace_drifted_nodes for each in all_lifecycles(self._line.settings)):
             self._evidence.warnings.append(_NO_DRIFT)
-        return groups.inferred_groups(snapshot, context)
+        snapshot.karpenter.needs_classes = False
+        return groups.inferred_groups(
+            snapshot, context, node_pools=self._line.settings.karpenter.karpenter_node_pools
+        )

@@ -31,7 +31,8 @@ _RARE = """
     kube-client-burst max-inactivity max-failing-time max-startup-time status-config-map-name
     leader-elect-resource-name leader-elect-resource-lock leader-elect-lease-duration
     leader-elect-renew-deadline leader-elect-retry-period scale-up-from-zero node-deletion-candidate-ttl
-    allowed-scheduler-names bypassed-scheduler-names grpc-expander-url grpc-expander-cert"""
+    allowed-scheduler-names bypassed-scheduler-names grpc-expander-url grpc-expander-cert
+    karpenter-lease-name"""
 
 
 @dataclass(frozen=True)

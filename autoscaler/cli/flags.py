@@ -158,6 +158,9 @@ SETTINGS_FLAGS = {
             Budget,
             "how many of a pool's nodes may go at once, as 3 or 20%; it limits plain scale-down too",
         ),
+        _flag(
+            "karpenter-node-pools", switch, "read Karpenter's NodePools, and take over from it once it stops"
+        ),
         Option("config", str, "a YAML file of pools, prices and options for single groups", ""),
     ],
     "lifecycle": [
@@ -213,6 +216,8 @@ def settings_from(flags: Mapping[str, Any]) -> Settings:
             "--balancing-label and --balancing-ignore-label exclude each other. Use one of them."
         )
     flags = {**flags, **_scheduler_names(flags)}
+    if flags["karpenter_node_pools"] and flags["expander"] is _DEFAULTS["expander"]:
+        flags["expander"] = ("price",)  # as Karpenter chooses
     sections = {
         name: replace(section, **{f.name: flags[f.name] for f in fields(section) if f.name in flags})
         for name, section in _SECTIONS.items()

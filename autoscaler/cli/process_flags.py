@@ -93,11 +93,21 @@ PROCESS_FLAGS = {
         _flag("leader-elect-lease-duration", values.interval, "how long a standby waits for a silent leader"),
         _flag("leader-elect-renew-deadline", values.interval, "how long a leader acts without renewing"),
         _flag("leader-elect-retry-period", values.interval, "time between attempts"),
+        Option(
+            "karpenter-lease-name",
+            _object_name,
+            "Karpenter's Lease, which must be free under --karpenter-node-pools",
+            "karpenter-leader-election",
+        ),
     ],
 }
 
 
 def options_from(flags: Mapping[str, Any]) -> Options:
+    flags = {
+        **flags,
+        "karpenter_lease": flags["karpenter_lease_name"] if flags["karpenter_node_pools"] else "",
+    }
     given = {field.name: flags[field.name] for field in fields(Options) if field.name != "election"}
     return Options(**given, election=_election(flags) if flags["leader_elect"] else None)
 

@@ -95,6 +95,8 @@ class Kind:
     """Whether we scale without it, if it is not served or may not be listed. See `Snapshot.unread`."""
     on_demand: bool = False
     """Whether it is watched only when a flag asks for it."""
+    often_absent: bool = False
+    """Whether a cluster that has the flag for it may well lack it."""
     wakes: bool = False
     """Whether a change to one brings a plan."""
 

@@ -14,6 +14,7 @@ from autoscaler.cluster.controllers import Controller, WireController, decode_co
 from autoscaler.cluster.daemon_sets import decode_daemon_set
 from autoscaler.cluster.deployments import decode_deployment
 from autoscaler.cluster.devices.kinds import DEVICE_KINDS
+from autoscaler.cluster.karpenter_kinds import KARPENTER_KINDS
 from autoscaler.cluster.kind import Kind, Stub, key_of
 from autoscaler.cluster.nodes import Node, decode_node
 from autoscaler.cluster.pod_group_kinds import POD_GROUP_KINDS
@@ -153,6 +154,7 @@ KINDS = {
         *DEVICE_KINDS,
         *buffer_kinds.KINDS,
         *POD_GROUP_KINDS,
+        *KARPENTER_KINDS,
         _storage("PersistentVolumeClaim", "/api/v1/persistentvolumeclaims", storage.Claim, "claims"),
         _storage("PersistentVolume", "/api/v1/persistentvolumes", storage.Volume, "volumes"),
         _storage("StorageClass", f"{_CSI}/storageclasses", storage.StorageClass, "classes"),

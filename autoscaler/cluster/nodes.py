@@ -55,6 +55,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     labels: Mapping[str, str] = {}
     annotations: Mapping[str, str] = {}
     created: float = 0
+    deleted: bool = False  # whether only a finalizer holds it
     capacity: Amounts = {}
     allocatable: Amounts = {}
     features: frozenset[str] | None = frozenset()
@@ -140,6 +141,7 @@ def decode_node(node: wire.Node) -> Node:
         labels=meta.labels,
         annotations=meta.annotations,
         created=wire.seconds(meta.creation_timestamp) or 0,
+        deleted=meta.deletion_timestamp is not None,
         capacity=_amounts(tuple(status.capacity.items())),
         allocatable=_amounts(tuple(status.allocatable.items())),
         features=status.declared_features,

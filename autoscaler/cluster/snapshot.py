@@ -17,6 +17,7 @@ from autoscaler.cluster.daemon_sets import DaemonSet
 from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment_key
 from autoscaler.cluster.devices.claims import DeviceClass
 from autoscaler.cluster.devices.store import Devices
+from autoscaler.cluster.karpenter import KarpenterObjects
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pod_groups import PodGroups
 from autoscaler.cluster.pod_templates import PodTemplate
@@ -71,6 +72,7 @@ class Snapshot:
         self.devices = Devices()
         self.pod_groups = PodGroups()
         self.volcano_jobs: dict[str, VolcanoJob] = {}
+        self.karpenter = KarpenterObjects()
         self.admission = Admission()
         self.unread: frozenset[str] = frozenset()
         """The names of the optional kinds that are not served, or that we may not list."""

@@ -1,7 +1,7 @@
 """One pool's offerings, each as the group that would deliver it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -79,7 +79,7 @@ class PoolCatalogue:
             return None
         if (origin.pattern, origin.version) not in self._versions:
             return f"it was made from {origin.pattern} as that was, and the pool's pattern has changed since"
-        if replace(origin, labels=()) in self._refused:
+        if origin in self._refused:
             return f"the requirements of pool {self.pool.name} no longer admit it"
         return None
 

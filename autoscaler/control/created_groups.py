@@ -6,15 +6,18 @@ from dataclasses import replace
 from functools import partial
 
 import nodegroups as kit
+from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import templates
 from autoscaler.control.catalogue import Entry, Kind, PoolCatalogue
 from autoscaler.control.corrections import Corrections, Sample
 from autoscaler.control.gate import Gate, GroupReading
+from autoscaler.control.karpenter.groups import NodePoolGroups
+from autoscaler.control.karpenter.offerings import NodePoolOfferings
 from autoscaler.control.profiles import TaintTest
 from autoscaler.control.tracker import GroupTracker
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, Group
-from autoscaler.planning.settings import Settings
+from autoscaler.planning.settings import NodePool, Pool, Settings
 from nodegroups._origin import looks_created
 
 # Once so many like offerings are backed off, the cause is not their own, and trying the rest is in vain.
@@ -26,23 +29,36 @@ _Market = tuple[str, str, str, bool]
 class CreatedGroups:
     """Keeps each pool's catalogue, and describes a created group by it until its own nodes tell more."""
 
-    def __init__(self, gate: Gate, trackers: Mapping[str, GroupTracker]) -> None:
-        self._gate, self._trackers = gate, trackers
+    def __init__(self, gate: Gate, snapshot: Snapshot, trackers: Mapping[str, GroupTracker]) -> None:
+        self._gate, self._snapshot, self._trackers = gate, snapshot, trackers
+        self._settings = Settings()
+        self._adapted: dict[str, NodePoolOfferings] = {}  # by pool, like the next
         self._catalogues: dict[str, PoolCatalogue] = {}  # by pool
         self.origins: Mapping[str, kit.Origin] = {}  # of those that exist, if only in part
 
     @property
     def warnings(self) -> list[str]:
-        return [warning for each in self._catalogues.values() for warning in each.warnings]
+        own = (warning for each in self._catalogues.values() for warning in each.warnings)
+        return [*self._settings.karpenter.warnings, *own]
 
     def read(self, settings: Settings) -> None:
         """Call it before the groups are observed, and `describe` after."""
         self.origins, before, self._catalogues = self._gate.created_groups(), self._catalogues, {}
+        self._settings = settings
         for pool in (pool for pool in settings.config.pools if pool.source):
-            source, catalogue = self._gate.catalogue(pool.name), before.get(pool.name)
+            source, catalogue = self._offered_to(pool), before.get(pool.name)
             if not (catalogue and catalogue.is_current(settings, pool, source)):
                 catalogue = PoolCatalogue(self._gate, settings, pool, source)
             self._catalogues[pool.name] = catalogue
+        self._adapted = {name: each for name, each in self._adapted.items() if name in self._catalogues}
+
+    def _offered_to(self, pool: Pool) -> kit.Catalogue:
+        source, last = self._gate.catalogue(pool.name), self._adapted.get(pool.name)
+        if not isinstance(pool, NodePool):
+            return source
+        if not (last and last.source is source and last.pool == pool):
+            last = self._adapted[pool.name] = NodePoolOfferings(pool, source)
+        return last.catalogue(self._snapshot, [o for o in self.origins.values() if o.pool == pool.name])
 
     def amend(self, group_id: str, reading: GroupReading) -> GroupReading:
         """A created group grows only while its pool offers it, and its nodes get our labels."""
@@ -55,6 +71,8 @@ class CreatedGroups:
             instances = [replace(each, drift=each.drift or drift) for each in reading.instances]
             return replace(reading, instances=instances, status=replace(reading.status, cannot_grow=why))
         template, limit = reading.template or entry.offering.template, entry.offering.limit
+        if origin.pool in self._adapted:
+            template = entry.offering.template
         return replace(
             reading,
             template=replace(template, labels={**entry.labels, **template.labels}),
@@ -65,7 +83,15 @@ class CreatedGroups:
         """Those of these groups that we created, with what the nodes of their pools have just shown."""
         for catalogue in self._catalogues.values():
             catalogue.correct(partial(self._corrections, catalogue, now), is_transient)
-        return {i: self._described(groups[i], origin) for i, origin in self.origins.items() if i in groups}
+        if not self.origins:
+            return {}
+        judge = NodePoolGroups(self._settings, self._snapshot).judged
+        known = {name for name, each in self._catalogues.items() if each.source.complete}
+        return {
+            i: judge(self._described(groups[i], origin), origin, origin.pool in known)
+            for i, origin in self.origins.items()
+            if i in groups
+        }
 
     def _described(self, group: Group, origin: kit.Origin) -> Group:
         entry = self._entry(group.id)
@@ -116,10 +142,18 @@ class CreatedGroups:
         return Sample(learned.declared, templates.expected(learned, now) or learned.declared)
 
 
-def patterns_in_use(settings: Settings, known_groups: Collection[str]) -> list[kit.Pattern] | None:
+def patterns_in_use(
+    settings: Settings, snapshot: Snapshot, known_groups: Collection[str]
+) -> list[kit.Pattern] | None:
     """None if no group is created and none was, so that the provider makes no call for their sake."""
-    patterns = [pool.source for pool in settings.config.pools if pool.source]
-    return patterns if patterns or any(map(looks_created, known_groups)) else None
+    patterns = []
+    for pool in settings.config.pools:
+        if isinstance(pool, NodePool):
+            patterns.append(replace(pool.source, adopted=snapshot.karpenter.machines_of(pool.name)))
+        elif pool.source:
+            patterns.append(pool.source)
+    may_have_some = settings.karpenter.karpenter_node_pools or any(map(looks_created, known_groups))
+    return patterns if patterns or may_have_some else None
 
 
 def _market(group: Group) -> _Market:

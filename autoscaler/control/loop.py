@@ -14,6 +14,8 @@ from autoscaler.control.buffers import BufferController
 from autoscaler.control.created_groups import patterns_in_use
 from autoscaler.control.dry_run import DryRun, all_at_once
 from autoscaler.control.gate import NO_FENCE, Fence, Gate
+from autoscaler.control.karpenter.reader import NodePoolReader
+from autoscaler.control.karpenter.take_over import TakeOver
 from autoscaler.control.node_labels import NodeLabeller
 from autoscaler.control.nominations import Nominator
 from autoscaler.control.notes import ChangeReporter, Tell
@@ -92,7 +94,7 @@ class Loop:
         self.plan: Plan | None = None
         self.pause = Pause()
         self.dry_run = DryRun(tell) if dry_run else None
-        self._stopping = self._has_unmatched_nodes = False
+        self._stopping = self._has_unmatched_nodes = self._has_new_pools = False
         self._state = StateStore(cluster, executor, clock)
         self._gate = Gate(provider, fence, self._state.journal)
         self._writer = Writer(self._gate, cloud_executor)
@@ -102,6 +104,8 @@ class Loop:
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
         self._labeller = NodeLabeller(self._deps)
+        self._given, self._node_pools = self._deps.settings, NodePoolReader()
+        self._take_over = TakeOver(self._deps, self._gate)
         self._statuses = StatusWriter(self._deps)
         self._buffers = BufferController(self._deps)
         self._changes = ChangeReporter(tell, dry_run=dry_run)
@@ -140,6 +144,7 @@ class Loop:
         news = deps.cluster.sync(self.snapshot)
         recovered = news.fresh and not deps.fresh
         deps.fresh = news.fresh
+        self._read_node_pools()
         switched = self._apply_pause()
         may_be_given_up = news.node_opened and actuator.node_opened()
         actuator.advance()
@@ -178,6 +183,13 @@ class Loop:
         self._changes.warn([*news.warnings, *self._warnings()])
         return min(scan, self._plan_at, self._urgent_at, actuator.due)
 
+    def _read_node_pools(self) -> None:
+        """The provider learns of a change to one at the next refresh, so that is brought forward."""
+        deps, before = self._deps, self._deps.settings
+        deps.settings = self._node_pools.merged(self._given, self.snapshot, deps.fresh)
+        if deps.settings is not before and deps.settings.karpenter.karpenter_node_pools:
+            self._has_new_pools = True
+
     def _apply_pause(self) -> bool:
         """Returns whether the pause has changed."""
         before, data = self.pause, self.snapshot.config_map(PAUSE_CONFIG_MAP)
@@ -190,10 +202,14 @@ class Loop:
 
     def _refresh(self, now: float) -> float:
         """Each scan begins with a refresh, and plans when that ends. Returns the time of the next scan."""
-        if self._actuator.wants_refresh or not 0 <= now - self._scanned_at < self._scan_interval:
+        is_wanted = self._actuator.wants_refresh or (self._has_new_pools and self._refresher.idle)
+        if is_wanted or not 0 <= now - self._scanned_at < self._scan_interval:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False
+            self._has_new_pools &= not self._refresher.idle
             self._scanned_at = now
-            self._gate.use_patterns(patterns_in_use(self.settings, self._observer.known_groups))
+            self._gate.use_patterns(
+                patterns_in_use(self.settings, self.snapshot, self._observer.known_groups)
+            )
             self._refresher.begin()
             self._plan_soon(now + _REFRESH_WAIT)
         interval = self.settings.loop.scan_interval
@@ -201,7 +217,8 @@ class Loop:
             longer = _FIRST_RETRY if self._retry_time == _NEVER else self._retry_time * 2
             self._retry_time = min(longer, interval) if self._refresher.warning else _NEVER
             self._gate.failures.clear()
-            self._deps.settings = self._gate.ask("flag_overrides", self._settings, self._deps.settings)
+            self._given = self._gate.ask("flag_overrides", self._settings, self._given)
+            self._read_node_pools()
             self._plan_soon(now)
         if self._refresher.read_around(self.fleet, interval, now):
             self._plan_soon(now)
@@ -263,6 +280,7 @@ class Loop:
             if deps.fresh:  # a stale plan has none, and the last ones still hold
                 self._nominator.carry_out(self.plan)
                 self._labeller.carry_out(self.fleet)
+                self._take_over.carry_out(self.fleet)
                 self._statuses.carry_out(self.plan)
                 self._buffers.carry_out(self.plan)
             self._actuator.advance()
@@ -317,14 +335,18 @@ class Loop:
         warnings = [self._refresher.warning, self._state.warning, self.pause.warning if self.plan else None]
         warnings += [self._nominator.warning, *self._gate.warnings(), *self._actuator.warnings()]
         warnings += [*self._statuses.warnings, *self._buffers.warnings, self._labeller.warning]
-        warnings.append(self._remote_expander.warning if self._remote_expander else None)
+        warnings += [
+            self._take_over.warning,
+            self._remote_expander.warning if self._remote_expander else None,
+        ]
         if self.fleet and self.plan:
             warnings += [*self.plan.warnings, *stop_warnings(self.fleet), *self._observer.created.warnings]
             for group in self.fleet.groups.values():
                 warnings += (f"{group.id}: {warning}" for warning in group.status.warnings)
                 if group.unreadable and not self._refresher.warning:
                     warnings.append(f"{group.id}: {group.unreadable}")
-            if not (self.fleet.groups or self._refresher.warning or patterns_in_use(self.settings, ())):
+            may_create = any(pool.source for pool in self.settings.config.pools)
+            if not (self.fleet.groups or self._refresher.warning or may_create):
                 remedy = "check --nodes, --node-group-auto-discovery, and the groups' tags"
                 warnings.append(f"no group was found; {remedy}")
         return [warning for warning in warnings if warning]

@@ -6,12 +6,15 @@ from functools import partial
 
 from autoscaler.control.ports import Manifest
 from autoscaler.control.tasks import Dependencies
-from autoscaler.planning.model import Fleet
+from autoscaler.planning.model import Fleet, Group
 from nodegroups import CloudError
 
 
 class NodeLabeller:
-    """It adds labels that are missing, and never changes one."""
+    """It adds labels that are missing, and never changes one.
+
+    Annotations go with that write alone, so that one which a user takes off stays off.
+    """
 
     def __init__(self, deps: Dependencies) -> None:
         self._deps = deps
@@ -23,7 +26,7 @@ class NodeLabeller:
             return
         nodes = self._deps.snapshot.nodes
         lacking = {
-            name: group.node_labels
+            name: group
             for group in fleet.groups.values()
             if group.node_labels
             for name in group.nodes
@@ -34,17 +37,20 @@ class NodeLabeller:
         else:
             self.warning = None
 
-    def _write(self, lacking: Mapping[str, Mapping[str, str]]) -> None:
+    def _write(self, lacking: Mapping[str, Group]) -> None:
         warning = None
-        for name, labels in lacking.items():
+        for name, group in lacking.items():
             try:
-                self._deps.cluster.update_node(name, partial(_add, labels))
+                self._deps.cluster.update_node(name, partial(_add, group))
             except CloudError as error:
                 warning = warning or f"node {name} could not be given the labels of its pool: {error}"
         self.warning = warning
 
 
-def _add(labels: Mapping[str, str], manifest: Manifest) -> bool:
-    before = manifest["metadata"].get("labels") or {}
-    manifest["metadata"]["labels"] = {**labels, **before}
+def _add(group: Group, manifest: Manifest) -> bool:
+    meta, labels = manifest["metadata"], group.node_labels
+    before = meta.get("labels") or {}
+    meta["labels"] = {**labels, **before}
+    if group.node_annotations:
+        meta["annotations"] = {**group.node_annotations, **(meta.get("annotations") or {})}
     return not labels.keys() <= before.keys()

@@ -40,7 +40,7 @@ class Observer:
         self._last_groups: dict[str, str] = {}  # by node UID, the group that it was last seen in
         self._notices = NoticeReader()
         self._vacancies = Vacancies()
-        self.created = CreatedGroups(gate, self._trackers)
+        self.created = CreatedGroups(gate, snapshot, self._trackers)
 
     @property
     def learned(self) -> dict[str, LearnedTemplate]:

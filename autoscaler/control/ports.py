@@ -87,6 +87,9 @@ class Cluster(Protocol):
     def nominate(self, pod: Pod, node: str) -> None:
         """Nominate a node as ours, or with none take that back. Another's nomination is left alone."""
 
+    def update_object(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+        """Like `update_node`, for any object."""
+
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         """Like `update_node`, for the status of any object."""
 

@@ -1,5 +1,6 @@
 """Gives each offering and each managed node its hourly price."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 
 from autoscaler.cluster.devices.gpus import gpu_count
@@ -8,7 +9,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import Gate
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, Price, PriceOrigin
-from autoscaler.planning.settings import Config, Rates
+from autoscaler.planning.settings import Config, Pool, Rates
 from autoscaler.scheduling.simulation import TemplateNode
 
 # Dollars an hour, near the large clouds' list prices. An estimate only has to rank groups sensibly.
@@ -28,6 +29,7 @@ def offerings_of(
         return []
     node, gpus = zones[0].node, gpu_count(zones[0].slices)
     price = _first(node, gpus, declared, config.price(group, node, gpus), quoted)
+    price = _in_pool(config.pool_of(group), node, price)
     unavailable = None if config.allows(group, node) else reasons.NodeTooLarge()
     return [Offering(group, template_node, price, spot, unavailable) for template_node in zones]
 
@@ -39,11 +41,11 @@ def node_prices(gate: Gate, config: Config, groups: Iterable[Group], snapshot: S
         if (declared := gate.declared_price(group.id)) is not None:
             prices |= dict.fromkeys(group.nodes, Price(declared, PriceOrigin.DECLARED))
             continue
+        pool = config.pool_of(group.id) if group.origin else None
         for name in group.nodes:
             node, gpus = nodes[name], gpu_count(devices.slices_on(name)) if devices.slices else 0
-            prices[name] = _first(
-                node, gpus, None, config.price(group.id, node, gpus), gate.node_price(node.identity)
-            )
+            given = config.price(group.id, node, gpus), gate.node_price(node.identity)
+            prices[name] = _in_pool(pool, node, _first(node, gpus, None, *given), group.node_labels)
     return prices
 
 
@@ -53,6 +55,14 @@ def spot_nodes(gate: Gate, groups: Iterable[Group], nodes: Mapping[str, Node]) -
     by_machine = {name: gate.node_is_spot(nodes[name].identity) for name in by_group}
     known = by_machine if any(answer is not None for answer in by_machine.values()) else by_group
     return frozenset(name for name in by_group if known[name])
+
+
+def _in_pool(pool: Pool | None, node: Node, price: Price, awaited: Mapping[str, str] | None = None) -> Price:
+    """`awaited` are the labels that the node is still to get."""
+    if pool is None:
+        return price
+    labels = ChainMap(node.labels, awaited) if awaited else node.labels  # type: ignore[arg-type]
+    return Price(pool.priced(labels, price.hourly), price.source)
 
 
 def _first(

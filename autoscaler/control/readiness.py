@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from autoscaler.cluster.devices.gpus import is_gpu_driver
+from autoscaler.cluster.karpenter import POOL_LABEL
 from autoscaler.cluster.keys import CA, INSTANCE_TYPE, UNSCHEDULABLE_TAINT
 from autoscaler.cluster.node_storage import space_when_new
 from autoscaler.cluster.nodes import Node
@@ -15,7 +16,7 @@ from autoscaler.control.device_pools import SLICE_KIND, by_driver, pool_count, p
 from autoscaler.control.notices import NOTICE_TAINTS
 from autoscaler.control.profiles import Profile
 from autoscaler.planning.model import NodeState
-from autoscaler.planning.settings import Settings
+from autoscaler.planning.settings import Settings, node_pools
 from autoscaler.scheduling.volumes import labels_read
 from nodegroups import GroupOptions
 
@@ -45,6 +46,7 @@ class Readiness:
         self._snapshot, self._settings, self._gpu_label, self._now = snapshot, health, gpu_label, now
         self._startup_prefixes = (f"startup-taint.{CA}", f"ignore-taint.{CA}", *health.startup_taint_prefix)
         self._status_taints = {*_STATUS_TAINTS, *health.status_taint, *settings.lifecycle.interruption_taint}
+        self._pools = node_pools(settings)
 
     def is_transient_taint(self, key: str) -> bool:
         """Whether a taint comes and goes, and so does not belong in a template."""
@@ -58,7 +60,7 @@ class Readiness:
             return NodeState.SUSPENDED
         age = self._now - node.created
         young = not started and age < options.max_node_startup_time
-        if not node.ready or any(self._is_startup(taint.key) for taint in node.taints):
+        if not node.ready or (node.taints and self._has_startup_taint(node)):
             is_over = any(taint.key in _ENDED for taint in node.taints)
             return NodeState.STARTING if young and not is_over else NodeState.UNREADY
         if promised is None:
@@ -74,6 +76,12 @@ class Readiness:
             if self._awaits_devices(node, promised) or (brief and self._falls_short(node, promised)):
                 return NodeState.STARTING
         return NodeState.READY
+
+    def _has_startup_taint(self, node: Node) -> bool:
+        """A NodePool's hold for its own nodes only: on others, the same taint may be there to stay."""
+        pool = self._pools.get(node.labels.get(POOL_LABEL, ""))
+        own = {(taint.key, taint.effect) for taint in pool.startup_taints} if pool else ()
+        return any(self._is_startup(taint.key) or (taint.key, taint.effect) in own for taint in node.taints)
 
     def _lacks_gpus(self, node: Node) -> bool:
         return self._gpu_label in node.labels and not _gpus(node) and not self._serves_claims(node)

@@ -24,6 +24,10 @@ class Refresher:
         self._reads: dict[str, Future[None]] = {}
         self._read_at: dict[str, float] = {}
 
+    @property
+    def idle(self) -> bool:
+        return self._running is None
+
     def begin(self) -> None:
         if self._running is None:
             self._running = self._executor.submit(self._gate.refresh)

@@ -74,7 +74,10 @@ def check_controllers(client: Client, snapshot: Snapshot, options: Options, now:
     leaders, has_all = _leaders(client, options, now)
     not_listed = Verdict.NOT_CHECKED, "only the Lease of these flags may be read"
     found = {
-        "Leases": [*map(_judge_leader, leaders), *([] if has_all else [Check("other Leases", *not_listed)])],
+        "Leases": [
+            *(_judge_leader(each, options) for each in leaders),
+            *([] if has_all else [Check("other Leases", *not_listed)]),
+        ],
         "status ConfigMaps": list(_check_statuses(client, options, leaders, now)),
         "Deployments": list(_check_deployments(client, leaders)),
         "taints": list(_check_taints(snapshot, now)),
@@ -105,7 +108,9 @@ def _leaders(client: Client, options: Options, now: float) -> tuple[list[_Leader
     leaders = []
     for lease in leases:
         meta, spec = lease.metadata, lease.spec
-        is_named = meta.name == name or re.search(r"cluster-autoscaler(?!-operator)|karpenter", meta.name)
+        is_named = meta.name in (name, options.karpenter_lease) or re.search(
+            r"cluster-autoscaler(?!-operator)|karpenter", meta.name
+        )
         ends = (wire.seconds(spec.renew_time) or 0) + spec.lease_duration_seconds + _CLOCK_SKEW
         if is_named and spec.holder_identity and now < ends:
             has_ours = (meta.namespace, meta.name) == (options.namespace, name) and bool(options.election)
@@ -113,13 +118,16 @@ def _leaders(client: Client, options: Options, now: float) -> tuple[list[_Leader
     return leaders, listed is not None
 
 
-def _judge_leader(leader: _Leader) -> Check:
+def _judge_leader(leader: _Leader, options: Options) -> Check:
     subject = f"Lease {leader.lease}"
     if leader.is_ours and leader.has_our_lease:
         return Check(subject, Verdict.PASSED, f"this autoscaler is running, as {leader.holder}")
     if leader.is_ours:
         found = f"this autoscaler is running as {leader.holder}, and one with these flags would act beside it"
         return Check(subject, Verdict.WARNING, found, "Use the same --namespace and leader election as it.")
+    if leader.lease.partition("/")[2] == options.karpenter_lease:
+        found = f"Karpenter is running as {leader.holder}, so this one would only stand by"
+        return Check(subject, Verdict.WARNING, found, "Scale it to zero when this one is to take over.")
     if "karpenter" in leader.lease.partition("/")[2]:
         found = f"Karpenter is running as {leader.holder}, and buys nodes for the same pending pods"
         return Check(subject, Verdict.FAILED, found, _STOP_KARPENTER)

@@ -21,7 +21,7 @@ from autoscaler.doctor.survey import Survey, Surveyor
 from autoscaler.doctor.templates import check_templates
 from autoscaler.explain.evidence import from_cluster
 from autoscaler.live.options import Options
-from autoscaler.planning.settings import Settings
+from autoscaler.planning.settings import Settings, node_pools, with_node_pools
 from nodegroups import BadConfiguration, Check, Context, NodeGroupsError, Provider, SettingsSource, Verdict
 from nodegroups.kube import Client
 
@@ -123,7 +123,10 @@ class Diagnosis:
         self._collect(
             Area.CLUSTER, "endpoints and permissions", partial(check_cluster, client, options, self.settings)
         )
-        read = partial(from_cluster, client, options.namespace, self._clock.now(), ranked=False)
+        karpenter = self.settings.karpenter.karpenter_node_pools
+        read = partial(
+            from_cluster, client, options.namespace, self._clock.now(), ranked=False, karpenter=karpenter
+        )
         try:
             evidence = within(self._setup.timeout, read)
         except NodeGroupsError as error:
@@ -133,6 +136,8 @@ class Diagnosis:
         self._report.add(
             Area.CLUSTER, (Check("decoding", Verdict.WARNING, text, remedy) for text in evidence.warnings)
         )
+        self.settings = with_node_pools(self.settings, evidence.snapshot.karpenter, evidence.snapshot.unread)
+        self._report.add(Area.CLUSTER, _check_node_pools(self.settings))
         return evidence.snapshot
 
     def _check_groups(self, gate: Gate, snapshot: Snapshot | None) -> Iterator[Check]:
@@ -166,6 +171,19 @@ class Diagnosis:
 
     def _skip(self, area: Area, subject: str, unread: str) -> None:
         self._report.add(area, [Check(subject, Verdict.NOT_CHECKED, f"{unread} was not read")])
+
+
+def _check_node_pools(settings: Settings) -> Iterator[Check]:
+    yield from (Check(f"NodePool {name}", Verdict.PASSED, "it is read") for name in node_pools(settings))
+    for name, why in settings.karpenter.refused.items():
+        yield Check(
+            f"NodePool {name}",
+            Verdict.FAILED,
+            why,
+            "Until it is changed, it buys nothing and its nodes stay.",
+        )
+    for name, why in settings.karpenter.unapplied.items():
+        yield Check(f"NodeOverlay {name}", Verdict.WARNING, why, "Until it is changed, it is not applied.")
 
 
 def close_provider(provider: Provider) -> None:

@@ -51,6 +51,7 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
         return
     yield from _to_write_buffers(settings)
     yield Permission(("get", "update"), "nodes", "no node can be tainted, or put back in service")
+    yield from _to_take_over(options, settings)
     if settings.scale_down.scale_down_enabled:
         yield Permission(("create",), "pods/eviction", "no node can be drained")
         yield Permission(("get",), "pods", "a drain fails when a PodDisruptionBudget is contended")
@@ -83,6 +84,17 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
         yield Permission(verbs, "configmaps", "the status is not kept", namespace, name, optional=True)
 
 
+def _to_take_over(options: Options, settings: Settings) -> Iterator[Permission]:
+    if settings.karpenter.karpenter_node_pools:
+        yield Permission(("list",), _LEASES, "Karpenter counts as running", "", options.karpenter_lease)
+        left = "the NodeClaim and Node of a machine that has gone stay"
+        yield Permission(("get", "update", "delete"), "nodeclaims.karpenter.sh", left)
+        yield Permission(("delete",), "nodes", left)
+        yield Permission(
+            ("delete",), "pods", "a NodePool's terminationGracePeriod ends no drain", optional=True
+        )
+
+
 def _to_write_buffers(settings: Settings) -> Iterator[Permission]:
     if settings.headroom.reads_buffers:
         yield Permission(("get",), _BUFFERS, "no CapacityBuffer's status is written")
@@ -94,7 +106,8 @@ def _to_write_buffers(settings: Settings) -> Iterator[Permission]:
 def check_cluster(client: Client, options: Options, settings: Settings) -> Iterator[Check]:
     yield _check_namespace(client, options.namespace)
     yield from (_check_endpoint(client, kind, options.namespace) for kind in kinds_to_watch(settings))
-    needless = [_to_watch(kind, "") for kind in POD_GROUP_KINDS if _is_not_installed(client, kind)]
+    seldom = [*POD_GROUP_KINDS, *(kind for kind in kinds_to_watch(settings) if kind.often_absent)]
+    needless = [_to_watch(kind, "") for kind in seldom if _is_not_installed(client, kind)]
     yield from (each.check(client) for each in permissions(options, settings) if each not in needless)
     if options.dry_run:
         yield Check("permissions to write", Verdict.NOT_CHECKED, "this is a dry run", "Add --dry-run=false.")
@@ -131,7 +144,7 @@ def _check_endpoint(client: Client, kind: Kind, namespace: str) -> Check:
     except Denied:
         return Check(subject, Verdict.NOT_CHECKED, "it may not be listed")
     except NotFound:
-        if kind.on_demand:
+        if kind.on_demand and not kind.often_absent:
             remedy = "Install its CustomResourceDefinition, or take out the flag that asks for it."
             return Check(subject, Verdict.FAILED, "it is not served, so plans are made without it", remedy)
         if kind.optional:

@@ -140,7 +140,7 @@ def _copy(snapshot: Snapshot) -> Snapshot:
     copy.pod_templates, copy.buffers = snapshot.pod_templates, snapshot.buffers
     copy.scalables, copy.resource_quotas = snapshot.scalables, snapshot.resource_quotas
     copy.growing = snapshot.growing
-    copy.pod_groups = snapshot.pod_groups
+    copy.pod_groups, copy.karpenter = snapshot.pod_groups, snapshot.karpenter
     copy.devices = snapshot.devices.copy()
     for name, device_class in snapshot.devices.classes.items():
         copy.set_device_class(name, device_class)

@@ -13,6 +13,8 @@ from autoscaler.cluster import wire
 from autoscaler.cluster.daemon_sets import DaemonSet
 from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.dumps import Manifest, load_manifests
+from autoscaler.cluster.karpenter import NODE_POOL
+from autoscaler.cluster.karpenter_kinds import KARPENTER_KINDS
 from autoscaler.cluster.kind import Kind, Stub
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.pods import Pod
@@ -65,10 +67,17 @@ def from_dump(manifests: Sequence[Manifest], namespace: str, now: float, *, rank
     return evidence
 
 
-def from_cluster(client: Client, namespace: str, now: float, *, ranked: bool) -> Evidence:
-    """It only lists, so a role that may only view is enough."""
+def from_cluster(
+    client: Client, namespace: str, now: float, *, ranked: bool, karpenter: bool = False
+) -> Evidence:
+    """It only lists, so a role that may only view is enough.
+
+    Without `karpenter`, NodePools are listed only to say that they are not read.
+    """
     evidence, missing = Evidence(Snapshot(), now), set()
     for kind in KINDS.values():
+        if not karpenter and kind in KARPENTER_KINDS and kind.name != NODE_POOL:
+            continue
         try:
             items = client.items(kind.path.format(namespace=namespace), msgspec.Raw, params=kind.params)
         except (Denied, NotFound):

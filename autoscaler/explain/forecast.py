@@ -23,7 +23,7 @@ from autoscaler.planning.model import INTERRUPTED, Command, Fleet, Memory, Offer
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.provisioning import ProvisioningMemory
 from autoscaler.planning.reasons import Reason, count
-from autoscaler.planning.settings import Settings
+from autoscaler.planning.settings import Settings, with_node_pools
 from nodegroups import Provider
 
 # A plan begins one command of consolidation. Further plans are made for this long, to show the later ones.
@@ -93,7 +93,7 @@ class Forecast:
 
 def look_ahead(snapshot: Snapshot, provider: Provider, settings: Settings, now: float) -> Forecast:
     """It leaves `snapshot` as it is."""
-    settings = _without_waits(all_at_once(settings))
+    settings = _without_waits(all_at_once(with_node_pools(settings, snapshot.karpenter, snapshot.unread)))
     fleet, warnings = _observe(snapshot, provider, settings, now)
     plan = make_plan(_situation(snapshot, fleet, settings, now, Memory()))
     forecast = Forecast(snapshot, fleet, settings, now, plan, warnings=warnings)
@@ -113,7 +113,7 @@ def _observe(
             observer.tracker(group_id, now).learned = learned
     except ValueError as error:
         warnings.append(f"planning without learned templates: ConfigMap {STATE_CONFIG_MAP} {error}")
-    if (patterns := patterns_in_use(settings, observer.known_groups)) is not None:
+    if (patterns := patterns_in_use(settings, snapshot, observer.known_groups)) is not None:
         gate.use_patterns(patterns)
         gate.ask("refresh", gate.refresh, None)
     fleet = observer.with_offerings(observer.observe(settings, now), now)

@@ -10,6 +10,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pools import InferredGroup, infer_pools
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.cluster.wire import Wire
+from autoscaler.explain import karpenter
 from autoscaler.planning.reasons import count
 from nodegroups import (
     Context,
@@ -154,17 +155,25 @@ def dumped_groups(
     return max(providers, key=_usable_groups, default=None)
 
 
-def inferred_groups(snapshot: Snapshot, context: Context) -> Found:
-    groups = infer_pools(snapshot.nodes.values())
+def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = False) -> Found:
+    """With `node_pools`, Karpenter's nodes are in adopted groups, and tell what a NodePool can buy."""
+    theirs = {node.name: node for node in karpenter.karpenter_nodes(snapshot)} if node_pools else {}
+    groups = [each for each in infer_pools(snapshot.nodes.values()) if each.nodes[0].name not in theirs]
     bounds = {spec.name: (spec.min_size, spec.max_size) for spec in context.nodes}
     states = {group.id: _inferred_state(group, bounds) for group in groups}
-    provider = DriverProvider(RecordedDriver(states), context.clock)
+    driver = (
+        karpenter.DumpedKarpenter(states, list(theirs.values())) if node_pools else RecordedDriver(states)
+    )
+    provider = DriverProvider(driver, context.clock, cluster_name=karpenter.CLUSTER)
     provider.refresh()
+    said = [karpenter.FROM_NODES] if node_pools else []
     if not groups:
-        return Found(provider, ["No group is known. Give --cloud-provider, or --groups."])
+        return Found(provider, said or ["No group is known. Give --cloud-provider, or --groups."])
     labels = sorted({group.label for group in groups})
     basis = f"label {' and '.join(labels)}" if any(labels) else "types of machine, as no pool label is known"
-    said = [f"{count(len(groups), 'group')} inferred from the nodes' {basis}; an empty group cannot be seen."]
+    said += [
+        f"{count(len(groups), 'group')} inferred from the nodes' {basis}; an empty group cannot be seen."
+    ]
     if any(group.id not in bounds and group.pool not in bounds for group in groups):
         said.append(
             f"Each may have 0 to {_ASSUMED_MAXIMUM:,} nodes, unless --nodes=MIN:MAX:NAME says otherwise."

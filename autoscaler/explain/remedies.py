@@ -19,6 +19,8 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.AtMinSize: "Lower the group's minimum below {min_size}.",
     reasons.LimitReached: "Raise --max-nodes-total, --cores-total, --memory-total or --gpu-total.",
     reasons.PoolLimitReached: "Raise the limit on {resource} of pool {pool}.",
+    reasons.PoolIsStatic: "Raise the replicas of NodePool {pool}.",
+    reasons.SurplusHasPods: "Make room for its pods, or raise the replicas of its NodePool.",
     reasons.TooManyGroups: "Raise createdGroups.max in --config, or wait until a created group is empty.",
     reasons.QuotaReached: "Raise the limit on {resource} in CapacityQuota {quota}.",
     reasons.QuotasUnreadable: "Install the CRD, let the autoscaler list and watch them, and mend any named.",

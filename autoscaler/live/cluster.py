@@ -46,6 +46,9 @@ class LiveCluster:
         # The Cluster Autoscaler's role may update nodes, but not patch them.
         return _update(self._client, f"/api/v1/nodes/{name}", "", edit, f"node {name}")
 
+    def update_object(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+        return _update(self._for_nominations, kind.path_of(key), "", edit, f"{kind.name} {key}")
+
     def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         return _update(self._for_nominations, kind.path_of(key), "/status", edit, f"{kind.name} {key}")
 

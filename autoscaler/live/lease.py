@@ -23,7 +23,7 @@ from nodegroups.kube import Client, NotFound
 _RELEASE_ATTEMPTS = 3
 
 
-def _uptime() -> float:
+def uptime() -> float:
     """Linux's monotonic clock stands still while the machine is suspended, and a rival's does not."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
@@ -37,7 +37,7 @@ class Lease:
         namespace: str,
         election: Election,
         log: Log,
-        uptime: Callable[[], float] = _uptime,
+        uptime: Callable[[], float] = uptime,
     ) -> None:
         # Two pods on the host's network have one hostname.
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"

@@ -22,6 +22,8 @@ class Options:
     explain_port: int = 8087
     dry_run: bool = False
     election: Election | None = Election()
+    karpenter_lease: str = ""
+    """The name of the Lease that must be free, if we stand in for Karpenter."""
     kube_client_qps: float = 5
     kube_client_burst: int = 10
     write_status_configmap: bool = True

@@ -12,6 +12,7 @@ from autoscaler.control.gate import Fence
 from autoscaler.control.loop import Loop
 from autoscaler.live.cluster import LiveCluster
 from autoscaler.live.fence import Channel
+from autoscaler.live.karpenter_lease import KarpenterLease
 from autoscaler.live.last_plan import Answer, LastPlan
 from autoscaler.live.lease import Lease
 from autoscaler.live.liveness import Liveness
@@ -52,6 +53,7 @@ class Runner:
         self._last_plan = LastPlan(answer, self._woken.set)
         self._stop_by: float | None = None
         self._lease: Lease | None = None
+        self._karpenter: KarpenterLease | None = None
         self._loop: Loop | None = None
 
     def run(self, create: Callable[[], Provider], settings: Callable[[Provider], Settings]) -> int:
@@ -69,7 +71,9 @@ class Runner:
             self._log.info("start", f"serving /metrics and /health-check on {server.address}")
             if options.dry_run:
                 self._log.info("start", "this is a dry run: nothing is written to the cluster or the cloud")
-            elif options.election:
+            elif options.karpenter_lease:
+                self._await_karpenter(stack, options.karpenter_lease)
+            if options.election and not (options.dry_run or self._stopping()):
                 own_client = stack.enter_context(closing(self._context.kube_client()))
                 self._lease = Lease(own_client, options.namespace, options.election, self._log)
                 self._lease.keep(self._abdicate)
@@ -80,6 +84,15 @@ class Runner:
             farewell.start()
             farewell.join(_FAREWELL_TIME)
         return 0 if finished else 1
+
+    def _await_karpenter(self, stack: ExitStack, lease: str) -> None:
+        """Until it has stopped, not even our own Lease is written."""
+        client, ended = stack.enter_context(closing(self._context.kube_client())), threading.Event()
+        stack.callback(ended.set)
+        self._karpenter = KarpenterLease(client, lease, self._log)
+        self._karpenter.keep_looking(ended, lambda: self._abdicate("Karpenter may have started again"))
+        while not (self._karpenter.is_free() or self._stopping()):
+            time.sleep(_STANDBY_SLEEP)
 
     def _lead(self, client: Client, provider: Provider, settings: Callable[[], Settings]) -> bool:
         """Returns whether all that was in flight has ended."""
@@ -146,8 +159,8 @@ class Runner:
         if self._loop:
             self._loop.stop()
 
-    def _abdicate(self) -> None:
-        self._log.error("lease", "the lease is lost, so another autoscaler may be acting; exiting")
+    def _abdicate(self, why: str = "the lease is lost, so another autoscaler may be acting") -> None:
+        self._log.error("lease", f"{why}; exiting")
         os._exit(1)  # a provider's own threads must stop too, and the main one may be deep in a plan
 
     def _stopping(self) -> bool:
@@ -157,7 +170,8 @@ class Runner:
         return self._lease is None or self._lease.held()
 
     def _may_write(self) -> bool:
-        return self._may_read() and not self._options.dry_run
+        is_alone = self._karpenter is None or self._karpenter.is_free()
+        return is_alone and self._may_read() and not self._options.dry_run
 
     def _work_limit(self, seconds: float) -> Callable[[], bool]:
         deadline = time.monotonic() + seconds

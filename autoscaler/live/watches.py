@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from autoscaler.cluster.karpenter_kinds import KARPENTER_KINDS
 from autoscaler.cluster.kind import Kind, key_of
 from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, is_built_in
 from autoscaler.cluster.nodes import Node
@@ -27,6 +28,7 @@ ON_DEMAND: dict[str, Callable[[Settings], bool]] = {
         settings.headroom.reads_buffers or settings.requests.enable_provisioning_requests
     ),
     "ProvisioningRequest": lambda settings: settings.requests.enable_provisioning_requests,
+    **{kind.name: lambda settings: settings.karpenter.karpenter_node_pools for kind in KARPENTER_KINDS},
 }
 """For each kind that is watched on demand, whether these settings want it."""
 ALWAYS = [kind for kind in KINDS.values() if not kind.on_demand]
@@ -45,7 +47,7 @@ def kinds_to_watch(settings: Settings) -> list[Kind]:
 
 def _is_quiet(kind: Kind) -> bool:
     """Whether it is usual that it is absent or forbidden."""
-    return kind.optional and not kind.on_demand and kind.name not in _MISSED
+    return kind.often_absent or (kind.optional and not kind.on_demand and kind.name not in _MISSED)
 
 
 def _may_fail_alone(kind: Kind) -> bool:

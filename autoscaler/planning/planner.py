@@ -10,6 +10,7 @@ from autoscaler.planning.provisioning import (
     RequestsMemory,
     answer_requests,
     delete_empty_groups,
+    keep_replicas,
     note_progress,
     provision,
     repair,
@@ -32,6 +33,7 @@ def make_plan(situation: Situation) -> Plan:
     with situation.timed("scaleUp"):
         plan += provision(situation) + note_progress(situation)
         plan += answer_requests(situation, plan)
+        plan += keep_replicas(situation, plan)
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
     plan += disrupt(situation, plan)
     return plan + delete_empty_groups(situation, plan)

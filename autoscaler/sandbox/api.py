@@ -181,8 +181,10 @@ class SimulatedApi:
     def update_node(self, name: str, edit: Callable[[Manifest], bool]) -> bool:
         return self.edit("Node", name, edit)
 
-    def update_status(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
+    def update_object(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         return self.edit(kind.name, key, edit)
+
+    update_status = update_object
 
     def delete_object(self, kind: Kind, key: str, uid: str) -> None:
         if (found := self.objects[kind.name].get(key)) and found["metadata"].get("uid") == uid:

@@ -27,6 +27,7 @@ from nodegroups import (
     Throttled,
 )
 from nodegroups.testing._cloud import Fault, GroupSpec, MachineType
+from nodegroups.testing._memory_adoption import adopted_groups
 from nodegroups.testing._simulated import SimulatedCloud, SimulatedGroup, SimulatedInstance
 
 GPU_LABEL = "nodegroups/gpu"
@@ -51,6 +52,9 @@ class MemoryCloud(SimulatedCloud):
     grows_atomically = False
     """Whether its groups offer an atomic increase. Most clouds have none."""
 
+    foreign: Collection[str] = ()
+    """The groups that stand for another autoscaler's machines. Only a pattern that adopts them lists any."""
+
     def create_provider(self) -> Provider:
         return _MemoryProvider(MemoryDriver(self), self.clock)
 
@@ -69,19 +73,33 @@ class MemoryDriver:
         self._cloud = cloud
         self._listening = ExitStack()
         self._lists_created = False
+        self._patterns: Sequence[Pattern] = ()
+        self._adopted: dict[str, tuple[str, GroupState[None]]] = {}  # by id, with its foreign group
 
     def read_all(self) -> Mapping[str, GroupState[None] | CloudError]:
         self._cloud.admit_call(Fault.THROTTLED_READS, None)
-        return {
+        own: dict[str, GroupState[None] | CloudError] = {
             group_id: Throttled("too many reads")
             if self._cloud.has(Fault.THROTTLED_READS, group_id)
             else self._state(group_id)
             for group_id, group in list(self._cloud.groups.items())
-            if self._lists_created or not group.origin
+            if (self._lists_created or not group.origin) and group_id not in self._foreign()
         }
+        return own | self._read_adopted()
+
+    def _foreign(self) -> Collection[str]:
+        return getattr(self._cloud, "foreign", ())
+
+    def _read_adopted(self) -> dict[str, GroupState[None]]:
+        found = list(adopted_groups(self._patterns, [self._state(each) for each in self._foreign()]))
+        self._adopted |= {part.id: (whole, part) for whole, part in found}
+        return {part.id: part for _, part in found}
 
     def read(self, group_id: str) -> GroupState[None]:
         self._cloud.admit_call(Fault.THROTTLED_READS, group_id)
+        if group_id in self._adopted:
+            emptied = replace(self._adopted[group_id][1], target=0, instances=[])
+            return self._read_adopted().get(group_id, emptied)
         if group_id not in self._cloud.groups:
             raise BadConfiguration(f"there is no group {group_id}")
         return self._state(group_id)
@@ -105,6 +123,8 @@ class MemoryDriver:
         self._cloud.reply_to_write(group.id)
 
     def delete(self, group: GroupState[None], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
+        if group.id in self._adopted:
+            group = replace(group, id=self._adopted[group.id][0])
         self._cloud.admit_deletion(group.id)
         with self._cloud.lock:
             if missing := {i.id for i in instances} - {m.id for m in self._cloud.group(group.id).staying()}:
@@ -123,7 +143,7 @@ class MemoryDriver:
         self._cloud.reply_to_write(group.id)
 
     def use_patterns(self, patterns: Sequence[Pattern]) -> None:
-        self._lists_created = True
+        self._lists_created, self._patterns = True, patterns
 
     def read_offerings(self, pattern: Pattern, source: GroupState[None] | None) -> Sequence[Offering]:
         if source is None:
@@ -165,6 +185,8 @@ class MemoryDriver:
         cloud.reply_to_write(origin.name)
 
     def destroy(self, group: GroupState[None]) -> None:
+        if group.id in self._adopted:  # it is only a name
+            return
         self._cloud.admit_deletion(group.id)
         self._cloud.drop_group(group.id)
         self._cloud.reply_to_write(group.id)

@@ -56,7 +56,8 @@ class Replacements:
         allowed = [each for each in allowed if not (switch_for(each) or self.purchases.blocker(each))]
         allowed = [each for each in allowed if suits is None or suits(each)]
         most = dict.fromkeys(allowed, math.inf)
-        if can_wait and own and self.holds(own, left):
+        is_closed = old.group.origin and old.group.status.cannot_grow  # then to wait for it is in vain
+        if can_wait and own and not is_closed and self.holds(own, left):
             price, rank = _DEARER * max(own.price.hourly, old.price.hourly), self._priority(own.group)
             most |= {each: price for each in allowed if self._priority(each.group) <= rank}
         allowed = [each for each in allowed if each.price.hourly <= most[each]]

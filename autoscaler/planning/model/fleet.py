@@ -70,6 +70,7 @@ class Group:
     exists: bool = True
     """If not, it stands for an offering of a pool, and the first order for it creates it."""
     node_labels: Mapping[str, str] = field(default_factory=dict)  # those that we put on its nodes
+    node_annotations: Mapping[str, str] = field(default_factory=dict)  # put there with the labels
 
     def offering(self, zone: str | None = None) -> Offering | None:
         """What its next machine is taken to be: the offering in this zone, or else the first."""

@@ -15,7 +15,7 @@ from autoscaler.planning.model.orders import Grow
 from autoscaler.planning.model.shares import CORES, NODES, Shares, limit_name, pool_limit_name
 from autoscaler.planning.model.situation import Situation
 from autoscaler.planning.reasons import Reason
-from autoscaler.planning.settings import LimitSettings, Range
+from autoscaler.planning.settings import LimitSettings, Range, Settings, static_pools
 from nodegroups import Origin
 
 # Each purchase counts 1 towards these. They come last, so that a lasting limit is named before them.
@@ -59,6 +59,11 @@ class RemainingLimits:
             ordered = sum(nodes for _, nodes in situation.recent_orders)
             limits._set(_PACE, most - ordered, reasons.ScaleUpLimited(most, settings.loop.scan_interval))
         return limits
+
+    def close_static_pools(self, settings: Settings) -> None:
+        """For what is bought for pods. Such a pool always has a limit on its nodes."""
+        for pool, _ in static_pools(settings):
+            self._set(pool_limit_name(pool, NODES), 0, reasons.PoolIsStatic(pool.name))
 
     def _set(self, name: str, left: int, cause: Reason) -> None:
         self.left[name], self.causes[name] = max(0, left), cause

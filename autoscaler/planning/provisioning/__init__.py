@@ -8,6 +8,7 @@ from autoscaler.planning.provisioning.planned_nodes import PlannedNode, Reservat
 from autoscaler.planning.provisioning.proactive import note_progress
 from autoscaler.planning.provisioning.quotas import report_quotas
 from autoscaler.planning.provisioning.repairs import repair
+from autoscaler.planning.provisioning.replicas import keep_replicas
 from autoscaler.planning.provisioning.requests.answers import answer_requests
 from autoscaler.planning.provisioning.requests.demand import request_gang_key
 from autoscaler.planning.provisioning.requests.progress import Attempt, RequestsMemory

@@ -32,7 +32,9 @@ class Orders:
 
     @cached_property
     def purchases(self) -> Purchases:
-        return replace(Purchases.after(self._situation), zones=self._placer.zones)
+        purchases = Purchases.after(self._situation)
+        purchases.limits.close_static_pools(self._situation.settings)
+        return replace(purchases, zones=self._placer.zones)
 
     def record(self, choice: Choice, placed: Iterable[tuple[Pod, int]], gang: str = "") -> None:
         """Note a choice that is in `purchases` already, and the pods that it gave room."""

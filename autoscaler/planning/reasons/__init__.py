@@ -18,4 +18,5 @@ from autoscaler.planning.reasons.limits import *
 from autoscaler.planning.reasons.nodes import *
 from autoscaler.planning.reasons.pods import *
 from autoscaler.planning.reasons.removals import *
+from autoscaler.planning.reasons.replicas import *
 from autoscaler.planning.reasons.requests import *

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -164,6 +165,10 @@ class Pool(Section, frozen=True):
     def node_labels(self) -> dict[str, str]:
         """For the nodes of its created groups."""
         return {keys.POOL: self.name}
+
+    def priced(self, labels: Mapping[str, str], hourly: float) -> float:
+        """What it takes a node with these labels to cost, given its price."""
+        return hourly
 
     @cached_property
     def most(self) -> dict[str, int]:

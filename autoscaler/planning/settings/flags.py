@@ -1,5 +1,6 @@
 """What an operator can set. Each field is named after its flag; times are in seconds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -189,6 +190,24 @@ class LifecycleSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class KarpenterSettings:
+    """Whether we stand in for Karpenter."""
+
+    karpenter_node_pools: bool = False
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """Not a flag, nor is the next. By name, why each such NodePool is not used."""
+    unapplied: Mapping[str, str] = field(default_factory=dict)  # likewise, for NodeOverlays
+
+    @property
+    def warnings(self) -> list[str]:
+        kept = "is refused, so it buys nothing and its nodes stay"
+        return [
+            *(f"NodePool {name} {kept}: {why}" for name, why in self.refused.items()),
+            *(f"NodeOverlay {name} is not applied: {why}" for name, why in self.unapplied.items()),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
 class LoopSettings:
     """How often an idle loop plans."""
 
@@ -212,5 +231,6 @@ class Settings:
     lifecycle: LifecycleSettings = LifecycleSettings()
     requests: RequestSettings = field(default_factory=RequestSettings)
     headroom: HeadroomSettings = field(default_factory=HeadroomSettings)
+    karpenter: KarpenterSettings = field(default_factory=KarpenterSettings)
     loop: LoopSettings = LoopSettings()
     config: Config = field(default_factory=lambda: Config(version=1))

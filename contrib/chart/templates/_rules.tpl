@@ -105,7 +105,26 @@
   resources: [resourcequotas]
   verbs: [list, watch]
 {{- end }}
-{{- if include "nodegroups.isOn" (list . "" "terminationGracePeriod") }}
+{{- $karpenter := include "nodegroups.isOn" (list . "karpenter-node-pools" "") }}
+{{- if $karpenter }}
+- apiGroups: [karpenter.sh]
+  resources: [nodepools, nodeoverlays]
+  verbs: [list, watch]
+- apiGroups: [karpenter.k8s.aws]
+  resources: [ec2nodeclasses]
+  verbs: [list, watch]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [get, list, watch, update, delete]
+- apiGroups: [""]  # once an adopted machine has gone
+  resources: [nodes]
+  verbs: [delete]
+- apiGroups: [coordination.k8s.io]  # to see that Karpenter has stopped
+  resources: [leases]
+  resourceNames: [{{ get .Values.extraArgs "karpenter-lease-name" | default "karpenter-leader-election" | quote }}]
+  verbs: [list]
+{{- end }}
+{{- if or $karpenter (include "nodegroups.isOn" (list . "" "terminationGracePeriod")) }}
 - apiGroups: [""]  # past a disruption budget
   resources: [pods]
   verbs: [delete]

@@ -13,6 +13,7 @@ METHODS = [
     "interruption",
     "repair",
     "retire",
+    "replicas",
     "drift",
     "age",
     "fall_back",

@@ -1,0 +1,75 @@
+"""What a NodePool says of a created or adopted group: which nodes have drifted, and whether any may go."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from autoscaler.cluster import wire
+from autoscaler.cluster.karpenter import POOL_LABEL, NodeClaim
+from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.planning.model import Group
+from autoscaler.planning.settings import NodePool, Settings, node_pools
+from nodegroups import Origin, Taint
+
+
+class NodePoolGroups:
+    """For one observation."""
+
+    def __init__(self, settings: Settings, snapshot: Snapshot) -> None:
+        self._flags, self._pools, self._nodes = settings.karpenter, node_pools(settings), snapshot.nodes
+        self._claims = snapshot.karpenter.claims_by_machine() if self._pools else {}
+
+    def judged(self, group: Group, origin: Origin, can_buy: bool) -> Group:
+        """`can_buy` says whether the pool's offerings are known."""
+        pool = self._pools.get(origin.pool)
+        if pool and can_buy:
+            drifted = {n: how for n in group.nodes if (how := self._drift(pool, origin, self._nodes[n]))}
+            return replace(group, drifted={**drifted, **group.drifted}, node_annotations=pool.annotations)
+        if pool or self._is_of_a_node_pool(group, origin):
+            why = f"NodePool {origin.pool} {self._trouble(origin.pool)}, so its nodes stay as they are"
+            return replace(group, drifted={}, status=replace(group.status, cannot_shrink=why))
+        return group
+
+    def _is_of_a_node_pool(self, group: Group, origin: Origin) -> bool:
+        """The nodes' label tells even after a restart, and without the flag."""
+        is_labelled = any(self._nodes[name].labels.get(POOL_LABEL) == origin.pool for name in group.nodes)
+        return is_labelled or origin.version == Origin.ADOPTED or origin.pool in self._flags.refused
+
+    def _trouble(self, name: str) -> str:
+        if name in self._pools:
+            return "has no offerings"
+        if name in self._flags.refused:
+            return "is refused"
+        return "is gone" if self._flags.karpenter_node_pools else "is not read without --karpenter-node-pools"
+
+    def _drift(self, pool: NodePool, origin: Origin, node: Node) -> str | None:
+        if origin.version != Origin.ADOPTED:
+            chosen = {key: node.labels[key] for key in pool.labels if key in node.labels}
+            return next(_unmet(pool, chosen | dict(origin.labels)), None)
+        claim = self._claims.get(node.provider_id)
+        return next(_claim_drifts(pool, claim, node), None) if claim else None
+
+
+def _claim_drifts(pool: NodePool, claim: NodeClaim, node: Node) -> Iterator[str]:
+    """Karpenter's hash of the template is no longer renewed once it has stopped, so fields are compared."""
+    if claim.deleted or node.deleted:
+        yield f"its {'NodeClaim' if claim.deleted else 'Node'} was deleted"
+    if claim.drift is not None:
+        yield f"Karpenter found so ({claim.drift})"
+    if claim.node_class != pool.class_name:
+        yield f"NodePool {pool.name} names another node class now"
+    if (claim.taints, claim.startup_taints) != (_wire(pool.taints), _wire(pool.startup_taints)):
+        yield f"NodePool {pool.name} has other taints now"
+    for key in sorted(pool.labels.keys() - claim.labels.keys()):
+        yield f"it lacks the label {key} of NodePool {pool.name}"
+    yield from _unmet(pool, claim.labels)
+
+
+def _unmet(pool: NodePool, labels: Mapping[str, str]) -> Iterator[str]:
+    """A label that is not there may only be unknown, and is no drift."""
+    for key in sorted({r.key for r in pool.selector if r.key in labels and not r.admits(labels[r.key])}):
+        yield f"NodePool {pool.name} no longer admits its {key}"
+
+
+def _wire(taints: tuple[Taint, ...]) -> frozenset[wire.Taint]:
+    return frozenset(wire.Taint(each.key, each.value, each.effect) for each in taints)

@@ -1,0 +1,38 @@
+"""`plan` on a dump of a cluster that Karpenter scales, with no cloud."""
+
+import pytest
+
+from tests.ask.objects import node, pod
+from tests.karpenter.objects import EC2_CLASS, POOL, TYPE, node_pool
+from tests.offerings.scene import CAPACITY_TYPE, ZONE
+
+pytestmark = pytest.mark.slow
+
+GENERAL = node_pool(pattern=None, template={"nodeClassRef": EC2_CLASS, "expireAfter": "Never"})
+
+
+def theirs(name, cpu):
+    labels = {POOL: "general", TYPE: f"m5.{cpu}", ZONE: "zone-a", CAPACITY_TYPE: "on-demand"}
+    return node(name, None, cpu=cpu, labels=labels)
+
+
+DUMP = [theirs("small", 2), theirs("large", 16), pod("a-1", "small", cpu=2), pod("b-1", "large", cpu=2)]
+
+
+def test_without_the_flag_it_says_that_they_are_not_read(ask):
+    assert "Add --karpenter-node-pools" in " ".join(ask([GENERAL, *DUMP], "plan")["warnings"])
+
+
+def test_it_shows_what_the_types_in_the_dump_would_save(ask):
+    plan = ask([GENERAL, *DUMP], "plan", "--karpenter-node-pools")
+
+    assert [each["node"] for each in plan["remove"]] == ["large"]
+    assert plan["price"]["after"] == pytest.approx(plan["price"]["before"] * 4 / 18)
+    assert "No cloud was asked" in " ".join(plan["assumptions"])
+
+
+def test_a_refused_pool_is_named_and_keeps_its_nodes(ask):
+    plan = ask([node_pool(priority=1), *DUMP, theirs("idle", 2)], "plan", "--karpenter-node-pools")
+
+    assert not plan["remove"]
+    assert "spec.priority is not implemented" in " ".join(plan["warnings"])

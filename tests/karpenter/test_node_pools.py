@@ -1,0 +1,183 @@
+"""A NodePool buys and removes nodes with Karpenter's meaning."""
+
+import pytest
+
+from autoscaler.control.notes import Act
+from nodegroups import Taint
+from tests.builders import HOUR, MINUTE, group, pod, pods, spread, taint
+from tests.karpenter.objects import ON_DEMAND, POOL, TYPE, node_pool, overlay, world
+from tests.offerings.scene import requirement, types
+
+pytestmark = pytest.mark.slow
+
+FPGA = "example.com/fpga"
+
+
+def labels(w, key):
+    return sorted(node.labels.get(key) for node in w.api.truth.nodes.values())
+
+
+def only(machine_type):
+    return requirement(TYPE, "In", machine_type)
+
+
+def test_it_buys_spot_unless_told_otherwise_and_its_template_reaches_the_node():
+    given = node_pool(metadata={"labels": {"team": "shop"}, "annotations": {"owner": "shop"}})
+    w = world(given, pod(cpu=7, nodeSelector={"team": "shop", POOL: "general"})).run(2 * MINUTE)
+
+    (node,) = w.api.truth.nodes.values()
+    assert (w.created, w.pending) == ({("compute-8", "zone-a", "spot"): 1}, set())
+    assert node.annotations["owner"] == "shop"
+    assert not any(key.endswith("nodeclass") for key in node.labels), "Karpenter would claim it"
+
+
+def test_without_the_flag_it_is_not_read():
+    assert not world(node_pool(), pod(), karpenter_node_pools=False).run(MINUTE).created
+
+
+@pytest.mark.parametrize(
+    ("weights", "winner"),
+    [
+        pytest.param(({}, {}), "b", id="the later name, whatever the price"),
+        pytest.param(({"weight": 1}, {}), "a", id="the heavier"),
+    ],
+)
+def test_the_first_pool_that_fits_wins(weights, winner):
+    a, b = node_pool(only("compute-2"), name="a", **weights[0]), node_pool(only("memory-8"), name="b")
+
+    assert labels(world(a, b, pod()).run(2 * MINUTE), POOL) == [winner]
+
+
+def test_limits_hold():
+    w = world(node_pool(only("compute-4"), limits={"cpu": "8"}), pods(3, cpu=3)).run(2 * MINUTE)
+
+    assert (types(w), len(w.pending)) == ({"compute-4": 2}, 1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "selected", "values"),
+    [
+        pytest.param(requirement("team", "Exists"), ["shop", "bank"], ["bank", "shop"], id="any value"),
+        pytest.param(requirement("team", "In", "a", "b"), ["b", "c"], ["b"], id="only those listed"),
+        pytest.param(requirement("team", "In", "a", "b"), [None], ["a"], id="a pod that does not choose"),
+        pytest.param(requirement("other", "Exists"), ["shop"], [], id="a key that the pool does not define"),
+    ],
+)
+def test_a_pod_chooses_the_value_of_a_custom_key(rule, selected, values):
+    wanted = [pod(nodeSelector={"team": value} if value else {}) for value in selected]
+    w = world(node_pool(rule, only("compute-2")), wanted).run(2 * MINUTE)
+
+    assert (labels(w, "team"), len(w.pending)) == (values, len(selected) - len(values))
+
+
+def test_pods_that_spread_over_a_custom_key_get_each_value():
+    given = node_pool(requirement("slot", "In", "1", "2"), only("compute-2"))
+    w = world(given, pods(2, "web", cpu=2, **spread("web", "slot", minDomains=2))).run(2 * MINUTE)
+
+    assert (labels(w, "slot"), w.pending) == (["1", "2"], set())
+
+
+def test_a_pattern_that_lacks_the_taints_buys_nothing():
+    tolerant = pod(tolerations=[{"operator": "Exists"}])
+    w = world(node_pool(template={"taints": [taint("shop")]}), tolerant).run(MINUTE)
+
+    assert not w.created
+    assert "web lacks the NodePool's taint shop:NoSchedule" in "\n".join(w.warnings)
+
+
+def test_a_startup_taint_need_not_be_tolerated_and_is_waited_for():
+    pattern = group("web", max_size=0, taints=[Taint("agent")])
+    w = world(node_pool(template={"startupTaints": [taint("agent")]}), pod(), pattern=pattern).run(8 * MINUTE)
+    (name,) = w.nodes
+
+    w.edit_node(name, taints=[])
+    assert (w.run(MINUTE).pending, len(w.told(Act.GROW))) == (set(), 1)
+
+
+@pytest.mark.parametrize(
+    ("disruption", "left"),
+    [
+        pytest.param({}, 0, id="at once, by default"),
+        pytest.param({"consolidateAfter": "Never"}, 1, id="never"),
+        pytest.param({"budgets": [{"nodes": "0"}]}, 1, id="a budget of none"),
+        pytest.param({"budgets": [{"nodes": "0", "reasons": ["Drifted"]}]}, 0, id="one for another reason"),
+    ],
+)
+def test_an_empty_node_goes_as_the_pool_says(disruption, left):
+    w = world(node_pool(disruption=disruption), pod("job")).run(2 * MINUTE)
+    w.scale("job", 0)
+
+    assert len(w.run(3 * MINUTE).nodes) == left
+
+
+def test_a_node_expires_whatever_the_budgets():
+    given = node_pool(template={"expireAfter": "1h"}, disruption={"budgets": [{"nodes": "0"}]})
+    w = world(given, pod(), scan_interval=300).run(45 * MINUTE)
+    first = w.nodes
+    assert not w.deleted
+
+    assert (set(w.run(25 * MINUTE).deleted), w.pending) == (first, set())
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        pytest.param(node_pool(ON_DEMAND, metadata={"labels": {"team": "a"}}), id="a requirement"),
+        pytest.param(node_pool(metadata={"labels": {"team": "b"}}), id="a label"),
+    ],
+)
+def test_a_change_of_the_pool_replaces_its_nodes(changed):
+    w = world(node_pool(metadata={"labels": {"team": "a"}}), pod()).run(2 * MINUTE)
+    first = w.nodes
+
+    w.add(changed).run(10 * MINUTE)
+
+    assert (set(w.deleted), len(w.nodes), w.pending) == (first, 1, set())
+
+
+def test_replicas_are_kept_whatever_the_pods():
+    w = world(node_pool(ON_DEMAND, replicas=2), pods(3, cpu=2)).run(5 * MINUTE)
+
+    assert (types(w), len(w.pending)) == ({"compute-2": 2}, 1)
+    assert "has replicas, so it does not grow" in str(*w.loop.plan.pending.values())
+
+
+def test_fewer_replicas_cost_the_empty_nodes_and_strand_no_pod():
+    w = world(node_pool(ON_DEMAND, replicas=4), pods(2, cpu=2)).run(2 * MINUTE)
+
+    w.add(node_pool(ON_DEMAND, replicas=1)).run(10 * MINUTE)
+
+    assert (types(w), w.api.evictions, len(w.told(Act.GROW))) == ({"compute-2": 2}, 0, 1)
+
+
+def test_a_static_pool_rolls_and_ends_at_its_size():
+    w = world(node_pool(only("compute-2"), replicas=2), pod(cpu=2)).run(2 * MINUTE)
+
+    w.add(node_pool(only("general-2"), replicas=2)).run(20 * MINUTE)
+
+    assert (types(w), w.pending, len(w.deleted)) == ({"general-2": 2}, set(), 2)
+
+
+@pytest.mark.parametrize(
+    "overlays",
+    [
+        pytest.param([overlay(only("memory-8"), price="0.01")], id="a price"),
+        pytest.param([overlay(only("memory-8"), priceAdjustment="-95%")], id="a share"),
+        pytest.param(
+            [overlay(only("memory-8"), name="a", price="0.01", weight=2), overlay(name="b", price="1")],
+            id="the heavier wins",
+        ),
+    ],
+)
+def test_an_overlay_sets_the_price_of_offerings_and_of_their_nodes(overlays):
+    w = world(node_pool(ON_DEMAND), overlays, pod()).run(HOUR / 6)
+
+    assert (types(w), w.deleted) == ({"memory-8": 1}, [])
+
+
+def test_an_overlay_adds_an_extended_resource():
+    wanting = pod()
+    wanting.template["spec"]["containers"][0]["resources"]["requests"][FPGA] = 1
+    w = world(node_pool(), overlay(only("general-8"), capacity={FPGA: 1}), wanting).run(5 * MINUTE)
+
+    assert types(w) == {"general-8": 1}
