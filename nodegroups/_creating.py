@@ -180,7 +180,9 @@ def without_foreign(
     """Without the groups that were created for another cluster, whose machines we would take for lost."""
 
     def is_ours(origin: Origin | None) -> bool:
-        return origin is None or origin.pattern in found or (bool(cluster) and origin.cluster == cluster)
+        if origin is None or origin.version == Origin.ADOPTED:  # the caller has named those machines
+            return True
+        return origin.pattern in found or (bool(cluster) and origin.cluster == cluster)
 
     return {i: each for i, each in found.items() if not isinstance(each, GroupState) or is_ours(each.origin)}
 
