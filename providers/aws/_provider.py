@@ -21,6 +21,7 @@ from providers.aws._api import Api
 from providers.aws._asg_source import AsgSources
 from providers.aws._driver import AsgDriver
 from providers.aws._endpoint_checks import check_reads, needed_reads
+from providers.aws._fleet_checks import check_fleet_writes, fleet_reads
 from providers.aws._fleet_driver import FleetDriver
 from providers.aws._group_checks import check_group
 from providers.aws._instance_types import InstanceTypes
@@ -54,6 +55,7 @@ class AwsDriver:
 
     def __init__(self, context: Context) -> None:
         self.api = api = Api(context)
+        self._cluster = context.cluster_name
         types = InstanceTypes(api, eni_max_pods=bool(context.flags.get("aws-eni-max-pods")))
         self.interruptions = Notices(context, api)
         self.asgs = AsgDriver(context, api, types, self.interruptions.note_removal)
@@ -113,10 +115,12 @@ class AwsDriver:
     def run_checks(self, states: Sequence[State]) -> Iterator[Check]:
         groups, queue = [state for state in states if not state.origin], self.interruptions.queue
         eks, prices = self.asgs.eks.enabled, self.asgs.prices.enabled
-        yield from check_reads(
-            self.api, list(needed_reads(groups, eks=eks, prices=prices, notices=bool(queue)))
-        )
+        reads = list(needed_reads(groups, eks=eks, prices=prices, notices=bool(queue)))
+        if self.fleets.patterns is not None:
+            reads += fleet_reads(prices=prices)
+        yield from check_reads(self.api, list({read.action: read for read in reads}.values()))
         yield from check_writes(self.api, [group.native for group in groups])
+        yield from check_fleet_writes(self.api, self._cluster, self.fleets.sources)
         for group in groups:
             yield from check_group(self.api, group)
         if queue:

@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from autoscaler.control.notes import Act
 from autoscaler.sandbox import manifests
-from nodegroups import GroupStatus, Taint
+from nodegroups import GroupStatus, Pattern, Taint
 from nodegroups._clock import SystemClock
 from nodegroups.testing import GroupSpec, VirtualClock
 from nodegroups.testing.conformance import ProviderConformance
@@ -87,6 +87,36 @@ def test_the_loop_grows_a_group_from_zero_for_a_pod_that_needs_disk_and_removes_
     assert (world.machines(web), cloud.target(web)) == (busy, 2)
     assert len(world.did(Act.WARN)) == 2
     world.assert_all_is_well()
+
+
+def test_a_pool_buys_types_that_no_group_has_and_finds_them_after_a_restart(cloud, moto):
+    cloud.add_group(GroupSpec("web", zone="b"))
+    provider, restarted = cloud.open(flags={"aws-prices": False}), cloud.open(flags={"aws-prices": False})
+    provider.use_patterns([Pattern(pool="any", groups=["web"])])
+    restarted.use_patterns([])
+    provider.refresh()
+    offerings = provider.catalogue("any").offerings
+    assert len(offerings) > 1000
+
+    for origin in (each.origin for each in offerings if each.origin.machine_type == "c7i.2xlarge"):
+        provider.create_group(origin)
+        next(group for group in provider.node_groups() if group.id == origin.name).increase_size(2)
+
+    restarted.refresh()
+    created = [group for group in restarted.node_groups() if group.id != "web"]
+    ids = [each.id for group in created for each in group.instances()]
+    listed = [
+        each for r in moto.ec2.describe_instances(InstanceIds=ids)["Reservations"] for each in r["Instances"]
+    ]
+    assert sorted(each.get("InstanceLifecycle", "") for each in listed) == ["", "", "spot", "spot"]
+    assert {(i["InstanceType"], i["Placement"]["AvailabilityZone"]) for i in listed} == {
+        ("c7i.2xlarge", "us-east-1b")
+    }
+    for group in created:
+        group.delete_nodes([each.id for each in group.instances()])
+        restarted.delete_group(group.id)
+    restarted.refresh()
+    assert restarted.created_groups() == {}
 
 
 def test_an_eks_node_group_gives_its_taints(cloud, moto):

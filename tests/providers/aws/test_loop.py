@@ -1,4 +1,4 @@
-"""Notices and drift through the whole loop, on the mock."""
+"""Notices, drift and pools through the whole loop, on the mock."""
 
 import pytest
 
@@ -6,6 +6,7 @@ from autoscaler.sandbox import manifests
 from autoscaler.sandbox.sandbox import Sandbox
 from nodegroups.testing import GroupSpec
 from tests.builders import settings
+from tests.offerings.scene import CAPACITY_TYPE, config, pool, requirement
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +36,29 @@ def test_a_notice_buys_at_once_and_its_pod_moves_in_time(aws, spot, seconds):
 
     assert (aws.machines()[0], aws.cloud.target("web"), harm(aws, sandbox)) == (kept, 2, [])
     assert aws.cloud.queue.bodies() == []
+
+
+def test_a_pool_buys_around_a_stock_out_replaces_an_interrupted_machine_and_leaves_nothing(aws):
+    spot = config(pool(requirement(CAPACITY_TYPE, "In", "spot")))
+    aws.cloud.stock = {"c6i.xlarge": 0}
+    pattern = GroupSpec("web", max_size=0, boot_time=30)
+    sandbox = start(
+        aws, pattern, config=spot, expander=("price",), handle_interruptions=True, scan_interval=60
+    )
+    template = manifests.pod_template("web", "3", "1Gi")
+
+    sandbox.api.put(manifests.replica_set("web", 1, template))
+    sandbox.run(90)
+    ((doomed, bought),) = aws.cloud.fleet_instances.items()
+    assert (bought.fields["InstanceType"], harm(aws, sandbox)) == ("m6i.xlarge", [])
+
+    aws.cloud.give_notice(doomed, 120)
+    sandbox.run(200)
+    assert (len(aws.cloud.fleet_instances), harm(aws, sandbox)) == (2, [])
+
+    sandbox.api.put(manifests.replica_set("web", 0, template))
+    sandbox.run(1500)
+    assert aws.cloud.created_parts() == []
 
 
 def test_a_change_of_template_replaces_each_machine_once(aws):
