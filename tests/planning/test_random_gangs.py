@@ -45,7 +45,7 @@ def met(plan):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(100), 170, 187])  # and two that once failed
+@pytest.mark.parametrize("seed", [*range(100), 170, 187, 836])  # and three that once failed
 def test_only_whole_gangs_buy_and_only_once(seed):
     world = random_world(seed)
     first = world.plan()

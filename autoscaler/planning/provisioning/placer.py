@@ -34,7 +34,7 @@ class ProvisioningMemory:
     predicted_since: Mapping[str, float] = field(default_factory=dict)
     """By pod UID, when we first expected it to preempt."""
     gang_nodes: Mapping[str, str] = field(default_factory=dict)
-    """By pod UID, the ready node on which its gang counts."""
+    """By pod UID, the ready node that each pending pod had room on, while gangs wait."""
 
 
 class PendingPodPlacer:
@@ -47,6 +47,7 @@ class PendingPodPlacer:
         self._memory = situation.memory.recall(ProvisioningMemory)
         self.planned = PlannedNodes(situation, self._memory.reservations)
         self.reasons: dict[str, Reason] = {}  # by pod key
+        self.on_ready: dict[str, int] = {}  # by pod UID, its row if that is not upcoming
         self.needed_again: dict[str, Reason] = {}  # the tainted nodes that took pods
         self.predicted_since: dict[str, float] = {}
         self.held_back: dict[str, Reason] = {}  # by key, the members of gangs that may not buy
@@ -290,5 +291,7 @@ class PendingPodPlacer:
         fits, upcoming = reasons.FitsExistingNode(), self._upcoming.groups
         awaits = {group: reasons.AwaitsNode(group) for group in self._fleet.groups}
         for pod, row in placed:
+            if row not in upcoming:
+                self.on_ready[pod.uid] = row
             if pod.unschedulable:
                 self.reasons[pod.key] = awaits[upcoming[row]] if row in upcoming else fits

@@ -21,7 +21,6 @@ from autoscaler.planning.provisioning.buffers_room import Headroom
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
 from autoscaler.planning.provisioning.gangs.placer import GangPlacer
-from autoscaler.planning.provisioning.gangs.room import ready_nodes_of
 from autoscaler.planning.provisioning.gangs.sources import pending_gangs
 from autoscaler.planning.provisioning.misfits import no_group_fits, with_own_claims
 from autoscaler.planning.provisioning.orders import Orders
@@ -57,7 +56,7 @@ def provision(situation: Situation) -> Plan:
     reservations, nominations = placer.planned.result(
         {key for each in outcomes.values() for key in each.rows}
     )
-    gang_nodes = ready_nodes_of(situation, outcomes.values())
+    gang_nodes = {uid: situation.sim.node(row).name for uid, row in placer.on_ready.items()} if gangs else {}
     plan = Plan(
         memory=Memory(parts=(ProvisioningMemory(reservations, placer.predicted_since, gang_nodes),)),
         grow=grow,

@@ -10,7 +10,7 @@ import numpy as np
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU
-from autoscaler.planning.model import Gang, GangOutcome, NodeState, Situation
+from autoscaler.planning.model import Gang, NodeState, Situation
 from autoscaler.planning.provisioning.gangs.domains import Domains
 from autoscaler.planning.provisioning.placer import PendingPodPlacer, ProvisioningMemory
 from autoscaler.scheduling.filters import Demand
@@ -20,16 +20,6 @@ from autoscaler.scheduling.packing import Batch
 _MOST_CLASSES = 500
 # How long a cloud may take to tell which group a node is in.
 _CLAIMING_TIME = 120
-
-
-def ready_nodes_of(situation: Situation, outcomes: Iterable[GangOutcome]) -> dict[str, str]:
-    """By UID, the ready node that each pod of these gangs has room on."""
-    return {
-        pod.uid: situation.sim.node(row).name
-        for each in outcomes
-        for pod in (each.gang.pods if each.nodes else ())
-        if (row := each.rows.get(pod.key)) is not None and row not in situation.upcoming.groups
-    }
 
 
 class GangRoom:
@@ -49,7 +39,7 @@ class GangRoom:
         self._counted_on = Counter(row for _, row in had)
 
     def ready_for(self, gang: Gang, rows: Iterable[int]) -> list[int]:
-        """The ready ones. A gang that has nodes coming leaves to other gangs those that they count on."""
+        """The ready ones. A gang that has nodes coming leaves to other pods those that they count on."""
         ready, own = [row for row in rows if self.is_ready(row)], self._placer.planned.sent_to(gang.pods)
         if all(map(self.is_ready, own)):
             return ready
