@@ -94,6 +94,12 @@ def test_a_node_with_the_room_gets_only_the_successor_that_was_planned_for_it(cp
     assert (world.nodes, world.launches) == ({"c", "spare"}, {})
 
 
+def test_it_gives_up_no_node_that_a_gang_too_large_for_the_limit_has_counted():
+    world = guarded(group(size=2), places=2, max_nodes_total=2)
+
+    assert not codes(world.add(gang("train", 3, cpu=3)).run(5 * MINUTE))
+
+
 def test_consolidation_moves_the_room_to_a_cheaper_node():
     groups = group("large", cpu=16, price=4), group("small", price=1, boot_time=60)
     world = guarded(*groups, node("n1", group="large"), **CONSOLIDATES).run(20 * MINUTE)

@@ -24,6 +24,7 @@ from autoscaler.planning.provisioning.buffers_report import report
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason
+from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch, batches, settle_all
 from autoscaler.scheduling.reserved import place_as_planned
 
@@ -179,7 +180,7 @@ class Headroom:
                 continue
             needed = {limit: amount * nodes for limit, amount in one.items()}
             limits, rows = purchases.limits.copy(), set()
-            for name in idle:
+            for name in self._of_no_use(key, idle):
                 share = limits.share(situation.snapshot.nodes[name], situation.fleet.group_of(name))
                 if any(map(share.get, limits.exceeded(needed))):
                     limits.take({limit: -amount for limit, amount in share.items()})
@@ -188,6 +189,14 @@ class Headroom:
                 self._yields = reasons.YieldsToPod(key)
                 return rows
         return set()
+
+    def _of_no_use(self, key: str, names: list[str]) -> list[str]:
+        """A gang has counted the nodes that fit this member, and would be shorter still without them."""
+        snapshot = self._situation.snapshot
+        rows = np.array([snapshot.rows[name] for name in names], np.int64)
+        pod = snapshot.pods.get(key)
+        useful = set(Demand(self._situation.sim, pod).feasible(rows).tolist()) if pod and names else set()
+        return [name for name in names if snapshot.rows[name] not in useful]
 
     def _removable_idle_nodes(self) -> list[str]:
         """Those that are on their way out come first, and then those that no buffer has used."""
