@@ -335,7 +335,7 @@ class Trial(Sandbox):
     def _come_to_rest(self):
         if self.scenario.life:
             self._finales.converge()
-        deadline, promises = self.clock.now() + _RECOVERY_TIME, self.promises
+        deadline, promises = self.clock.now() + _RECOVERY_TIME + self.mishaps.driver_pause, self.promises
         promises.written_at = self.clock.now()
         while True:
             self.pass_time(MINUTE)
