@@ -235,7 +235,8 @@ class Question:
         if cloud.name:
             provider = self._stack.enter_context(closing(cloud.plugin.create(context)))
             provider.refresh()
-            return groups.Found(provider, [] if provider.node_groups() else [NO_GROUP])
+            has_some = provider.node_groups() or self._line.settings.karpenter.karpenter_node_pools
+            return groups.Found(provider, [] if has_some else [NO_GROUP])
         self._evidence.warnings += dumped.warnings() if dumped else ()
         if any(each.replace_drifted_nodes for each in all_lifecycles(self._line.settings)):
             self._evidence.warnings.append(_NO_DRIFT)

@@ -97,7 +97,7 @@ class Manifest:
 
     def is_among(self, kinds: Collection[str]) -> bool:
         """One of them that is spelled another way is a mistake, not a kind to pass over."""
-        if self.built_in and self.kind not in kinds:
+        if (self.built_in or self.api_group.startswith("karpenter.")) and self.kind not in kinds:
             letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKC", self.kind).lower())
             if meant := next((kind for kind in kinds if kind.lower() == letters), None):
                 raise self.mistake(f"there is no such kind. Write {meant}.")

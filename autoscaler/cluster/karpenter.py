@@ -1,5 +1,6 @@
 """Karpenter's objects as we keep them. What a NodePool means is in `planning.settings.node_pool`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,18 @@ EC2_API_VERSION = "karpenter.k8s.aws/v1"
 POOL_LABEL = "karpenter.sh/nodepool"
 PATTERN_ANNOTATION = "nodegroups/pattern"
 """On a NodePool, the groups that stand in for its node class, with commas between them."""
+
+_OF_THE_MACHINE = re.compile(
+    r"""karpenter\.[^/]*/.* | nodegroups/instance-.*
+      | (beta\.)?kubernetes\.io/(arch|os|hostname) | (node|beta)\.kubernetes\.io/(instance-type|windows-build)
+      | (topology|failure-domain)\.[^/]*/(region|zone|zone-id)""",
+    re.VERBOSE,
+)
+
+
+def is_well_known(key: str) -> bool:
+    """Whether a machine has this label or lacks it. A pool can ask for a value, but cannot give it one."""
+    return _OF_THE_MACHINE.fullmatch(key) is not None
 
 
 class Resource(wire.Object):

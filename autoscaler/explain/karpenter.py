@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autoscaler.cluster import keys
-from autoscaler.cluster.karpenter import POOL_LABEL
+from autoscaler.cluster.karpenter import POOL_LABEL, is_well_known
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pools import InferredGroup
 from autoscaler.cluster.snapshot import Snapshot
@@ -30,11 +30,8 @@ FROM_NODES = (
 )
 NOT_READ = "The NodePools are not read. Add --karpenter-node-pools to plan with them."
 NONE_FOUND = "No NodePool was found. Dump nodepools too, or allow list on them."
-# The labels that tell of a machine, and not of its pool or its class.
-_OF_THE_MACHINE = re.compile(
-    r"(beta\.)?kubernetes\.io/(arch|os)|node\.kubernetes\.io/(instance-type|windows-build)|topology\..*/(region|zone.*)"
-    r"|karpenter\.[^/]*/(instance|sku)-.*"
-)
+# Of the well-known labels, those that tell of a node's pool, class or state.
+_OF_THE_NODE = re.compile(r"karpenter\.sh/.*|.*nodeclass|.*/capacity-reservation-.*")
 
 
 class DumpedKarpenter(RecordedDriver[None]):
@@ -66,7 +63,9 @@ class DumpedKarpenter(RecordedDriver[None]):
     def _offerings(self, pattern: Pattern) -> Iterator[Offering]:
         for origin, nodes in self._samples.items():
             like = _template(nodes)
-            labels = {key: value for key, value in like.labels.items() if _OF_THE_MACHINE.fullmatch(key)}
+            labels = {
+                k: v for k, v in like.labels.items() if is_well_known(k) and not _OF_THE_NODE.fullmatch(k)
+            }
             template = replace(like, labels={**labels, **pattern.labels}, taints=tuple(pattern.taints))
             yield Offering(origin=replace(origin, pool=pattern.pool), template=template)
 

@@ -31,6 +31,12 @@ def test_it_shows_what_the_types_in_the_dump_would_save(ask):
     assert "No cloud was asked" in " ".join(plan["assumptions"])
 
 
+def test_a_kind_in_another_case_is_a_mistake(cli, save):
+    result = cli("plan", "--karpenter-node-pools", "-f", save(GENERAL | {"kind": "nodepool"}, DUMP))
+
+    assert "Write NodePool." in result.err
+
+
 def test_a_refused_pool_is_named_and_keeps_its_nodes(ask):
     plan = ask([node_pool(priority=1), *DUMP, theirs("idle", 2)], "plan", "--karpenter-node-pools")
 

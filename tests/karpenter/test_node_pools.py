@@ -6,7 +6,7 @@ from autoscaler.control.notes import Act
 from nodegroups import Taint
 from tests.builders import HOUR, MINUTE, group, pod, pods, spread, taint
 from tests.karpenter.objects import ON_DEMAND, POOL, TYPE, node_pool, overlay, world
-from tests.offerings.scene import requirement, types
+from tests.offerings.scene import CAPACITY_TYPE, requirement, types
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +29,12 @@ def test_it_buys_spot_unless_told_otherwise_and_its_template_reaches_the_node():
     assert (w.created, w.pending) == ({("compute-8", "zone-a", "spot"): 1}, set())
     assert node.annotations["owner"] == "shop"
     assert not any(key.endswith("nodeclass") for key in node.labels), "Karpenter would claim it"
+
+
+def test_a_well_known_label_in_the_template_is_a_requirement():
+    w = world(node_pool(metadata={"labels": {CAPACITY_TYPE: "on-demand"}}), pod()).run(MINUTE)
+
+    assert w.created == {("compute-2", "zone-a", "on-demand"): 1}
 
 
 def test_without_the_flag_it_is_not_read():

@@ -8,8 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, product
 
-from autoscaler.cluster import keys
-from autoscaler.cluster.karpenter import POOL_LABEL
+from autoscaler.cluster.karpenter import POOL_LABEL, is_well_known
 from autoscaler.cluster.selectors import Requirement, int64
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.snapshot import Snapshot
@@ -19,10 +18,6 @@ Choice = tuple[tuple[str, str], ...]
 """Values for a pool's custom keys, as `Origin.labels` holds them."""
 
 _MOST_CHOICES = 8
-# A machine has these or lacks them. To invent one would be to lie about it.
-_WELL_KNOWN = re.compile(
-    r"(karpenter\.[^/]*|nodegroups|topology\.[^/]*|(node\.|beta\.)?kubernetes\.io|eks\.amazonaws\.com)/.*"
-)
 _VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _ANY_VALUE = "default"
 
@@ -32,8 +27,8 @@ class CustomLabels:
 
     def __init__(self, pool: NodePool, provided: Collection[str]) -> None:
         self._pool = pool.name
-        required = {each.key for each in pool.selector if not _WELL_KNOWN.fullmatch(each.key)}
-        custom = sorted(required - {*provided, *pool.labels, keys.BETA_ZONE})
+        required = {each.key for each in pool.selector if not is_well_known(each.key)}
+        custom = sorted(required - {*provided, *pool.labels})
         self._rules = {key: [each for each in pool.selector if each.key == key] for key in custom}
 
     def admits(self, choice: Choice) -> bool:

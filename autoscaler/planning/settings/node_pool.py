@@ -10,10 +10,11 @@ import msgspec
 
 from autoscaler.cluster import karpenter, keys
 from autoscaler.cluster.karpenter import Declaration, KarpenterObjects
-from autoscaler.cluster.selectors import Selector, equal_to
+from autoscaler.cluster.selectors import Selector
 from autoscaler.planning.settings.config import OTHER_GROUPS, Allow, Budget, Cause, Pool
 from autoscaler.planning.settings.flags import Settings
 from autoscaler.planning.settings.node_pool_spec import Spec, SpecBudget, SpecTaint
+from autoscaler.planning.settings.offerings import NodeRequirement
 from autoscaler.planning.settings.overlays import Overlay, overlaid_price
 from autoscaler.planning.settings.section import NEVER, seconds_of
 from nodegroups import Pattern, Taint
@@ -40,7 +41,7 @@ class NodePool(Pool, frozen=True):
     """With a fraction that breaks ties as Karpenter does."""
     class_name: str = ""  # as `Kind/name`
     node_class: Mapping[str, Any] | None = None
-    labels: Mapping[str, str] = {}
+    labels: Mapping[str, str] = {}  # those that it gives. They are among its requirements too
     annotations: Mapping[str, str] = {}
     taints: tuple[Taint, ...] = ()
     startup_taints: tuple[Taint, ...] = ()
@@ -65,8 +66,8 @@ class NodePool(Pool, frozen=True):
 
     @cached_property
     def selector(self) -> Selector:
-        """Its labels are requirements too, and spot need not be asked for."""
-        return equal_to(self.labels) | {each.requirement for each in self.requirements}
+        """Spot need not be asked for."""
+        return frozenset(each.requirement for each in self.requirements)
 
     @property
     def node_labels(self) -> dict[str, str]:
@@ -145,8 +146,8 @@ def _pool(
         pattern=groups,
         class_name=f"{reference.kind}/{reference.name}",
         node_class=None if groups else _node_class(reference.kind, reference.name, objects, unread),
-        requirements=node.requirements,
-        labels={keys.LABEL_ALIASES.get(key, key): value for key, value in meta.labels.items()},
+        requirements=(*node.requirements, *(NodeRequirement(k, "In", (v,)) for k, v in meta.labels.items())),
+        labels={key: value for key, value in meta.labels.items() if not karpenter.is_well_known(key)},
         annotations=meta.annotations,
         taints=_taints(node.taints),
         startup_taints=_taints(node.startup_taints),
