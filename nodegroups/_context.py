@@ -69,6 +69,8 @@ class Context:
 
     A provider makes no call for their sake, and needs no permission for them.
     """
+    node_classes: bool = False
+    """The caller may give patterns that have a node class, so it need not choose any group."""
 
     def kube_client(self) -> "Client":
         """A new client for the workload cluster: by `kubeconfig`, else the cluster that we run in.

@@ -59,4 +59,5 @@ class Cloud:
             flags={flag.name: flags[flag.name.replace("-", "_")] for flag in self.plugin.flags},
             env=dict(os.environ),
             read_only=read_only,
+            node_classes=flags.get("karpenter_node_pools", False),
         )

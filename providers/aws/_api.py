@@ -96,6 +96,12 @@ class Api:
                 pause = min(2 * pause, _LONGEST_PAUSE)
         return self._send(action, parameters, CloudError)
 
+    def read_if_routed(self, action: str, **parameters: Any) -> Json:
+        """Refuses to leave a mock or a private cloud for public AWS."""
+        if self.lacks_endpoint(service := action.partition(":")[0]):
+            raise Refused(f"there is no endpoint for {service} here; set AWS_ENDPOINT_URL_{service.upper()}")
+        return self.read(action, **parameters)
+
     def read_once(self, action: str, **parameters: Any) -> Json:
         """For a thread of its own, which must not sleep on the context's clock."""
         return self._send(action, parameters, CloudError)

@@ -19,7 +19,8 @@ class Discovery:
         for spec in context.nodes:
             if (first := self.named.setdefault(spec.name, spec)) != spec:
                 raise BadConfiguration(f"--nodes={first} and --nodes={spec} disagree. Remove one of them.")
-        if not (self.named or self._tags):
+        self.is_used = bool(self.named or self._tags)
+        if not (self.is_used or context.node_classes):
             raise BadConfiguration(
                 "No Auto Scaling group is chosen. "
                 f"Pass --nodes=MIN:MAX:NAME, or --node-group-auto-discovery={_EXAMPLE}."

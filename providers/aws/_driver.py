@@ -37,7 +37,7 @@ class AsgDriver:
         self.eks = EksNodegroups(api, context.clock, enabled=bool(context.flags.get("aws-eks", True)))
         self.rollouts = Rollouts(api, context.clock, self.eks)
         self.prices = Prices(api, context.clock, enabled=bool(context.flags.get("aws-prices", True)))
-        self._discovery = Discovery(context, api)
+        self.discovery = Discovery(context, api)
         self.activities = Activities(api, context.clock)
         self.templates = Templates(api, context.clock, self.eks, types)
         self._drift = Drift(context, self.templates, self.rollouts, self.prices.image_of)
@@ -45,14 +45,14 @@ class AsgDriver:
         """As of the last `read_all`, with those that cannot be driven."""
 
     def read_all(self) -> Mapping[str, GroupState[Asg] | NodeGroupsError]:
-        found = self._discovery.all()
+        found = self.discovery.all()
         self.listed = list(found.values())
         self.eks.poll(found.values())
         self.templates.poll(found.values(), eager=self._drift.is_read)
         self.rollouts.poll(found.values())
         self.activities.poll(found.values())
         states: dict[str, GroupState[Asg] | NodeGroupsError] = {
-            name: self._discovery.missing(name) for name in self._discovery.named
+            name: self.discovery.missing(name) for name in self.discovery.named
         }
         groups = []
         for name, asg in found.items():
@@ -65,7 +65,7 @@ class AsgDriver:
         return states | {group.state.id: self._complete(group) for group in groups}
 
     def read(self, group_id: str) -> GroupState[Asg]:
-        return self._complete(self._group(self._discovery.one(group_id)))
+        return self._complete(self._group(self.discovery.one(group_id)))
 
     def grow(self, group: GroupState[Asg], delta: int) -> None:
         self.activities.note_request(group.id)
@@ -75,7 +75,7 @@ class AsgDriver:
         """AWS goes on launching, and picks a victim if the new size is below what it has by then."""
         self.rollouts.require_none(group.native)
         arrivals = self.activities.arrivals(group.native)
-        asg = self._discovery.one(group.id)
+        asg = self.discovery.one(group.id)
         if asg.desired != group.target:
             raise Conflict(f"{group.id} was resized to {asg.desired} meanwhile")
         machines = len(asg.live | (arrivals - asg.listed))
@@ -116,7 +116,7 @@ class AsgDriver:
             self.api.write(TERMINATE, InstanceId=instance_id, ShouldDecrementDesiredCapacity=True)
         except OutcomeUnknown:
             with suppress(NodeGroupsError):
-                asg = self._discovery.one(name)
+                asg = self.discovery.one(name)
                 if instance_id not in asg.live and asg.desired == size - 1:
                     return
             raise
@@ -126,7 +126,7 @@ class AsgDriver:
 
     def _group(self, asg: Asg) -> Unpriced:
         asg.require_drivable()
-        spec = self._discovery.named.get(asg.name)
+        spec = self.discovery.named.get(asg.name)
         min_size, max_size = asg.bounds(spec)
         template, declared, launch = self.templates.build(asg)
         status = asg.status(spec)

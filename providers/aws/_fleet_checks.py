@@ -8,6 +8,8 @@ from providers.aws._endpoint_checks import ON_DEMAND_PRICES, SPOT_PRICES, Read
 from providers.aws._fleet_driver import TERMINATE_INSTANCES
 from providers.aws._fleet_listing import DESCRIBE_INSTANCES
 from providers.aws._fleet_orders import CREATE_FLEET
+from providers.aws._node_class.checks import TEMPLATE_WRITES
+from providers.aws._node_class.source import NodeClassSource
 from providers.aws._offerings import DESCRIBE_OFFERINGS
 from providers.aws._policy_checks import NEVER_REMOVED, judge, principal_arn, simulate, unchecked
 from providers.aws._reservations import DESCRIBE_RESERVATIONS
@@ -49,7 +51,8 @@ def check_fleet_writes(
             context = {"ec2:CreateAction": "CreateFleet"}
             for prefix in ("aws:RequestTag/", "ec2:ResourceTag/"):
                 context |= {prefix + key: value for key, value in tags.items()}
-            for action, (kind, without) in _WRITES.items():
+            writes = _WRITES | (TEMPLATE_WRITES if isinstance(source, NodeClassSource) else {})
+            for action, (kind, without) in writes.items():
                 arn = f"arn:{partition}:ec2:{api.region}:{account}:{kind}/*"
                 for result in simulate(api, principal, [action], arn, tags, context):
                     yield judge(result, without, f"the machines of pool {pool}")

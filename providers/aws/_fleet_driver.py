@@ -180,7 +180,7 @@ class FleetDriver:
         source = next(filter(None, (reader.read(pattern, group) for reader in self._readers)), None)
         if source is None:
             kind = (pattern.node_class or {}).get("kind")
-            raise BadConfiguration(f"AWS cannot launch from a {kind}. Name an Auto Scaling group.")
+            raise BadConfiguration(f"AWS cannot launch from a {kind}. Use an EC2NodeClass or a group.")
         with self._lock:
             self.sources = {**self.sources, (pattern.pool, source.name): source}
         return source

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from nodegroups import CapacityType, Origin, Pattern
 from providers.aws._api import Api, Json
+from providers.aws._node_class.spec import class_name
 
 DESCRIBE_INSTANCES = "ec2:DescribeInstances"
 _FILTER_VALUES = 200
@@ -48,12 +49,11 @@ class InstanceLister:
         target = instance.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
         reservation = target.get("CapacityReservationId", "")
         kind = CapacityType.RESERVED if reservation else CapacityType.ON_DEMAND
-        node_class = pattern.node_class or {}
-        class_name = f"{node_class.get('kind')}/{node_class.get('metadata', {}).get('name')}"
+        node_class = pattern.node_class
         return Origin(
             cluster=self._cluster,
             pool=pattern.pool,
-            pattern=class_name if node_class else next(iter(pattern.groups), ""),
+            pattern=class_name(node_class) if node_class else next(iter(pattern.groups), ""),
             version=Origin.ADOPTED,
             machine_type=instance["InstanceType"],
             zone=instance["Placement"]["AvailabilityZone"],

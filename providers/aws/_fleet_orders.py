@@ -97,12 +97,17 @@ def instance_tags(origin: Origin, source: LaunchSource) -> dict[str, str]:
     return tags
 
 
+def tag_specifications(kinds: Collection[str], tags: Mapping[str, str]) -> list[Json]:
+    listed = [{"Key": key, "Value": value} for key, value in sorted(tags.items())]
+    return [{"ResourceType": kind, "Tags": listed} for kind in kinds]
+
+
 def fleet_request(
     origin: Origin, launch: LaunchFrom, subnet: str, tags: Mapping[str, str], count: int
 ) -> Json:
     override = {"InstanceType": origin.machine_type, "SubnetId": subnet}
     override |= {"ImageId": launch.image} if launch.image else {}
-    is_spot, listed = origin.capacity_type is CapacityType.SPOT, sorted(tags.items())
+    is_spot = origin.capacity_type is CapacityType.SPOT
     request = {
         "Type": "instant",
         "LaunchTemplateConfigs": [{"LaunchTemplateSpecification": launch.template, "Overrides": [override]}],
@@ -110,12 +115,9 @@ def fleet_request(
             "TotalTargetCapacity": count,
             "DefaultTargetCapacityType": "spot" if is_spot else "on-demand",
         },
-        "TagSpecifications": [
-            {"ResourceType": kind, "Tags": [{"Key": key, "Value": value} for key, value in listed]}
-            for kind in ("instance", "volume", "fleet")
-        ],
+        "TagSpecifications": tag_specifications(("instance", "volume", "fleet"), tags),
     }
-    if origin.reservation:
+    if origin.reservation and not launch.names_reservation:
         first = {"UsageStrategy": "use-capacity-reservations-first"}
         request["OnDemandOptions"] = {"CapacityReservationOptions": first}
     return request

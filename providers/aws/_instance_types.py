@@ -71,7 +71,7 @@ class InstanceTypes:
     def _shape(self, found: Json) -> Shape:
         gpus = found.get("GpuInfo", {}).get("Gpus", [])
         maker = gpus[0].get("Manufacturer", "").lower() if gpus else "nvidia"
-        extra = {"pods": _eni_pods(found["NetworkInfo"])} if self._eni_max_pods else {}
+        extra = {"pods": eni_pods(found["NetworkInfo"])} if self._eni_max_pods else {}
         if neurons := found.get("NeuronInfo", {}).get("NeuronDevices"):
             extra["aws.amazon.com/neuron"] = sum(device["Count"] for device in neurons)
             if cores := sum(each["Count"] * each.get("CoreInfo", {}).get("Count", 0) for each in neurons):
@@ -91,7 +91,7 @@ class InstanceTypes:
         )
 
 
-def _eni_pods(network: Json) -> int:
+def eni_pods(network: Json) -> int:
     """The VPC CNI uses the default network card only, and keeps one address of each interface."""
     cards = {card["NetworkCardIndex"]: card for card in network.get("NetworkCards", ())}
     interfaces = cards.get(network.get("DefaultNetworkCardIndex", 0), network)["MaximumNetworkInterfaces"]

@@ -25,9 +25,12 @@ from providers.aws._fleet_checks import check_fleet_writes, fleet_reads
 from providers.aws._fleet_driver import FleetDriver
 from providers.aws._group_checks import check_group
 from providers.aws._instance_types import InstanceTypes
+from providers.aws._node_class.checks import node_class_reads
+from providers.aws._node_class.reader import NodeClassSources
 from providers.aws._notices import Notices
 from providers.aws._policy_checks import check_writes
 from providers.aws._queue_checks import check_queue
+from providers.aws._source import SourceReader
 from providers.aws._templates import EBS_ZONE_LABEL, GPU_LABEL
 from providers.aws._type_labels import ZONE_ID_LABEL
 
@@ -59,8 +62,11 @@ class AwsDriver:
         types = InstanceTypes(api, eni_max_pods=bool(context.flags.get("aws-eni-max-pods")))
         self.interruptions = Notices(context, api)
         self.asgs = AsgDriver(context, api, types, self.interruptions.note_removal)
-        readers = [AsgSources(api, context.clock, self.asgs.templates)]
-        self.fleets = FleetDriver(context, api, types, self.interruptions.note_removal, readers)
+        self.classes = classes = NodeClassSources(context, api)
+        readers: list[SourceReader] = [AsgSources(api, context.clock, self.asgs.templates), classes]
+        self.fleets = FleetDriver(
+            context, api, types, self.interruptions.note_removal, readers, [classes.templates]
+        )
 
     def read_all(self) -> Mapping[str, State | NodeGroupsError]:
         asgs = self.asgs.read_all()
@@ -92,6 +98,7 @@ class AwsDriver:
         self.asgs.replace(group, instance)
 
     def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self.classes.templates.use_patterns(patterns)
         self.fleets.use_patterns(patterns)
 
     def read_offerings(self, pattern: Pattern, source: State | None) -> Sequence[Offering]:
@@ -116,8 +123,10 @@ class AwsDriver:
         groups, queue = [state for state in states if not state.origin], self.interruptions.queue
         eks, prices = self.asgs.eks.enabled, self.asgs.prices.enabled
         reads = list(needed_reads(groups, eks=eks, prices=prices, notices=bool(queue)))
+        if not self.asgs.discovery.is_used:
+            reads = [read for read in reads if read.service != "autoscaling"]
         if self.fleets.patterns is not None:
-            reads += fleet_reads(prices=prices)
+            reads += [*fleet_reads(prices=prices), *node_class_reads(self.fleets.patterns, self._cluster)]
         yield from check_reads(self.api, list({read.action: read for read in reads}.values()))
         yield from check_writes(self.api, [group.native for group in groups])
         yield from check_fleet_writes(self.api, self._cluster, self.fleets.sources)
@@ -152,7 +161,7 @@ class AwsProvider(DriverProvider[Any]):
     def warnings(self) -> Sequence[str]:
         driver = self._driver
         failed_reads = [*driver.asgs.warnings(), *driver.fleets.warnings(), *driver.interruptions.warnings()]
-        return [*super().warnings(), *failed_reads, *self._notes]
+        return [*super().warnings(), *failed_reads, *driver.classes.lookups.warnings(), *self._notes]
 
     def close(self) -> None:
         self._driver.interruptions.close()

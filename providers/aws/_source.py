@@ -24,6 +24,8 @@ class LaunchFrom(NamedTuple):
     """A `LaunchTemplateSpecification` whose version is a number."""
     image: str = ""
     """In place of the template's."""
+    names_reservation: bool = False
+    """Whether the template names the origin's reservation, if that has one."""
 
 
 class LaunchSource(Protocol):

@@ -53,6 +53,8 @@ class Account:
         service_name_from_moto_package_name("ec2")  # it opens a session, which must not wait for an error
         self.parameters: dict[str, str] = {}
         """The image that each Systems Manager parameter names."""
+        self.instance_profiles: dict[str, str] = {}
+        """The role of each."""
         self.types_on_sale = set(_ON_SALE)
         """What each zone offers, and what has a price in a listing of all."""
         self._chosen: dict[tuple[int, int, int, str], str] = {}

@@ -14,6 +14,7 @@ from providers.aws._queue import GET_URL, RECEIVE
 from providers.aws._session import ClientFactory
 from providers.aws.mock._account import REGION
 from providers.aws.mock._events import lifecycle_action, retirement_event, retirement_warning, spot_warning
+from providers.aws.mock._node_classes import add_node_class
 from providers.aws.mock._queue import QUEUE
 from providers.aws.mock._services import dispatch
 from providers.aws.mock._state import ENABLED_TAG, AwsState
@@ -50,6 +51,11 @@ class AwsCloud(AwsState):
 
     def create_provider(self) -> Provider:
         return _InStep(self)
+
+    def add_node_class(self, cluster: str) -> dict[str, Any]:
+        """An EC2NodeClass that works here, with a new EKS cluster of this name and all that it selects."""
+        with self.lock:
+            return add_node_class(self, cluster)
 
     def give_notice(self, machine_id: str, seconds: float) -> None:
         """A spot interruption, or else a scheduled retirement, which EC2 also shows without the queue."""

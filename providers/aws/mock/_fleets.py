@@ -1,5 +1,6 @@
 """EC2's instant fleets, their instances and capacity reservations. Moto's neither boot nor fail."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -87,7 +88,7 @@ class Fleets(BaseService):
         override, data = config["Overrides"][0], self._template_data(config["LaunchTemplateSpecification"])
         subnet, name = self.ec2_backend.get_subnet(override["SubnetId"]), override["InstanceType"]
         tags = _instance_tags(data.get("TagSpecifications", ())) | self._tags()
-        _check_tags(tags, self._get_param("TagSpecifications", []))
+        check_tags(tags, self._get_param("TagSpecifications", []))
         image = self.ec2_backend.amis.get(
             resolved_image(self.cloud.account, override.get("ImageId") or data["ImageId"])
         )
@@ -109,6 +110,7 @@ class Fleets(BaseService):
             "Placement": {"AvailabilityZone": subnet.availability_zone},
             "InstanceLifecycle": "spot" if is_spot else None,
             "Tags": [{"Key": key, "Value": value} for key, value in tags.items()],
+            "CapacityReservationSpecification": data.get("CapacityReservationSpecification", {}),
         }
         origin = Origin.from_tags(spec.name, tags)
         return self._deliver(
@@ -121,13 +123,16 @@ class Fleets(BaseService):
         for _ in range(count):
             if (stock := cloud.stock.get(spec.machine_type)) == 0:
                 return _answer(ids, _CODES[LaunchFailure.OUT_OF_CAPACITY], "There is not enough capacity")
+            reservation = self._reservation(fields)
+            if _target(fields) and not reservation:
+                return _answer(ids, "ReservationCapacityExceeded", "The reservation is full")
             if (member := cloud.launch_once(group)) is None:
                 return _answer(
                     ids, _CODES[group.failure or LaunchFailure.OUT_OF_CAPACITY], "It was not launched"
                 )
             if stock:
                 cloud.stock[spec.machine_type] -= 1
-            own = fields | {"InstanceId": member.id, "CapacityReservationId": self._open_reservation(fields)}
+            own = fields | {"InstanceId": member.id, "CapacityReservationId": reservation}
             cloud.fleet_instances[member.id] = FleetInstance(member.id, group.id, member.created, own)
             ids.append(member.id)
         return _answer(ids)
@@ -146,9 +151,16 @@ class Fleets(BaseService):
     def _tags(self) -> dict[str, str]:
         return _instance_tags(self._get_param("TagSpecifications", []))
 
-    def _open_reservation(self, fields: Json) -> str | None:
-        wanted = fields["InstanceType"], fields["Placement"]["AvailabilityZone"], "open", "active"
-        keys = ("InstanceType", "AvailabilityZone", "InstanceMatchCriteria", "State")
+    def _reservation(self, fields: Json) -> str | None:
+        """The one that it names, or else an open one."""
+        key = "CapacityReservationId" if _target(fields) else "InstanceMatchCriteria"
+        wanted = (
+            fields["InstanceType"],
+            fields["Placement"]["AvailabilityZone"],
+            _target(fields) or "open",
+            "active",
+        )
+        keys = ("InstanceType", "AvailabilityZone", key, "State")
         matches = (r for r in self.cloud.reservations if tuple(map(r.get, keys)) == wanted and self._free(r))
         return (
             None if fields["InstanceLifecycle"] else next((r["CapacityReservationId"] for r in matches), None)
@@ -178,12 +190,17 @@ class Fleets(BaseService):
         return instance.fields | {"State": {"Name": state if member.gone_at is None else "shutting-down"}}
 
 
+def _target(fields: Json) -> str:
+    named = fields["CapacityReservationSpecification"].get("CapacityReservationTarget", {})
+    return str(named.get("CapacityReservationId", ""))
+
+
 def _instance_tags(specifications: Any) -> dict[str, str]:
     own = (each for each in specifications if each.get("ResourceType") == "instance")
     return {tag["Key"]: tag.get("Value", "") for each in own for tag in each.get("Tags", ())}
 
 
-def _check_tags(tags: dict[str, str], specifications: list[Json]) -> None:
+def check_tags(tags: dict[str, str], specifications: Sequence[Json] = ()) -> None:
     if len(tags) > 50:
         raise ServiceException(
             "TagLimitExceeded", "The maximum number of tags for a resource has been reached"

@@ -30,6 +30,12 @@ class Iam(BaseService):
         super().__init__(cloud)
         self.service_name, self.automated_parameter_parsing = "iam", True
 
+    def get_instance_profile(self) -> Any:
+        name = self._get_param("InstanceProfileName")
+        if (role := self.cloud.account.instance_profiles.get(name)) is None:
+            return self._failure("NoSuchEntity", f"Instance Profile {name} cannot be found.")
+        return ActionResult({"InstanceProfile": {"InstanceProfileName": name, "Roles": [{"RoleName": role}]}})
+
     def simulate_principal_policy(self) -> Any:
         if self._get_param("PolicySourceArn") != f"arn:aws:iam::{self.cloud.account.id}:role/{_ROLE}":
             raise ServiceException("InvalidInput", "PolicySourceArn must name a user, a group or a role")

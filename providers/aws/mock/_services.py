@@ -1,5 +1,6 @@
 """Hands each request to the service that it was signed for."""
 
+import base64
 import re
 from fnmatch import fnmatchcase
 from typing import Any
@@ -14,8 +15,9 @@ from werkzeug import Request, Response
 
 from providers.aws.mock._autoscaling import AutoScaling
 from providers.aws.mock._base_service import BaseService
-from providers.aws.mock._fleets import Fleets
+from providers.aws.mock._fleets import Fleets, check_tags
 from providers.aws.mock._identity import Iam, Sts
+from providers.aws.mock._node_classes import ssm
 from providers.aws.mock._origins import resolved_image
 from providers.aws.mock._prices import price_list, spot_history
 from providers.aws.mock._sqs import sqs
@@ -44,6 +46,13 @@ class _Ec2(Fleets, EC2Response):  # type: ignore[misc]
         ]
         offerings, token = self.page(listed, 1000, 1000, "MaxResults")
         return ActionResult({"InstanceTypeOfferings": offerings, "NextToken": token})
+
+    def create_launch_template(self) -> Any:
+        if len(base64.b64decode(self._get_param("LaunchTemplateData", {}).get("UserData", ""))) > 16384:
+            raise ServiceException("InvalidUserData.Malformed", "User data is limited to 16384 bytes.")
+        for each in self._get_param("TagSpecifications", []):
+            check_tags({tag["Key"]: tag.get("Value", "") for tag in each["Tags"]})
+        return super().create_launch_template()
 
     def describe_launch_template_versions(self) -> Any:
         reply = super().describe_launch_template_versions()
@@ -130,9 +139,11 @@ def dispatch(cloud: AwsState, request: Request) -> Response:
         return price_list(cloud, request)
     if signed and signed[1] == "sqs":
         return sqs(cloud, request)
+    if signed and signed[1] == "ssm":
+        return ssm(cloud, request)
     if not signed or signed[1] not in _SERVICES:
         return Response(
-            f"This mock takes signed requests for {', '.join(_SERVICES)}, pricing and sqs.\n", 403
+            f"This mock takes signed requests for {', '.join(_SERVICES)}, pricing, sqs and ssm.\n", 403
         )
     again = MotoRequest.from_primitives(request.method, request.url, request.headers, request.get_data())
     again.from_wsgi_server = True

@@ -12,12 +12,14 @@ from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
 from nodegroups.testing import GroupSpec, MockMachine, SimulatedGroup, SimulatedInstance
 from providers._common.mock_server import HttpCloud
 from providers._common.mock_tags import device_tags
+from providers.aws._images import GIB, disk_gib
 from providers.aws._templates import EBS_ZONE_LABEL, GPU_LABEL, KUBE_PROXY
 from providers.aws.mock._account import REGION, Account
 from providers.aws.mock._history import History
 from providers.aws.mock._isolation import without_user_config
 from providers.aws.mock._origins import Origin, next_origin, renew_launch_settings
 from providers.aws.mock._queue import MockQueue
+from providers.aws.mock._user_data import registration
 
 ENABLED_TAG = "k8s.io/cluster-autoscaler/enabled"
 _TEMPLATE = "k8s.io/cluster-autoscaler/node-template/"
@@ -99,6 +101,8 @@ class AwsState(HttpCloud):
         self.reservations: list[dict[str, Any]] = []
         """As DescribeCapacityReservations lists them, without the number that is free."""
         self._fleet_groups: set[str] = set()
+        self._capacities: dict[str, dict[str, Fraction]] = {}
+        """By group, what its user data and disks give its nodes."""
         self._instance_types: dict[str, str | None] = {}
         self._deaths: dict[str, tuple[float, float]] = {}
         """By pending machine, when it dies and when it is replaced."""
@@ -147,7 +151,13 @@ class AwsState(HttpCloud):
     def bootstrap(self, spec: GroupSpec, origin: nodegroups.Origin | None, data: dict[str, Any]) -> GroupSpec:
         """`spec`, with what a fleet's machine registers with. `data` is its launch template's."""
         if not (pattern := self.groups.get(origin.pattern) if origin else None):
-            return spec
+            if (told := registration(data)) is None:
+                return spec
+            gib = disk_gib(data.get("BlockDeviceMappings", ()), {})
+            self._capacities[spec.name] = {"pods": Fraction(told.max_pods)} | (
+                {"ephemeral-storage": Fraction(gib * GIB)} if gib else {}
+            )
+            return replace(spec, labels=told.labels, taints=told.taints)
         own = pattern.spec
         return replace(spec, labels=own.labels, taints=own.taints, boot_time=own.boot_time)
 
@@ -166,8 +176,13 @@ class AwsState(HttpCloud):
         return None if group.failure else group.members[-1]
 
     def created_parts(self) -> Sequence[str]:
-        """A created group is only its instances."""
-        return [group_id for group_id in super().created_parts() if self.group(group_id).members]
+        """A created group is only its instances, and for a node class a launch template."""
+        groups = [group_id for group_id in super().created_parts() if self.group(group_id).members]
+        templates = self.account.ec2.launch_templates.values()
+        marked = (
+            each for each in templates if any(t["key"] == nodegroups.Origin.NAME_TAG for t in each.tags)
+        )
+        return [*groups, *(f"launch template {each.name}" for each in marked)]
 
     def machines(self, group_id: str) -> Sequence[MockMachine]:
         """AWS does not hear of a created group before its first order."""
@@ -215,12 +230,12 @@ class AwsState(HttpCloud):
         }
 
     def node(self, spec: GroupSpec) -> NodeTemplate:
-        node = super().node(spec)
+        node, own = super().node(spec), self._capacities.get(spec.name, {})
         return replace(
             node,
-            capacity={**node.capacity, **_DISK},
-            allocatable={**node.allocatable, **_FREE_DISK},
-            static_pods=[KUBE_PROXY],  # type: ignore[arg-type]
+            capacity={**node.capacity, **_DISK, **own},
+            allocatable={**node.allocatable, **_FREE_DISK, **own},
+            static_pods=[] if own else [KUBE_PROXY],  # type: ignore[arg-type]
         )
 
     def pending_until(self, member: SimulatedInstance) -> float:

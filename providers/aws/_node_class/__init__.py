@@ -1,0 +1,1 @@
+"""Karpenter's EC2NodeClass as a pattern."""
