@@ -52,6 +52,7 @@ from nodegroups._values import (
     NodeTemplate,
     Taint,
 )
+from nodegroups._versioned import parse_versioned
 
 __all__ = [
     "AtomicGroup",
@@ -119,5 +120,6 @@ __all__ = [
     "parse_bool",
     "parse_duration",
     "parse_quantity",
+    "parse_versioned",
     "redact_path",
 ]

@@ -17,7 +17,8 @@ PUBLIC = {
         RecordedDriver Refused SettingsSource Taint Throttled TtlCache
         Check CheckSource Verdict check_access Notice NoticeSource ReplacingGroup ForcingGroup
         format_quantity installed_providers load_plugin open_provider parse_bool parse_duration parse_quantity
-        redact_path CapacityType Catalogue CreatingDriver Offering OfferingSource Origin Pattern
+        parse_versioned redact_path
+        CapacityType Catalogue CreatingDriver Offering OfferingSource Origin Pattern
     """,
     "nodegroups.grpc": "MutualTls RemoteProvider Server",
     "nodegroups.kube": "ApiError Client NotFound Store connect",
