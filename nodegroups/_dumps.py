@@ -21,9 +21,9 @@ class DumpSource(Protocol):
     ) -> Provider | None:
         """A provider that answers from `objects`, or None if none of them is this plugin's.
 
-        `objects` are the dump's custom resources, as the API server's JSON, and may be malformed. Neither
-        this call nor the provider does any I/O. The provider has not refreshed yet, refuses every write,
-        and says in its warnings what it had to assume.
+        `objects` are the dump's custom resources, and its ConfigMaps whose names begin `nodegroups-`, as the
+        API server's JSON. They may be malformed. Neither this call nor the provider does any I/O. The
+        provider has not refreshed yet, refuses every write, and says in its warnings what it had to assume.
 
         Raises:
             BadConfiguration: A setting in `context` is wrong; the message has the remedy.

@@ -146,13 +146,17 @@ def dumped_groups(
     plugins: Sequence[Plugin], manifests: Sequence[Manifest], snapshot: Snapshot, context: Context
 ) -> Provider | None:
     """Of several plugins that can read the dump, the one that finds the most groups that may grow."""
-    objects = [manifest.as_dict() for manifest in manifests if not manifest.built_in]
+    objects = [manifest.as_dict() for manifest in manifests if _is_for_plugins(manifest)]
     nodes = [node.identity for node in snapshot.nodes.values()]
     readers = (plugin for plugin in plugins if objects and isinstance(plugin, DumpSource))
     providers = [found for reader in readers if (found := reader.read_dump(objects, nodes, context))]
     for provider in providers:
         provider.refresh()
     return max(providers, key=_usable_groups, default=None)
+
+
+def _is_for_plugins(manifest: Manifest) -> bool:
+    return not manifest.built_in or (manifest.kind == "ConfigMap" and manifest.name.startswith("nodegroups-"))
 
 
 def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = False) -> Found:

@@ -60,6 +60,8 @@ rbac:
   create: true
   # With Cluster API or OpenShift, lets it replace a node of a group whose minimum equals its maximum.
   deleteMachines: false
+  # With those, lets it create and delete groups though no pool of config has a pattern, as after the last is removed.
+  createGroups: false
   # Added to the ClusterRole, as for a plugin that deletes Nodes.
   extraRules: []
 serviceAccount:

@@ -8,6 +8,7 @@ from providers.clusterapi._objects import Wire
 CLUSTER_API, MACHINE_API = "cluster.x-k8s.io", "machine.openshift.io"
 CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
 GPU_LABEL = "cluster-api/accelerator"
+ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 
 
 @dataclass(frozen=True, slots=True)

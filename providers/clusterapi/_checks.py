@@ -1,9 +1,10 @@
 """What `autoscaler doctor` checks in the management cluster."""
 
 from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 
-from nodegroups import Check, CloudError, GroupState, Verdict, check_access
+from nodegroups import Check, CloudError, GroupState, Pattern, Verdict, check_access
 from nodegroups.kube import Client, NotFound
 from providers.clusterapi._api import OPENSHIFT_NAMESPACE, Api
 from providers.clusterapi._discovery import namespaces_to_watch
@@ -11,7 +12,8 @@ from providers.clusterapi._group import Group
 from providers.clusterapi._health_checks import HEALTH_CHECK
 from providers.clusterapi._holds import TOPOLOGY_MANAGER
 from providers.clusterapi._lookups import check_writes
-from providers.clusterapi._objects import MACHINE_POOL, MACHINE_SET, Scalable
+from providers.clusterapi._machine_types import CONFIG_MAP
+from providers.clusterapi._objects import MACHINE_POOL, MACHINE_SET, Reference, Scalable
 from providers.clusterapi._source import Source
 
 READ = ("get", "list", "watch")
@@ -54,14 +56,36 @@ def check_lifecycle_permissions(
             wanted["list", api.resource(HEALTH_CHECK), namespace] = harm
         ref = resource.spec.template.spec.infrastructure_ref
         if ref and resource.kind == MACHINE_SET and "drift" not in unused:
-            infrastructure = Api((ref.api_group or ref.api_version).partition("/")[0], "")
-            machines = infrastructure.resource(ref.kind.removesuffix("Template"))
+            machines = _api_of(ref).resource(ref.kind.removesuffix("Template"))
             wanted["list", machines, namespace] = "a new infrastructure template is not seen as drift"
         if state.min_size == state.max_size and resource.kind != MACHINE_POOL:
             harm = "no node is replaced in a group whose minimum equals its maximum"
             wanted["delete", api.resource("Machine"), namespace] = harm
     for (verb, kind, namespace), harm in wanted.items():
         yield check_access(client, [verb], kind, namespace=namespace, without=harm, optional=True)
+
+
+def check_copying(client: Client, groups: Sequence[Group], patterns: Sequence[Pattern]) -> Iterator[Check]:
+    """The permissions to copy each pattern, and to delete each copy."""
+    names = [name for pattern in patterns for name in pattern.groups]
+    wanted: dict[tuple[tuple[str, ...], str, str, str], str] = {}
+    for group in groups:
+        resource, namespace = group.resource, group.resource.metadata.namespace
+        is_pattern = not group.origin and any(fnmatchcase(resource.id, name) for name in names)
+        kinds = [group.api.resource(resource.kind)]
+        if ref := resource.spec.template.spec.infrastructure_ref:
+            kinds.append(_api_of(ref).resource(ref.kind))
+        if is_pattern:
+            wanted[("get",), "configmaps", namespace, CONFIG_MAP] = "no machine type is known"
+            wanted |= {(("get", "create"), kind, namespace, ""): "no group is created" for kind in kinds}
+        if is_pattern or group.origin:
+            wanted |= {(("delete",), kind, namespace, ""): "no created group is deleted" for kind in kinds}
+    for (verbs, kind, namespace, name), harm in wanted.items():
+        yield check_access(client, verbs, kind, namespace=namespace, name=name, without=harm)
+
+
+def _api_of(ref: Reference) -> Api:
+    return Api((ref.api_group or ref.api_version).partition("/")[0], "")
 
 
 def check_group(group: Group) -> Iterator[Check]:

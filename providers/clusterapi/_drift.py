@@ -5,7 +5,7 @@ from typing import Any
 
 from nodegroups import parse_quantity
 from providers.clusterapi._group import Group
-from providers.clusterapi._objects import MACHINE_DEPLOYMENT, MACHINE_SET, Machine
+from providers.clusterapi._objects import MACHINE_DEPLOYMENT, MACHINE_SET, Machine, Scalable
 from providers.clusterapi._rollouts import outdated_sets, set_of
 
 # The fields of a providerSpec that shape a machine at its launch, and that no controller edits.
@@ -61,14 +61,26 @@ def _in_provider_spec(group: Group, machine: Machine) -> Iterator[str]:
     has, wants = machine.spec.provider_spec.value, template.spec.provider_spec.value
     if not (isinstance(has, dict) and isinstance(wants, dict)):
         return
-    is_windows = template.metadata.labels.get(_OS_LABEL) == "Windows"
-    ignored = frozenset() if is_windows else _BOOT_IMAGES
+    ignored = _ignored_fields(group.resource)
     for key in sorted(wants.keys() & ((_LAUNCH_FIELDS | _BOOT_IMAGES) - ignored)):
         if _conflicts(has.get(key), wants[key], ignored):
             if isinstance(wants[key], dict | list):
                 yield f"its providerSpec differs from its MachineSet's in {key}"
             else:
                 yield f"its {key} is {has[key]}, and its MachineSet's is {wants[key]}"
+
+
+def without_boot_images(machine_set: Scalable, value: Any) -> Any:
+    """A part of its providerSpec, without the images whose change is no drift."""
+    if isinstance(value, dict):
+        kept = value.keys() - _ignored_fields(machine_set)
+        return {key: without_boot_images(machine_set, value[key]) for key in kept}
+    return [without_boot_images(machine_set, item) for item in value] if isinstance(value, list) else value
+
+
+def _ignored_fields(machine_set: Scalable) -> frozenset[str]:
+    is_windows = machine_set.spec.template.metadata.labels.get(_OS_LABEL) == "Windows"
+    return frozenset() if is_windows else _BOOT_IMAGES
 
 
 def _conflicts(has: Any, wants: Any, ignored: frozenset[str]) -> bool:

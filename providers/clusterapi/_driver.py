@@ -1,7 +1,8 @@
 """Reads and writes the groups of one or more machine APIs in a management cluster."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from nodegroups import (
     BadConfiguration,
@@ -12,10 +13,21 @@ from nodegroups import (
     GroupState,
     Instance,
     NodeGroupsError,
+    Offering,
+    Origin,
+    Pattern,
     Refused,
 )
-from nodegroups.kube import Client
-from providers.clusterapi._checks import check_group, check_lifecycle_permissions, check_permissions
+from nodegroups.kube import Client, NotFound
+from providers.clusterapi._api import ARCHITECTURES
+from providers.clusterapi._checks import (
+    check_copying,
+    check_group,
+    check_lifecycle_permissions,
+    check_permissions,
+)
+from providers.clusterapi._copies import copy_id, pattern_of
+from providers.clusterapi._creator import Creator
 from providers.clusterapi._discovery import Scope
 from providers.clusterapi._group import Group
 from providers.clusterapi._inventory import Inventory
@@ -23,11 +35,10 @@ from providers.clusterapi._lookups import Lookups
 from providers.clusterapi._marks import unmark
 from providers.clusterapi._objects import MACHINE_POOL
 from providers.clusterapi._removal import Remover
+from providers.clusterapi._selection import Selection
 from providers.clusterapi._source import Source
-from providers.clusterapi._state import bounds, describe
+from providers.clusterapi._state import describe
 from providers.clusterapi._update import scale
-
-_ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 
 Admit = Callable[[Group], Group | None]
 """Drops a group that is not ours after all, or gives it a reason to be `held`."""
@@ -35,9 +46,9 @@ Admit = Callable[[Group], Group | None]
 
 def default_arch(context: Context) -> str:
     arch = context.env.get("CAPI_SCALE_ZERO_DEFAULT_ARCH", "").strip().lower() or "amd64"
-    if arch not in _ARCHITECTURES:
+    if arch not in ARCHITECTURES:
         raise BadConfiguration(
-            f"CAPI_SCALE_ZERO_DEFAULT_ARCH is {arch!r}. Use one of {', '.join(_ARCHITECTURES)}."
+            f"CAPI_SCALE_ZERO_DEFAULT_ARCH is {arch!r}. Use one of {', '.join(ARCHITECTURES)}."
         )
     return arch
 
@@ -49,7 +60,10 @@ class _Known:
 
 
 class MachineDriver:
-    """The `Driver` for the groups of `sources`. Each `read_all` calls `before_listing` first."""
+    """The `Driver` and `CreatingDriver` for the groups of `sources`.
+
+    Each `read_all` calls `before_listing` first.
+    """
 
     def __init__(
         self,
@@ -67,6 +81,9 @@ class MachineDriver:
         self._known: dict[str, _Known] = {}
         self.warnings: list[str] = []
         self._arch = default_arch(context)
+        self._selection = Selection(context.cluster_name)
+        self._creator = Creator(client, self._lookups, context.cluster_name, self._arch)
+        self._unlisted: dict[str, _Known] = {}  # created, and not in a listing yet
 
     def states(self) -> list[GroupState[Group]]:
         """As of the last `read_all`. A group that has not changed keeps its state object."""
@@ -95,14 +112,21 @@ class MachineDriver:
             if failures and old.inventory not in current and group_id not in found:
                 known[group_id], found[group_id] = old, failures[0]
         self._known, self.warnings = known, warnings + self._lookups.take_warnings()
+        for group_id in known:
+            self._unlisted.pop(group_id, None)
         return found
 
     def read(self, group_id: str) -> GroupState[Group]:
         known = self._find(group_id)
-        group = self._admitted(known.inventory.with_fresh_size(known.state.native))
+        try:
+            group = self._admitted(known.inventory.with_fresh_size(known.state.native))
+        except NotFound:
+            if known.state.origin is None or not known.state.native.is_empty:
+                raise
+            return replace(known.state, unfinished=True)  # as after a deletion whose reply was lost
         if group is None:
             raise Refused(f"{group_id} is not ours to scale any more")
-        return self._describe(group)
+        return self._describe(replace(group, lacks_template=self._lookups.lacks_template(group)))
 
     def grow(self, group: GroupState[Group], delta: int) -> None:
         seen = group.native
@@ -133,16 +157,36 @@ class MachineDriver:
     def replace(self, group: GroupState[Group], instance: Instance) -> None:
         self._remover.replace(self._find(group.id).inventory, group.native, instance.id)
 
+    def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self._selection = replace(self._selection, patterns=patterns)
+
+    def read_offerings(self, pattern: Pattern, source: GroupState[Group] | None) -> Sequence[Offering]:
+        return self._creator.offerings(pattern.pool, pattern_of(source))
+
+    def created_group_id(self, origin: Origin) -> str:
+        return copy_id(origin)
+
+    def create(self, offering: Offering, pattern: Pattern, source: GroupState[Group] | None) -> None:
+        inventory = self._find(offering.origin.pattern).inventory
+        state = describe(self._creator.create(offering.origin, pattern_of(source)), self._arch)
+        self._unlisted[state.id] = _Known(inventory, state)
+
+    def destroy(self, group: GroupState[Group]) -> None:
+        with suppress(NotFound):
+            self._creator.destroy(self._find(group.id).inventory.read_afresh(group.native))
+        self._unlisted.pop(group.id, None)
+
     def run_checks(self, states: Sequence[GroupState[Group]]) -> Iterator[Check]:
         groups = [state.native for state in states]
         for source in self._sources:
             yield from check_permissions(self._client, source, groups)
         yield from check_lifecycle_permissions(self._client, states, self._unused)
+        yield from check_copying(self._client, groups, self._selection.patterns or ())
         for group in groups:
             yield from check_group(group)
 
     def _find(self, group_id: str) -> _Known:
-        if (known := self._known.get(group_id)) is None:
+        if (known := self._unlisted.get(group_id) or self._known.get(group_id)) is None:
             raise Refused(f"{group_id} is not among the groups any more")
         return known
 
@@ -168,15 +212,11 @@ class MachineDriver:
     def _read_inventory(
         self, inventory: Inventory, scopes: Sequence[Scope]
     ) -> Iterator[tuple[str, GroupState[Group] | BadConfiguration]]:
-        for group in inventory.groups():
-            api, resource = group.api, group.resource
-            if not any(scope.includes(api, resource) for scope in scopes):
-                continue
+        for group in self._selection.apply(filter(None, map(self._admitted, inventory.groups())), scopes):
             try:
-                if (admitted := self._admitted(group)) and bounds(api, resource)[1] > 0:
-                    yield resource.id, self._describe(self._lookups.complete(admitted))
+                yield group.resource.id, self._describe(self._lookups.complete(group))
             except BadConfiguration as error:
-                yield resource.id, error
+                yield group.resource.id, error
 
     def _admitted(self, group: Group) -> Group | None:
         return self._admit(group) if self._admit else group

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nodegroups import BadConfiguration
+from nodegroups import BadConfiguration, Origin
 from providers.clusterapi._api import Api
 from providers.clusterapi._health_checks import HealthCheck
 from providers.clusterapi._marks import Intent, intent_of
@@ -43,6 +43,24 @@ class Group:
     """Which permission that a replacement needs we lack."""
     drift_is_read: bool = False
     """Only then do we take part in a rollout under the strategy OnDelete."""
+    is_only_a_pattern: bool = False
+    """Whether it is listed though its maximum is 0."""
+    lacks_template: bool = False
+    """Of a created group that is empty: whether its infrastructure template is missing."""
+
+    @cached_property
+    def origin(self) -> Origin | None:
+        return self.resource.metadata.origin
+
+    @property
+    def has_own_template(self) -> bool:
+        """Whether we created it, and it refers to the infrastructure template that goes with it."""
+        ref = self.resource.spec.template.spec.infrastructure_ref
+        return bool(self.origin and ref and ref.name == self.resource.metadata.name)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.resource.spec.replicas == 0 and not self.machines
 
     @property
     def path(self) -> str:

@@ -44,6 +44,7 @@ class Lookups:
         self._resources: TtlCache[tuple[str, str, str], tuple[Api, str]] = TtlCache(clock, 600)
         # A template is immutable, but its status is filled in later.
         self._templates: TtlCache[str, Infrastructure] = TtlCache(clock, 60)
+        self._existing: TtlCache[str, bool] = TtlCache(clock, 60, pause=_pause_after)
         self._causes: TtlCache[str, str] = TtlCache(clock, 30, pause=_pause_after)
         self._pauses: TtlCache[str, bool] = TtlCache(clock, 10, retry=60, pause=_pause_after)
         self._denials: TtlCache[tuple[str, str, str], str | None] = TtlCache(clock, 300, pause=_pause_after)
@@ -59,6 +60,7 @@ class Lookups:
         return replace(
             group,
             infrastructure=self._infrastructure(group),
+            lacks_template=self._seems_to_lack_template(group),
             launch_cause=self._launch_cause(group),
             cluster_paused=self._is_cluster_paused(group),
             denied=self._denial(group),
@@ -73,8 +75,38 @@ class Lookups:
         warnings, self._warnings = self._warnings, {}
         return list(warnings.values())
 
-    def _infrastructure(self, group: Group) -> Infrastructure | Unread | None:
+    def template_path(self, group: Group) -> str:
         if (ref := group.resource.spec.template.spec.infrastructure_ref) is None:
+            raise Refused(f"{group.resource.id} has no infrastructure template")
+        return self._path(group, ref)
+
+    def lacks_template(self, group: Group) -> bool:
+        """Whether the server has no infrastructure template with the mark of this empty created group."""
+        if not (group.has_own_template and group.is_empty):
+            return False
+        path = self.template_path(group)
+        self._existing.put(path, exists := self._is_ours(path, group))
+        return not exists
+
+    def _seems_to_lack_template(self, group: Group) -> bool:
+        """Only that it exists is taken from the cache, since it may have been created just now."""
+        with suppress(CloudError):
+            if group.has_own_template and group.is_empty:
+                path = self.template_path(group)
+                return not self._existing.get(
+                    path, partial(self._is_ours, path, group)
+                ) and self.lacks_template(group)
+        return False
+
+    def _is_ours(self, path: str, group: Group) -> bool:
+        try:
+            return self._client.get(path, Named).metadata.origin == group.origin
+        except NotFound:
+            return False
+
+    def _infrastructure(self, group: Group) -> Infrastructure | Unread | None:
+        """A created group's annotations say all."""
+        if (ref := group.resource.spec.template.spec.infrastructure_ref) is None or group.origin:
             return None
         try:
             path = self._path(group, ref)

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from nodegroups import Origin
+
 Json = dict[str, Any]
 
 MACHINE_SET, MACHINE_DEPLOYMENT, MACHINE_POOL = "MachineSet", "MachineDeployment", "MachinePool"
@@ -42,6 +44,11 @@ class Metadata(Wire, frozen=True):
     @property
     def created(self) -> float:
         return self.creation_timestamp.timestamp() if self.creation_timestamp else 0
+
+    @property
+    def origin(self) -> Origin | None:
+        """Set if we created the object."""
+        return Origin.from_tags(self.name, self.annotations) if Origin.NAME_TAG in self.annotations else None
 
     def owner(self, *kinds: str) -> Reference | None:
         return next((owner for owner in self.owner_references if owner.kind in kinds), None)

@@ -48,6 +48,7 @@ class MachineProvider(DriverProvider[Group]):
             gpu_label=GPU_LABEL,
             balancing_ignored_labels=ignored_labels,
             settle_time=SETTLE_TIME,
+            cluster_name=context.cluster_name,
         )
         self._driver = driver
         self._unused_flags = ["--nodes is ignored: bounds come from annotations"] if context.nodes else []

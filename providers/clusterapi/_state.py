@@ -18,6 +18,8 @@ from providers.clusterapi._launches import launch_error, machine_warnings, short
 from providers.clusterapi._objects import Machine, Scalable
 from providers.clusterapi._template import declare
 
+_CREATED_MAX_SIZE = 1000
+
 
 def bounds(api: Api, resource: Scalable) -> tuple[int, int]:
     """The minimum and maximum size. A maximum of 0 means that the group is not autoscaled."""
@@ -35,13 +37,14 @@ def bounds(api: Api, resource: Scalable) -> tuple[int, int]:
 
 def describe(group: Group, default_arch: str) -> GroupState[Group]:
     """Raises `BadConfiguration` if the group cannot be driven."""
-    low, high = bounds(group.api, group.resource)
-    if high == 0:
+    low, high = (0, _CREATED_MAX_SIZE) if group.origin else bounds(group.api, group.resource)
+    if high == 0 and not group.is_only_a_pattern:
         raise BadConfiguration(f"{group.resource.id} is not autoscaled any more: its maximum size is 0")
     declared, template = declare(
-        group.api, group.resource, group.infrastructure, default_arch, from_zero=low == 0
+        group.api, group.resource, group.infrastructure, default_arch, from_zero=low == 0 < high
     )
-    held = cannot_scale(group)
+    held = cannot_scale(group) if high else "its maximum size is 0, so it is only a pattern"
+    is_partial = group.lacks_template or group.resource.metadata.deletion_timestamp is not None
     return GroupState(
         id=group.resource.id,
         min_size=low,
@@ -54,6 +57,8 @@ def describe(group: Group, default_arch: str) -> GroupState[Group]:
         options=declared.options,
         declared_price=declared.price,
         cannot_replace=cannot_replace(group),
+        origin=group.origin,
+        unfinished=group.origin is not None and group.is_empty and is_partial,
         status=GroupStatus(
             cannot_grow=held,
             cannot_shrink=held or cannot_shrink(group),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import field
 
-from nodegroups import Declared, NodeTemplate, parse_quantity
+from nodegroups import CapacityType, Declared, NodeTemplate, parse_quantity
 from providers.clusterapi._api import CAPACITY, MACHINE_API, Api
 from providers.clusterapi._objects import Scalable, Wire
 
@@ -59,12 +59,12 @@ def declare(
 ) -> tuple[Declared, NodeTemplate | None]:
     """All that is known of the group's nodes and options, and its template if that is known in full."""
     unread = infrastructure if isinstance(infrastructure, Unread) else None
-    declared = _collect(
+    declared = declared_node(
         api, resource, infrastructure if isinstance(infrastructure, Infrastructure) else None, arch
     )
     if unread and unread.temporary:
         lack = f"its template is not known yet ({unread.why})"
-    elif not _has_readable_taints_and_labels(resource):
+    elif not has_readable_taints_and_labels(resource):
         lack = "its template is not used while a taint or label of it cannot be read"
     elif not {"cpu", "memory"} <= declared.resources.keys():
         cause = f" ({unread.why})" if unread else ""
@@ -74,13 +74,15 @@ def declare(
     else:
         template = declared.apply(NodeTemplate(capacity={}))
         spot = any(key.endswith("/interruptible-instance") for key in template.labels)
+        if origin := resource.metadata.origin:
+            spot = origin.capacity_type is CapacityType.SPOT
         return declared, replace(template, spot=spot)
     if from_zero:
         declared.warnings.append(lack)
     return declared, None
 
 
-def _has_readable_taints_and_labels(resource: Scalable) -> bool:
+def has_readable_taints_and_labels(resource: Scalable) -> bool:
     """Without one of them, a node could be bought for pods that cannot use it."""
     trial, annotations = Declared(), resource.metadata.annotations
     _add_spec_taints(resource, trial)
@@ -94,8 +96,8 @@ def _add_spec_taints(resource: Scalable, declared: Declared) -> None:
         declared.add_taints(f"{taint.key}={taint.value}:{taint.effect}", source="spec.template.spec.taints")
 
 
-def _collect(api: Api, resource: Scalable, infrastructure: Infrastructure | None, arch: str) -> Declared:
-    """Each source overrides those before it."""
+def declared_node(api: Api, resource: Scalable, infrastructure: Infrastructure | None, arch: str) -> Declared:
+    """What is declared, however little. Each source overrides those before it."""
     declared = Declared(labels={"kubernetes.io/os": "linux", "kubernetes.io/arch": arch})
     template = resource.spec.template
     annotations = {key: value for key, value in resource.metadata.annotations.items() if value}
@@ -106,7 +108,7 @@ def _collect(api: Api, resource: Scalable, infrastructure: Infrastructure | None
     else:
         if infrastructure:
             _add_infrastructure(infrastructure, declared)
-        declared.labels |= {k: v for k, v in template.metadata.labels.items() if _reaches_node(k)}
+        declared.labels |= {k: v for k, v in template.metadata.labels.items() if reaches_node(k)}
         is_named = annotations.keys() & {CAPACITY + "gpu-type", CAPACITY + "dra-driver"}
         if not is_named and annotations.pop(CAPACITY + "gpu-count", "0") != "0":
             declared.warnings.append(f"ignoring {CAPACITY}gpu-count: add gpu-type, such as {_NVIDIA}")
@@ -143,6 +145,6 @@ def _add_infrastructure(infrastructure: Infrastructure, declared: Declared) -> N
     declared.labels |= {key: value for key, value in labels.items() if value}
 
 
-def _reaches_node(label: str) -> bool:
+def reaches_node(label: str) -> bool:
     domain = label.partition("/")[0]
     return domain == "node-role.kubernetes.io" or f".{domain}".endswith(_SYNCED_DOMAINS)

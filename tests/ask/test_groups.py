@@ -157,6 +157,28 @@ def test_a_named_provider_that_can_read_the_dump_needs_no_cluster(ask):
     assert grown(plan) == {"MachineSet/m/web": 1}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("with_types", [True, False])
+def test_a_pattern_in_the_dump_buys_the_machine_types_of_its_config_map(ask, save, with_types):
+    pattern = machine_set(MACHINE_API, "web", 0)
+    pattern["spec"]["template"] = {"spec": {"providerSpec": {"value": {"kind": "AWSMachineProviderConfig"}}}}
+    types = "version: 1\ntypes: [{name: m7i.4xlarge, cpu: 16, memory: 64Gi, price: 0.8}]"
+    config_map = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "nodegroups-machine-types", "namespace": "m"},
+        "data": {"machine-types.yaml": types},
+    }
+    config = save("version: 1\npools: [{name: any, pattern: MachineSet/m/web}]", name="config.yaml")
+
+    plan = ask([pattern, pod("a-1", cpu=10), [config_map] * with_types], "plan", f"--config={config}")
+
+    assert [each["hourlyPrice"] for each in plan["grow"]] == [0.8] * with_types
+    assert (
+        any("nodegroups-machine-types is not in the dump" in line for line in plan["warnings"]) != with_types
+    )
+
+
 def test_machine_sets_that_are_not_autoscaled_are_told_and_labels_are_used(ask):
     plan = ask([machine_set(MACHINE_API, "web", 1, most=0), node("n")], "plan")
 

@@ -27,6 +27,12 @@ LIFECYCLE_RULES = [
     rule("cluster.x-k8s.io", ["machines"], ["delete"]),
 ]
 
+COPYING_RULES = [
+    rule("cluster.x-k8s.io", ["machinedeployments", "machinesets"], ["create", "delete"]),
+    rule("infrastructure.cluster.x-k8s.io", ["mockmachinetemplates"], ["create", "delete"]),
+    rule("", ["configmaps"], ["get"]) | {"resourceNames": ["nodegroups-machine-types"]},
+]
+
 OPERATOR_RULES = [
     rule("autoscaling.openshift.io", ["clusterautoscalers", "machineautoscalers"], READ),
     rule("autoscaling.openshift.io", ["machineautoscalers", "machineautoscalers/status"], ["get", "update"]),

@@ -9,6 +9,7 @@ import ryaml
 
 from autoscaler.cli.command_line import read_command_line
 from autoscaler.cli.process_flags import options_from
+from providers.clusterapi._platforms import PLATFORMS
 from tests.cluster.control_plane import helm
 from tests.cluster.machine_api import READ, rule
 from tests.cluster.operated import CONFIG_MAPS, says, workers
@@ -247,6 +248,15 @@ def pools(**keys):
     return {"config": {"version": 1, "pools": [{"name": "a", "groups": ["a"]} | keys]}}
 
 
+COPYING = {
+    (group, resource, verb)
+    for group, resources in {
+        "cluster.x-k8s.io": ["machinedeployments", "machinesets"],
+        "infrastructure.cluster.x-k8s.io": [f"{k.lower()}s" for k in PLATFORMS if k.endswith("Template")],
+    }.items()
+    for resource in resources
+    for verb in ("create", "delete")
+}
 RESTARTS = {("apps", "deployments", verb) for verb in ("list", "watch", "patch")}
 
 
@@ -256,6 +266,8 @@ RESTARTS = {("apps", "deployments", verb) for verb in ("list", "watch", "patch")
         ({"extraArgs": {"start-successors-first": True}}, RESTARTS),
         ({"extraArgs": {"start-successors-first": "false", "repair-after": 0}}, set()),
         (pools(startSuccessorsFirst=True), RESTARTS),
+        (pools(pattern="MachineSet/*"), COPYING),
+        ({"rbac": {"createGroups": True}}, COPYING),
         (
             {"extraArgs": {"capacity-quotas-enabled": True}},
             {("autoscaling.x-k8s.io", "capacityquotas", verb) for verb in ("get", "list", "watch")}

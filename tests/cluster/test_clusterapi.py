@@ -14,7 +14,13 @@ from providers.clusterapi._objects import Scalable
 from providers.clusterapi._update import scale
 from providers.clusterapi.mock import ClusterCloud
 from tests.cluster.control_plane import DEFINITIONS
-from tests.cluster.machine_api import CLUSTER_API_RULES, LIFECYCLE_RULES, OPERATOR_RULES, machine_rules
+from tests.cluster.machine_api import (
+    CLUSTER_API_RULES,
+    COPYING_RULES,
+    LIFECYCLE_RULES,
+    OPERATOR_RULES,
+    machine_rules,
+)
 from tests.cluster.workloads import until
 
 
@@ -49,7 +55,7 @@ class TestOnARealApiServer(ProviderConformance):
     not_run: ClassVar = dict.fromkeys(
         ["test_only_refresh_and_writes_call_the_cloud", "test_an_idle_refresh_makes_few_calls"],
         "the mock does not see the calls to a real server",
-    )
+    ) | {"test_a_new_template_of_the_pattern_gives_its_offerings_a_new_version": "it would wait five minutes"}
 
     @pytest.fixture
     def clock(self):
@@ -57,7 +63,7 @@ class TestOnARealApiServer(ProviderConformance):
 
     @pytest.fixture
     def cloud(self, restricted):
-        return restricted(CLUSTER_API_RULES)
+        return restricted(CLUSTER_API_RULES + COPYING_RULES)
 
 
 @pytest.mark.parametrize(("kind", "verb"), [("MachineDeployment", "patch"), ("MachinePool", "update")])

@@ -47,6 +47,11 @@ Here and elsewhere, parentheses allow for a value that `helm upgrade --reuse-val
 {{- end }}
 {{- end }}
 
+{{/* Not empty if the role is to create and delete groups. */}}
+{{- define "nodegroups.createsGroups" -}}
+{{ if .Values.rbac.createGroups }}on{{ end }}{{ range (.Values.config).pools }}{{ if .pattern }}on{{ end }}{{ end }}
+{{- end }}
+
 {{/* Takes root, name, rules, and a namespace unless the role is for the whole cluster. A dry run gets only the reads. */}}
 {{- define "nodegroups.role" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}

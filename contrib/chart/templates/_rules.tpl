@@ -167,6 +167,12 @@
   resources: ["*"]
   verbs: [get{{ if include "nodegroups.isOn" (list . "replace-drifted-nodes" "replaceDriftedNodes") }}, list{{ end }}]
 {{- include "nodegroups.rules.replacing" (list . $group) }}
+{{- include "nodegroups.rules.copying" (list . $group (list "machinedeployments" "machinesets")) }}
+{{- if include "nodegroups.createsGroups" . }}
+- apiGroups: [infrastructure.cluster.x-k8s.io]  # not "*", which would allow deleting a cluster's network
+  resources: [awsmachinetemplates, azuremachinetemplates, gcpmachinetemplates, hcloudmachinetemplates, openstackmachinetemplates, vspheremachinetemplates]
+  verbs: [create, delete]
+{{- end }}
 {{- end }}
 
 {{- define "nodegroups.rules.machineapi" }}
@@ -177,6 +183,20 @@
   resources: [machines, machinesets/scale{{ if .Values.openshift.resources }}, machinesets{{ end }}]
   verbs: [update]
 {{- include "nodegroups.rules.replacing" (list . "machine.openshift.io") }}
+{{- include "nodegroups.rules.copying" (list . "machine.openshift.io" (list "machinesets")) }}
+{{- end }}
+
+{{/* Takes root, the API group of the Machines, and the resources that a pattern may be. */}}
+{{- define "nodegroups.rules.copying" }}
+{{- if include "nodegroups.createsGroups" (first .) }}
+- apiGroups: [{{ index . 1 }}]
+  resources: {{ last . | toJson }}
+  verbs: [create, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nodegroups-machine-types]
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{/* Takes root, and the API group of the Machines. */}}

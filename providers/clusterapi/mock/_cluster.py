@@ -12,7 +12,7 @@ from nodegroups.kube import NotFound, connect
 from nodegroups.testing import Fault, GroupSpec
 from providers.clusterapi import openshift_plugin, plugin
 from providers.clusterapi._objects import MACHINE_SET, Json
-from providers.clusterapi.mock._controller import MachineController
+from providers.clusterapi.mock._copying import CopyingController
 from providers.clusterapi.mock._manifests import GROUP_LABEL
 from providers.clusterapi.mock._objects import Kind
 
@@ -22,7 +22,7 @@ _BEAT = 0.2
 _ESTABLISHING_BEATS = 300
 
 
-class ClusterCloud(MachineController):
+class ClusterCloud(CopyingController):
     """A `ServedCloud` whose MachineSets and Machines live in a real test cluster."""
 
     faults: Collection[Fault] = frozenset({Fault.OUT_OF_CAPACITY, Fault.OVER_QUOTA, Fault.NEVER_REGISTERS})
@@ -77,6 +77,7 @@ class ClusterCloud(MachineController):
             self._client.post("/api/v1/namespaces", {"metadata": {"name": self.namespace}})
         for kind in missing:
             self._await(kind)
+        self.stock()
 
     def _await(self, kind: Kind) -> None:
         for _ in range(_ESTABLISHING_BEATS):
@@ -98,6 +99,8 @@ class ClusterCloud(MachineController):
 
     def _delete_groups(self) -> None:
         with suppress(CloudError):  # the cluster may have gone first
+            for path in self.created_parts():
+                self._client.delete(path)
             self._delete([group.spec.name for group in self.groups.values()])
 
     def _delete(self, names: Collection[str]) -> None:

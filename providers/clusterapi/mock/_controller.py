@@ -91,6 +91,8 @@ class MachineController(SimulatedCloud):
     def add_group(self, spec: GroupSpec) -> str:
         with self.lock:
             group_id = super().add_group(spec)
+            if spec.machine_type:  # a provider has made its objects
+                return group_id
             try:
                 resource = self.objects.post(self.path(self.kind), self._resource(spec, self.kind))
             except BaseException:
@@ -146,6 +148,7 @@ class MachineController(SimulatedCloud):
                 return
             # In this order a lowered size is never seen without the marks that were written before it.
             resources = {r["metadata"]["name"]: r for r in self.objects.items(self.path(self.kind))}
+            self.follow(resources)
             machines: dict[str, dict[str, Json]] = {}
             for machine in self.objects.items(self.path("Machine")):
                 meta = machine["metadata"]
@@ -153,6 +156,9 @@ class MachineController(SimulatedCloud):
             for group in self.groups.values():
                 if resource := resources.get(group.spec.name):
                     self._reconcile_group(group, resource, machines.get(group.spec.name, {}))
+
+    def follow(self, resources: dict[str, Json]) -> None:
+        """Take up and drop the groups that others have created and deleted."""
 
     def _reconcile_group(self, group: SimulatedGroup, resource: Json, machines: dict[str, Json]) -> None:
         if f"{CLUSTER_API}/paused" in resource["metadata"].get("annotations", {}):
@@ -287,6 +293,9 @@ class MachineController(SimulatedCloud):
 
     def _machine(self, group: SimulatedGroup, member: SimulatedInstance, owner: Json) -> Json:
         cluster = {} if self.api.is_machine_api else {f"{self.api.group}/cluster-name": CLUSTER_NAME}
+        launch = launch_spec(self.api, member.template_version)
+        if group.origin:
+            launch = {key: owner["spec"]["template"]["spec"][key] for key in launch}
         return {
             "apiVersion": str(self.api),
             "kind": "Machine",
@@ -296,8 +305,7 @@ class MachineController(SimulatedCloud):
                 "ownerReferences": owned_by(owner),
                 "finalizers": [f"machine.{self.api.group}"] if self.deletion_time else [],
             },
-            "spec": launch_spec(self.api, member.template_version)
-            | ({} if member.failure else {"providerID": self.provider_id(group, member)}),
+            "spec": launch | ({} if member.failure else {"providerID": self.provider_id(group, member)}),
             "status": self._status(member),
         }
 

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 from werkzeug import Request, Response
 
-from nodegroups import Clock, Context, Provider
+from nodegroups import Clock, Context, Origin, Provider
 from nodegroups.kube import ApiError, Client
 from nodegroups.testing import Fault, MockMachine
 from providers._common.mock_server import DropConnection, HttpCloud
@@ -17,7 +17,7 @@ from providers.clusterapi._objects import MACHINE_SET, Json
 from providers.clusterapi._openshift import OpenShiftProvider
 from providers.clusterapi._provider import cluster_api_provider
 from providers.clusterapi._watching import Watches
-from providers.clusterapi.mock._controller import MachineController
+from providers.clusterapi.mock._copying import CopyingController
 from providers.clusterapi.mock._manifests import GROUP_LABEL
 from providers.clusterapi.mock._objects import Address, Kind, Objects
 from providers.clusterapi.mock._server import Server
@@ -25,6 +25,7 @@ from providers.clusterapi.mock._server import Server
 _DISCOVERY = re.compile(r"/apis/([^/]+)(?:/([^/]+))?")
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _VERBS = {"POST": "create", "PUT": "update"}
+_CORE = ("Event", "ConfigMap")
 _TOKEN = "mock"
 _DELIVERY_TIMEOUT = 30
 
@@ -47,7 +48,7 @@ class _CaughtUpWatches(Watches):
                 store.wait_for(version, _DELIVERY_TIMEOUT)
 
 
-class LoopbackCloud(MachineController, HttpCloud):
+class LoopbackCloud(CopyingController, HttpCloud):
     """A `ServedCloud` that is a management cluster: an API server and a machine controller."""
 
     objects: Objects
@@ -63,8 +64,9 @@ class LoopbackCloud(MachineController, HttpCloud):
         self.forbidden: set[tuple[str, str]] = set()
         """What the provider's role lacks, each like `("update", "machinesets/scale")`."""
         self.resources.callback(self.server.hang_up)
-        for served in (*self.kinds(), Kind(Api("", "v1"), "Event", status=False)):
+        for served in (*self.kinds(), *(Kind(Api("", "v1"), name, status=False) for name in _CORE)):
             self.objects.define(served)
+        self.stock()
         self._reconciled: tuple[float, int] | None = None
         self.kubeconfig = self.folder / "kubeconfig"
         config = {
@@ -151,9 +153,13 @@ class LoopbackCloud(MachineController, HttpCloud):
         verb = {"POST": self.objects.post, "PUT": self.objects.put, "PATCH": self.objects.patch}[
             request.method
         ]
-        body = verb(request.path, json.loads(request.data))
+        body = json.loads(request.data)
+        if creates := request.method == "POST" and address.kind.scale:
+            _check_selector(body["spec"])
+            group_id = f"{self.kind}/{self.namespace}/{body['metadata']['name']}"
+        body = verb(request.path, body)
         self._reconcile_if_due()
-        if subresource == "scale" and group_id and self.loses_reply(group_id):
+        if (creates or subresource == "scale") and group_id and self.loses_reply(group_id):
             raise DropConnection
         return _scale(body) if subresource == "scale" else body
 
@@ -177,10 +183,17 @@ class LoopbackCloud(MachineController, HttpCloud):
 
     def _group_of(self, body: Json) -> str | None:
         name = body["metadata"].get("labels", {}).get(GROUP_LABEL)
+        name = name or body["metadata"].get("annotations", {}).get(Origin.NAME_TAG)
         return f"{self.kind}/{self.namespace}/{name}" if name else None
 
     def _lags(self, body: Json) -> bool:
         return self.watches_lag or self.has(Fault.STALE_READS, self._group_of(body))
+
+
+def _check_selector(spec: Json) -> None:
+    """As the webhooks of both APIs do."""
+    if not spec["selector"]["matchLabels"].items() <= spec["template"]["metadata"]["labels"].items():
+        raise ApiError(422, "Invalid", "spec.template.metadata.labels must match spec.selector")
 
 
 def _scale(body: Json) -> Json:
