@@ -13,7 +13,7 @@ from autoscaler.sandbox.controllers import Controllers
 from autoscaler.sandbox.kubelets import Kubelets
 from autoscaler.sandbox.scheduler import Scheduler
 from nodegroups import Clock, Provider
-from nodegroups.testing import GroupSpec, MockCloud, SimulatedCloud
+from nodegroups.testing import GroupSpec, MachineCloud, MockCloud, SimulatedCloud
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,10 +86,14 @@ class Sandbox:
         if isinstance(cloud := self.cloud, SimulatedCloud):
             with cloud.lock:
                 created = {group.id: group.origin.name for group in cloud.groups.values() if group.origin}
-            for group_id in self._created - created.keys():
-                del self.group_names[group_id]
-            self.group_names |= created
-            self._created = set(created)
+        elif isinstance(cloud, MachineCloud) and cloud.creates_groups:
+            created = {name: name for name in cloud.created_parts()}
+        else:
+            return
+        for group_id in self._created - created.keys():
+            del self.group_names[group_id]
+        self.group_names |= created
+        self._created = set(created)
 
     def crash(self) -> None:
         """End the loop as `kill -9` would. The next step starts another."""

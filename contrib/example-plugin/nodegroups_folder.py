@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from nodegroups import BadConfiguration, Check, Clock, Context, Flag, Provider, Verdict
-from nodegroups.machines import Machine, MachineProvider, MachineRequest
+from nodegroups.machines import InstanceType, Machine, MachineProvider, MachineRequest
 from nodegroups.testing import MachineCloud
 
 
@@ -31,6 +31,18 @@ class FolderMachines:
 
     def delete_machine(self, machine: Machine) -> None:
         (self.folder / f"{machine.name}.json").unlink(missing_ok=True)
+
+    def list_instance_types(self, settings: Mapping[str, object]) -> Iterator[InstanceType]:
+        """Optional: it lets a pool buy types that no group has. The prices are made up."""
+        for family, gib_per_core, core_price in ("compute", 2, 0.04), ("general", 4, 0.05):
+            for cores in 2, 4, 8, 16, 32:
+                yield InstanceType(
+                    name=f"{family}-{cores}",
+                    capacity={"cpu": cores, "memory": f"{cores * gib_per_core}Gi"},
+                    settings={"size": f"{family}-{cores}"},
+                    price=cores * core_price,
+                    labels={"nodegroups/instance-family": family},
+                )
 
 
 class FolderProvider(MachineProvider):

@@ -1,7 +1,7 @@
 """The groups that `--cloud-config` declares."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -46,6 +46,7 @@ class GroupConfig:
     settings: Mapping[str, Any]
     price: float | None
     stamp: str
+    drift_ignores: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -107,5 +108,12 @@ def _group(group: _Group) -> GroupConfig:
         raise ValueError(f"driftIgnores names {strays[0]!r}, which is no key of machine. Correct or drop it.")
     stamp = make_stamp(template, group.machine, group.drift_ignores)
     return GroupConfig(
-        group.min_size, group.max_size, template, declared.options, group.machine, declared.price, stamp
+        min_size=group.min_size,
+        max_size=group.max_size,
+        template=template,
+        options=declared.options,
+        settings=group.machine,
+        price=declared.price,
+        stamp=stamp,
+        drift_ignores=group.drift_ignores,
     )

@@ -3,18 +3,24 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import partial
 
 from nodegroups import (
     BadConfiguration,
+    CapacityType,
     Check,
     CloudError,
+    Conflict,
     Context,
     GroupState,
     GroupStatus,
     Instance,
     InstanceState,
+    Offering,
+    Origin,
     OutcomeUnknown,
+    Pattern,
     Verdict,
 )
 from nodegroups._guarded import write_error
@@ -29,21 +35,27 @@ from nodegroups.machines._api import (
     instance_id,
 )
 from nodegroups.machines._config import GroupConfig, parse_config
-from nodegroups.machines._launcher import Launcher
+from nodegroups.machines._created import CreatedGroups
+from nodegroups.machines._launcher import Launcher, name_stem
 from nodegroups.machines._node_cleaner import NodeCleaner
 from nodegroups.machines._stamp import drift
+from nodegroups.machines._variants import MAX_SIZE
 
 Members = Mapping[str, Machine]
 
+_OUTDATED = "its pattern has changed, or its machine type is not listed"
+
 
 class MachineDriver:
-    """The `Driver` that makes groups out of a `MachineApi`'s tagged machines."""
+    """The `Driver` and `CreatingDriver` that makes groups out of a `MachineApi`'s tagged machines."""
 
     def __init__(self, api: MachineApi, context: Context, settle_time: float) -> None:
         self._api, self._context, self._settle_time = api, context, settle_time
         self._text = context.read_cloud_config()
         self._config = parse_config(self._text, str(context.cloud_config))
         self._node_cleaner = NodeCleaner(context, settle_time) if self._config.delete_nodes else None
+        self.cluster = self._config.cluster
+        self._created = CreatedGroups(api)
         self._launchers: dict[str, Launcher] = {}
         self._deleted: dict[str, float] = {}
         self._replacing: defaultdict[str, dict[str, float]] = defaultdict(dict)
@@ -67,6 +79,11 @@ class MachineDriver:
             else:
                 states[name] = self._state(name, group, members[name])
                 self._launcher(name).send_due()
+        for name, origin in self._created.origins.copy().items():
+            if name not in states:
+                states[name] = self._created_state(origin, members[name])
+                self._launcher(name).send_due()
+        self._close_spent_launchers()
         warnings += [
             f"{len(members[name])} machines are tagged for group {name!r}, which is not declared. "
             f"Declare it in {self._context.cloud_config}, or delete them."
@@ -76,16 +93,23 @@ class MachineDriver:
             warnings += self._node_cleaner.clean_up(
                 listed={machine.name for machine in machines},
                 members={machine.name for name in states for machine in members[name].values()},
-                prefixes={f"{self._config.cluster}-{name}" for name in states},
+                is_our_stem=self._is_our_stem,
             )
         self.warnings = warnings
         return states
 
     def read(self, group_id: str) -> GroupState[Members]:
-        group = self._group(group_id)
-        return self._state(group_id, group, self._members(list(self._api.list_machines()))[group_id])
+        origin = self._origin(group_id)
+        state = (
+            partial(self._created_state, origin)
+            if origin
+            else partial(self._state, group_id, self._group(group_id))
+        )
+        return state(self._members(list(self._api.list_machines()))[group_id])
 
     def grow(self, group: GroupState[Members], delta: int) -> None:
+        if group.origin and group.template is None:
+            raise BadConfiguration(f"{group.id} cannot grow, as {_OUTDATED}")
         self._launcher(group.id).add(delta)
 
     def withdraw(self, group: GroupState[Members], delta: int) -> None:
@@ -113,6 +137,28 @@ class MachineDriver:
                 self._replacing[group.id].pop(instance.id, None)
         if error:
             raise error
+
+    def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self._created.in_use = True
+
+    def read_offerings(self, pattern: Pattern, source: GroupState[Members] | None) -> Sequence[Offering]:
+        if source is None:
+            raise BadConfiguration("this provider has no node classes. Name a group as the pattern.")
+        return self._created.read_offerings(self.cluster, pattern.pool, source.id, self._group(source.id))
+
+    def created_group_id(self, origin: Origin) -> str:
+        return origin.name
+
+    def create(self, offering: Offering, pattern: Pattern, source: GroupState[Members] | None) -> None:
+        origin = offering.origin
+        if self._created.group(origin, self._config) is None:
+            raise Conflict(f"{origin.name} is not created, as {_OUTDATED}")
+        with self._lock:
+            self._created.origins[origin.name] = origin
+
+    def destroy(self, group: GroupState[Members]) -> None:
+        with self._lock:
+            self._created.origins.pop(group.id, None)
 
     def _delete(self, group: GroupState[Members], instance: Instance) -> CloudError | None:
         machine = group.native[instance.id]
@@ -162,13 +208,39 @@ class MachineDriver:
         for machine in machines:
             if machine.tags.get(CLUSTER_TAG) == self._config.cluster:
                 members[machine.tags.get(GROUP_TAG, "")][instance_id(machine)] = machine
+        with self._lock:
+            self._created.recognise(members)
         return members
 
+    def _created_state(self, origin: Origin, members: Members) -> GroupState[Members]:
+        """Its machines drift with its origin, which the caller judges, and not by a tag of their own."""
+        group, spot = self._created.group(origin, self._config), origin.capacity_type is CapacityType.SPOT
+        state = self._tally(origin.name, members, stamp="")
+        return replace(
+            state,
+            instances=[replace(instance, spot=spot) for instance in state.instances],
+            template=group.template if group else None,
+            options=group.options if group else {},
+            cannot_replace=None if group else _OUTDATED,
+            origin=origin,
+        )
+
     def _state(self, name: str, group: GroupConfig, members: Members) -> GroupState[Members]:
+        return replace(
+            self._tally(name, members, group.stamp),
+            min_size=group.min_size,
+            max_size=group.max_size,
+            template=group.template,
+            options=group.options,
+            declared_price=group.price,
+        )
+
+    def _tally(self, name: str, members: Members, stamp: str) -> GroupState[Members]:
+        """A group's machines and requests, without what is declared about it."""
         with self._lock:  # or a machine and its successor could both count, or neither
             now = self._context.clock.now()
             self._deleted = {i: until for i, until in self._deleted.items() if until > now}
-            instances = [self._instance(machine, group) for machine in members.values()]
+            instances = [self._instance(machine, stamp) for machine in members.values()]
             names = {i.id: i.node_name for i in instances if i.state is not InstanceState.DELETING}
             self._launch_successors(name, gone=self._replacing[name].keys() - names.keys())
             requests, error = self._launcher(name).observe({machine.name for machine in members.values()})
@@ -176,19 +248,16 @@ class MachineDriver:
         twins = [f"two machines are named {twin}; delete one" for twin, count in staying.items() if count > 1]
         return GroupState(
             id=name,
-            min_size=group.min_size,
+            min_size=0,
             floor=0,
-            max_size=group.max_size,
+            max_size=MAX_SIZE,
             target=staying.total() + requests,
             instances=instances,
             native=members,
-            template=group.template,
-            options=group.options,
-            declared_price=group.price,
             status=GroupStatus(launch_error=error, cannot_shrink=twins[0] if twins else None),
         )
 
-    def _instance(self, machine: Machine, group: GroupConfig) -> Instance:
+    def _instance(self, machine: Machine, stamp: str) -> Instance:
         is_deleted = instance_id(machine) in self._deleted
         return Instance(
             id=instance_id(machine),
@@ -197,11 +266,29 @@ class MachineDriver:
             node_name=machine.name,
             created=machine.created,
             error=machine.error,
-            drift=drift(machine.tags.get(TEMPLATE_TAG), group.stamp),
+            drift=drift(machine.tags.get(TEMPLATE_TAG), stamp),
         )
+
+    def _origin(self, name: str) -> Origin | None:
+        return None if name in self._config.groups else self._created.origins.get(name)
+
+    def _is_our_stem(self, stem: str) -> bool:
+        """A created group whose machines all left while we were not running is not known by its name."""
+        is_created = self._created.in_use and stem.startswith(name_stem(self.cluster, "ng") + "-")
+        return is_created or any(stem == name_stem(self.cluster, name) for name in self._config.groups)
+
+    def _close_spent_launchers(self) -> None:
+        """Each holds threads, and created groups come and go."""
+        with self._lock:
+            gone = self._launchers.keys() - self._config.groups.keys() - self._created.origins.keys()
+            spent = [self._launchers.pop(name) for name in gone if self._launchers[name].is_spent()]
+        for launcher in spent:
+            launcher.close()
 
     def _group(self, name: str) -> GroupConfig:
         group = self._config.groups.get(name)
+        if origin := self._origin(name):
+            group = self._created.group(origin, self._config) or BadConfiguration(_OUTDATED)
         if not isinstance(group, GroupConfig):
             raise BadConfiguration(str(group or f"group {name!r} is no longer declared"))
         return group
@@ -218,7 +305,9 @@ class MachineDriver:
     def _create(self, group_name: str, name: str) -> None:
         group = self._group(group_name)
         tags = {CLUSTER_TAG: self._config.cluster, GROUP_TAG: group_name}
-        if "drift" not in self._context.unused:  # a cloud's policy may allow only the tags that it knows
+        if origin := self._origin(group_name):
+            tags |= origin.tags()
+        elif "drift" not in self._context.unused:  # a cloud's policy may allow only the tags that it knows
             tags[TEMPLATE_TAG] = group.stamp
         self._api.create_machine(
             MachineRequest(

@@ -35,6 +35,11 @@ _NAMING_PERIOD = 600
 _FAILURES = {OutOfCapacity: LaunchFailure.OUT_OF_CAPACITY, OverQuota: LaunchFailure.OVER_QUOTA}
 
 
+def name_stem(cluster: str, group: str) -> str:
+    """How its machines' names begin. Only a created group's is cut, to leave a host name of 63 characters."""
+    return f"{cluster}-{group}"[: 62 - SUFFIX_LENGTH].rstrip("-")
+
+
 class _Stage(Enum):
     WAITING = auto()
     SENDING = auto()
@@ -119,12 +124,18 @@ class Launcher:
             else:
                 self._workers.submit(self._send, name)
 
+    def is_spent(self) -> bool:
+        """Whether a new launcher could take its place, and would give no name again."""
+        with self._lock:
+            period = int(self._clock.now() // _NAMING_PERIOD)
+            return not self._requests and period not in self._used.values()
+
     def close(self) -> None:
         self._workers.shutdown()
 
     def _name(self, period: int, serial: int) -> str:
         digest = hashlib.sha256(f"{self._cluster}/{self._group}/{period}/{serial}".encode()).hexdigest()
-        return f"{self._cluster}-{self._group}-{digest[:SUFFIX_LENGTH]}"
+        return f"{name_stem(self._cluster, self._group)}-{digest[:SUFFIX_LENGTH]}"
 
     def _send(self, name: str) -> None:
         with self._lock:

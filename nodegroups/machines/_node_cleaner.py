@@ -6,7 +6,7 @@ and its kubelet has fallen silent too.
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -69,7 +69,9 @@ class NodeCleaner:
         """A listing failed, so absences count from the next one."""
         self._due.clear()
 
-    def clean_up(self, *, listed: Set[str], members: Set[str], prefixes: Set[str]) -> list[str]:
+    def clean_up(
+        self, *, listed: Set[str], members: Set[str], is_our_stem: Callable[[str], bool]
+    ) -> list[str]:
         """Take in a whole listing, delete the Nodes that are due, and return warnings."""
         now = self._clock.now()
         for name in [name for name, until in self._deleted.copy().items() if until <= now]:
@@ -80,7 +82,7 @@ class NodeCleaner:
             return self._warnings
         try:
             if now >= self._next_survey:
-                self._ours |= self._survey(prefixes)
+                self._ours |= self._survey(is_our_stem)
                 self._next_survey = now + _SURVEY_INTERVAL
             for name in sorted(self._ours - listed):
                 if name in self._deleted or self._due.setdefault(name, now + self._settle_time) <= now:
@@ -96,10 +98,10 @@ class NodeCleaner:
     def close(self) -> None:
         self._client.close()
 
-    def _survey(self, prefixes: Set[str]) -> set[str]:
+    def _survey(self, is_our_stem: Callable[[str], bool]) -> set[str]:
         """Nodes with names that we give: their machines may have left while we were not running."""
         names = (_GIVEN_NAME.fullmatch(node.metadata.name) for node in self._client.items(_NODES, _Node))
-        return {name[0] for name in names if name and name[1] in prefixes}
+        return {name[0] for name in names if name and is_our_stem(name[1])}
 
     def _reap(self, name: str) -> None:
         path = f"{_NODES}/{quote(name, safe='')}"

@@ -15,6 +15,8 @@ class MachineProvider(DriverProvider[Members]):
     A creation that fails stays an open request, which is retried until it is withdrawn. `settle_time` is
     the longest, in seconds, that a listing may take to show a change.
 
+    If `api` is also a `TypeListingApi`, a declared group can be the pattern of a pool.
+
     On a `VirtualClock` the machines are created in turn before the increase returns, so that runs repeat.
 
     Raises:
@@ -31,7 +33,13 @@ class MachineProvider(DriverProvider[Members]):
             )
         self.__driver = MachineDriver(api, context, settle_time)
         self.__with_provider_id: set[Membership] = set()
-        super().__init__(self.__driver, context.clock, gpu_label=gpu_label, settle_time=settle_time)
+        super().__init__(
+            self.__driver,
+            context.clock,
+            gpu_label=gpu_label,
+            settle_time=settle_time,
+            cluster_name=self.__driver.cluster,
+        )
 
     def on_groups_read(self) -> None:
         super().on_groups_read()

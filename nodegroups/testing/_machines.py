@@ -6,12 +6,20 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from nodegroups import Clock, Context, InstanceState, NodeTemplate, Provider
-from nodegroups.machines import Machine, MachineApi, MachineProvider, MachineRequest
+from nodegroups import Clock, Context, InstanceState, NodeTemplate, Origin, OutOfCapacity, Provider
+from nodegroups.machines import (
+    InstanceType,
+    Machine,
+    MachineApi,
+    MachineProvider,
+    MachineRequest,
+    TypeListingApi,
+)
 from nodegroups.machines._api import CLUSTER_TAG, GROUP_TAG, TEMPLATE_TAG, instance_id
 from nodegroups.machines._config import GroupConfig, parse_config
+from nodegroups.machines._created import CreatedGroups
 from nodegroups.testing._cloud import Fault, GroupSpec, MockMachine
 from nodegroups.testing._faulty import FaultyCloud
 from nodegroups.testing._simulated import plain_node
@@ -25,6 +33,9 @@ class MachineCloud(FaultyCloud[list[Machine]]):
     It creates machines through `api`, tagged for a cluster with a random name, and `close` deletes them
     and then calls `on_close`. `settings` is each group's `machine` block. `flags` point the plugin at the
     same machines. Faults reach only the providers that `open` gives.
+
+    If `api` lists its types it sets `creates_groups`, and has `sells` and `created_parts` as a
+    `SimulatedCloud` does.
     """
 
     shows_drift = True
@@ -42,6 +53,9 @@ class MachineCloud(FaultyCloud[list[Machine]]):
         self._api, self._settings, self._flags = api, dict(settings or {}), dict(flags or {})
         self._cluster = f"test-{secrets.token_hex(3)}"
         self._specs: dict[str, GroupSpec] = {}
+        self.creates_groups = isinstance(api, TypeListingApi)
+        self.sells: Callable[[Origin], bool] = lambda _: True
+        self._created: dict[str, tuple[GroupSpec, NodeTemplate]] = {}  # by id: the pattern, and the node
         self._stamps: dict[str, str] = {}
         self._earlier_nodes: dict[tuple[str, str], NodeTemplate] = {}  # by group and stamp
         self._boots_at: dict[str, float] = {}
@@ -58,7 +72,8 @@ class MachineCloud(FaultyCloud[list[Machine]]):
         return Context(cloud_config=self._config, flags=self._flags, clock=self.clock)
 
     def create_provider(self) -> Provider:
-        return MachineProvider(_Misbehaving(self), self.context())
+        api = _MisbehavingWithTypes(self) if self.creates_groups else _Misbehaving(self)
+        return MachineProvider(api, self.context())
 
     def add_group(self, spec: GroupSpec) -> str:
         if spec.name in self._specs:
@@ -81,7 +96,9 @@ class MachineCloud(FaultyCloud[list[Machine]]):
             self.unnamed_victims.append(instance_id(victim))
 
     def machines(self, group_id: str) -> Sequence[MockMachine]:
-        latest = plain_node(self._specs[group_id])
+        if not (staying := self._staying(group_id)):
+            return []
+        spec, latest = self._described(staying[0].tags)
         return [
             MockMachine(
                 id=instance_id(machine),
@@ -90,11 +107,15 @@ class MachineCloud(FaultyCloud[list[Machine]]):
                 node=self._earlier_nodes.get((group_id, machine.tags.get(TEMPLATE_TAG, "")), latest)
                 if self._has_booted(machine) and machine.name not in self._silent
                 else None,
-                driver_time=self._specs[group_id].driver_time,
+                driver_time=spec.driver_time,
             )
-            for machine in self._staying(group_id)
+            for machine in staying
             if machine.error is None
         ]
+
+    def created_parts(self) -> Sequence[str]:
+        """The created groups that have machines. Nothing else of them is in the cloud."""
+        return sorted({machine.tags[GROUP_TAG] for machine in self._ours()} - self._specs.keys())
 
     def mark_busy(self, machine_id: str, busy: bool = True) -> None:
         (self._busy.add if busy else self._busy.discard)(machine_id)
@@ -116,7 +137,29 @@ class MachineCloud(FaultyCloud[list[Machine]]):
         super().inject(fault, group_id)
 
     def _known_group_ids(self) -> list[str]:
-        return list(self._specs)
+        return [*self._specs, *self._created]
+
+    def _described(self, tags: Mapping[str, str]) -> tuple[GroupSpec, NodeTemplate]:
+        """The spec of a machine's group, or of that group's pattern, and the group's node."""
+        group_id = tags[GROUP_TAG]
+        if spec := self._specs.get(group_id):
+            return spec, plain_node(spec)
+        if group_id not in self._created:
+            if (origin := Origin.from_tags(group_id, tags)) is None:
+                raise AssertionError(f"a machine of {group_id} lacks tags that it was created with")
+            spec = self._specs[origin.pattern]
+            pattern = parse_config(self._config_text([spec]), "").groups[spec.name]
+            if not isinstance(pattern, GroupConfig):
+                raise pattern
+            offerings = CreatedGroups(self._api).read_offerings(
+                self._cluster, origin.pool, spec.name, pattern
+            )
+            nodes = {
+                replace(each.origin, version=origin.version, labels=origin.labels): each.template
+                for each in offerings
+            }
+            self._created[group_id] = spec, nodes[origin]
+        return self._created[group_id]
 
     def _still_image(self, group_id: str) -> list[Machine]:
         return [machine for machine in self._ours() if machine.tags.get(GROUP_TAG) == group_id]
@@ -131,7 +174,7 @@ class MachineCloud(FaultyCloud[list[Machine]]):
         return sorted(staying, key=lambda machine: (self._boot_time(machine), machine.name))
 
     def _boot_time(self, machine: Machine) -> float:
-        delay = self._specs[machine.tags[GROUP_TAG]].boot_time
+        delay = self._described(machine.tags)[0].boot_time
         return self._boots_at.setdefault(machine.name, self.clock.now() + delay)
 
     def _has_booted(self, machine: Machine) -> bool:
@@ -201,14 +244,23 @@ class _Misbehaving:
 
     def create_machine(self, request: MachineRequest) -> None:
         cloud = self._cloud
+        spec, _ = cloud._described(request.tags)
         cloud.admit_launch(request.group)
+        if (origin := Origin.from_tags(request.group, request.tags)) and not cloud.sells(origin):
+            raise OutOfCapacity("this type is sold out")
         if cloud.has(Fault.NEVER_REGISTERS, request.group):
             cloud._silent.add(request.name)
         cloud._api.create_machine(request)
-        cloud._boots_at.setdefault(request.name, cloud.clock.now() + cloud._specs[request.group].boot_time)
+        cloud._boots_at.setdefault(request.name, cloud.clock.now() + spec.boot_time)
         cloud.reply_to_write(request.group)
 
     def delete_machine(self, machine: Machine) -> None:
         self._cloud.admit_deletion(machine.tags[GROUP_TAG])
         self._cloud._api.delete_machine(machine)
         self._cloud.reply_to_write(machine.tags[GROUP_TAG])
+
+
+class _MisbehavingWithTypes(_Misbehaving):
+    def list_instance_types(self, settings: Mapping[str, Any]) -> Iterable[InstanceType]:
+        self._cloud.admit_call(Fault.THROTTLED_READS, None)
+        return cast(TypeListingApi, self._cloud._api).list_instance_types(settings)

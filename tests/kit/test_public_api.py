@@ -22,7 +22,7 @@ PUBLIC = {
     """,
     "nodegroups.grpc": "MutualTls RemoteProvider Server",
     "nodegroups.kube": "ApiError Client NotFound Store connect",
-    "nodegroups.machines": "Machine MachineApi MachineProvider MachineRequest",
+    "nodegroups.machines": "InstanceType Machine MachineApi MachineProvider MachineRequest TypeListingApi",
     "nodegroups.testing": """
         MachineType
         Fault GroupSpec MachineCloud MemoryCloud MockCloud MockMachine MockablePlugin ScratchCloud

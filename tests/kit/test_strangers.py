@@ -32,8 +32,9 @@ def test_the_tutorial_and_the_reference_pass_their_tests(tmp_path):
     install_project(tmp_path)
 
     assert f"$ python try_it.py\n{python(tmp_path, 'try_it.py')}```" in TUTORIAL
-    report = python(tmp_path, "-m", "pytest", "-rsp")
-    for file in ("test_acme.py", "test_pools.py", "test_renewing.py", "test_growth.py"):
+    unrepeated = "not TestSizedAcme or offering or listed_type"
+    report = python(tmp_path, "-m", "pytest", "-rsp", "-k", unrepeated)
+    for file in ("test_acme.py", "test_pools.py", "test_renewing.py", "test_sized.py", "test_growth.py"):
         assert f"PASSED {file}" in report
     assert "test_a_preempted_machine_stops_running was not run: a machine cannot be preempted" in report
 

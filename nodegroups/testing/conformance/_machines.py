@@ -1,5 +1,6 @@
-"""What the three functions of a `MachineApi` promise."""
+"""What the three functions of a `MachineApi` promise, and the optional fourth."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -7,10 +8,12 @@ from typing import Any, ClassVar
 import pytest
 
 from nodegroups import Clock, Conflict
-from nodegroups.machines import MachineApi
+from nodegroups.machines import MachineApi, TypeListingApi
 from nodegroups.testing import MachineCloud
-from nodegroups.testing.conformance._scene import Scene
+from nodegroups.testing.conformance._scene import Scene, require
 from nodegroups.testing.conformance._suite import Suite, promise
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
 
 
 class MachineChecks(Suite):
@@ -44,6 +47,22 @@ class MachineChecks(Suite):
         cloud._api.delete_machine(machine)
         scene.settles(group.id, 0)
         cloud._api.delete_machine(machine)
+
+    @promise
+    def test_each_listed_type_has_a_name_and_settings_of_its_own(
+        self, scene: Scene, cloud: MachineCloud
+    ) -> None:
+        """Each `InstanceType` is named by a valid label value, and has settings that select no other.
+
+        Otherwise a node cannot register, or is of another type than the one that was paid for.
+        """
+        if not isinstance(cloud._api, TypeListingApi):
+            raise NotImplementedError("there is no list_instance_types")
+        names: dict[str, str] = {}  # by settings
+        for kind in cloud._api.list_instance_types(self.machine_settings):
+            require(_LABEL_VALUE.fullmatch(kind.name), f"{kind.name!r} cannot be the value of a label")
+            other = names.setdefault(repr(sorted(kind.settings.items())), kind.name)
+            require(other == kind.name, f"{other} and {kind.name} have the same settings")
 
     @promise
     def test_the_template_foretells_the_node(self) -> None:
