@@ -102,9 +102,8 @@ class CreatedGroups:
         """Those of these groups that are not listed yet, each with so many machines on their way."""
         entries = {group_id: self._entry(group_id) for group_id in sizes if group_id not in listed}
         groups = (entry.group for entry in entries.values() if entry and entry.group)
-        return {
-            group.id: replace(group, target=sizes[group.id], upcoming=sizes[group.id]) for group in groups
-        }
+        asked = ((group, sizes[group.id]) for group in groups)
+        return {group.id: replace(group, target=n, upcoming=n, unconfirmed=n) for group, n in asked}
 
     def uncreated(self, fleet: Fleet, now: float) -> dict[str, Group]:
         """By id, a group for each offering that the fleet has none of."""

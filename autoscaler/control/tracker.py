@@ -180,6 +180,7 @@ class GroupTracker:
             beyond_target=beyond_target,
             upcoming=deliveries.upcoming,
             unlaunched=max(0, shown - len(staying)),
+            unconfirmed=target - shown,
             atomic_requests=group.atomic_requests,
             machines=len(group.instances),
             lost=deliveries.lost,

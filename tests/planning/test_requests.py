@@ -1,10 +1,13 @@
 """ProvisioningRequests: their conditions, what they buy, and the room that they book."""
 
+from unittest.mock import patch
+
 import pytest
 
 from autoscaler.cluster.keys import OLD_CONSUMES, SAFE_TO_EVICT
 from autoscaler.planning import reasons
-from nodegroups import CloudError
+from nodegroups import CloudError, OutcomeUnknown
+from nodegroups.testing._memory import MemoryDriver
 from tests.builders import HOUR, MINUTE, World, config_map, group, grown, node, pod, pod_template
 from tests.live.scenes import LiveWorld
 from tests.planning.gangs import gang
@@ -64,6 +67,27 @@ def test_provisioned_waits_for_the_nodes_unless_the_flag_says_otherwise():
     assert (says(ours, "r"), says(theirs, "r"), theirs.nodes) == (ON_ITS_WAY, BOUGHT, set())
     assert says(ours.run(MINUTE), "r") == BOUGHT
     assert ours.launches == theirs.run(2 * MINUTE).launches == {"web": 2}
+
+
+def lose_the_call(world):
+    with patch.object(MemoryDriver, "grow", side_effect=OutcomeUnknown("it timed out")):
+        world.run(1)
+
+
+def restart_before_the_call(world):
+    state = '{"version": 1, "groups": {}, "writes": {"web": {"size": 2, "earlier": [0]}}}'
+    world.add(config_map("nodegroups-state", state=state))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mishap", [lose_the_call, restart_before_the_call])
+def test_early_timing_does_not_count_an_order_that_never_reached_the_cloud(mishap):
+    world = serving(group(boot_time=90), request("r", 2), provisioning_request_wait_for_nodes=False)
+    mishap(world)
+
+    assert (says(world.run(5), "r"), world.sizes) == (ON_ITS_WAY, {"web": 0})
+    world.run_until(lambda: is_provisioned(world, "r"), step=10)
+    assert (world.sizes, world.nodes) == ({"web": 2}, set())
 
 
 @pytest.mark.parametrize(

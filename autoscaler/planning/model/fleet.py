@@ -41,6 +41,7 @@ class Group:
     nodes: Sequence[str] = ()  # without those being deleted
     upcoming: int = 0  # machines that are expected, and have no node yet
     unlaunched: int = 0  # how many of its target have no machine
+    unconfirmed: int = 0  # how many of its target we have asked for, and the cloud does not show yet
     atomic_requests: int = 0  # how many of its target are one increase, which is withdrawn only whole
     lost: Sequence[tuple[Instance, Reason]] = ()  # machines that will never be nodes
     unfilled: tuple[int, Reason] | None = None  # how many requests will never be machines

@@ -178,9 +178,9 @@ class _Answer:
             return False
         if self._settings.provisioning_request_wait_for_nodes:
             return not outcome.awaits
-        grown_at = self._situation.fleet.history.grown_at  # a write in flight counts as upcoming too
-        ordered = (each for each in self.attempt.deliveries.values() if each.group in outcome.awaits)
-        return all(grown_at.get(each.group, -math.inf) >= each.ordered_at for each in ordered)
+        # A write that is in flight, or may have been lost, counts as upcoming too.
+        groups = (self._situation.fleet.groups[name] for name in outcome.awaits)
+        return not any(group.unconfirmed or group.unreadable for group in groups)
 
     def _is_final(self, defect: Reason) -> bool:
         if not isinstance(defect, reasons.PodTemplateMissing):
