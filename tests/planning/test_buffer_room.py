@@ -8,7 +8,7 @@ from autoscaler.cluster.keys import RETIRE
 from autoscaler.control.notes import Act
 from tests.builders import HOUR, MINUTE, apart, group, grown, node, pod, pods, spread
 from tests.planning.buffers import buffer, codes, free_places, outcome, world_with
-from tests.planning.gangs import gang
+from tests.planning.gangs import LABEL, gang
 from tests.planning.lifecycle import DAY, kept, set_condition
 
 pytestmark = pytest.mark.slow
@@ -222,6 +222,17 @@ def test_it_gives_up_nodes_for_a_gang_only_if_that_completes_it(members, max_siz
     world.add(gang("train", members, cpu=10)).run(6 * MINUTE)
 
     assert (world.sizes, len(world.deleted)) == (sizes, 2 - sizes["web"])
+
+
+@pytest.mark.parametrize(("minimum", "sizes"), [(3, {"web": 3, "large": 0}), (2, {"web": 1, "large": 2})])
+def test_it_gives_up_no_node_for_a_gang_that_needs_a_member_which_fits_nowhere(minimum, sizes):
+    groups = group(size=3, labels={"size": "small"}), group("large", cpu=16)
+    world = world_with(*groups, buffer(3, nodeSelector={"size": "small"}), max_nodes_total=3, **QUICK)
+    launcher = pod("launcher", cpu=1, owner="Job", labels={LABEL: "train"}, nodeSelector={"size": "typo"})
+
+    world.add(gang("train", 2, minimum=minimum, cpu=10), launcher).run(6 * MINUTE)
+
+    assert (world.sizes, len(world.deleted)) == (sizes, 3 - sizes["web"])
 
 
 def test_it_counts_on_no_preemption_but_on_the_room_of_expendable_pods():

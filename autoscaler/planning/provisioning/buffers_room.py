@@ -21,6 +21,7 @@ from autoscaler.planning.model import (
 )
 from autoscaler.planning.provisioning.buffers import asks, pods_of
 from autoscaler.planning.provisioning.buffers_report import report
+from autoscaler.planning.provisioning.misfits import limited_groups
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason
@@ -29,7 +30,6 @@ from autoscaler.scheduling.packing import Batch, batches, settle_all
 from autoscaler.scheduling.reserved import place_as_planned
 
 _UNTOUCHED = (Stage.TAINTING, Stage.TAINTED, Stage.AWAITING, Stage.UNDOING)
-_LIMITS = (reasons.LimitReached, reasons.QuotaReached)
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,7 @@ class Headroom:
         real = (each for each in placer.reasons.items() if each[0] not in situation.snapshot.virtual)
         for key, why in {id(why): (key, why) for key, why in real}.values():
             short, why = (why.short, why.cause) if isinstance(why, reasons.GangShort) else (1, why)
-            if isinstance(why, reasons.NoGroupFits):
-                blocked |= {(group, short): key for group, cause in why.groups if isinstance(cause, _LIMITS)}
+            blocked |= {(group, short): key for group in limited_groups(why)}
         if not blocked:
             return set()
         purchases, idle = orders.purchases, self._removable_idle_nodes()

@@ -37,6 +37,12 @@ def no_group_fits(situation: Situation, purchases: Purchases, demands: Sequence[
         return list(map(reason, demands))
 
 
+def limited_groups(reason: Reason) -> list[str]:
+    """Those of a `NoGroupFits` that the cluster's limits or a quota rule out."""
+    causes = reason.groups if isinstance(reason, reasons.NoGroupFits) else ()
+    return [group for group, why in causes if isinstance(why, reasons.LimitReached | reasons.QuotaReached)]
+
+
 def with_own_claims(reason: Reason, demand: Demand, pod: Pod) -> Reason:
     """A demand's reason as it reads for this pod. It names the claims of the first pod with that demand."""
     if not (pod.claims and isinstance(reason, reasons.NoGroupFits)):

@@ -16,7 +16,7 @@ from autoscaler.planning.provisioning.expanders import Option
 from autoscaler.planning.provisioning.gangs.domains import Domain
 from autoscaler.planning.provisioning.gangs.room import GangRoom
 from autoscaler.planning.provisioning.gangs.trials import Fit, Trial
-from autoscaler.planning.provisioning.misfits import no_group_fits, with_own_claims
+from autoscaler.planning.provisioning.misfits import limited_groups, no_group_fits, with_own_claims
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason
@@ -220,11 +220,10 @@ class GangSearch:
         return options[chosen]
 
     def _why(self, trial: Trial) -> Reason:
-        """What rules out each group for the first pod that is left."""
+        """What rules out each group for a pod that is left."""
         if trial.refusal:
             return trial.refusal
-        batch, gang = next(batch for batch in trial.left if batch.pods), self._gang
-        (reason,) = no_group_fits(self._shared.situation, trial.purchases, [batch.demand])
+        (batch, reason), gang = self._obstacle(trial), self._gang
         assert isinstance(reason, reasons.NoGroupFits)
 
         def cause(group: str, found: Reason) -> Reason:
@@ -235,3 +234,21 @@ class GangSearch:
 
         causes = tuple((group, cause(group, found)) for group, found in reason.groups)
         return with_own_claims(reasons.NoGroupFits(causes), batch.demand, batch.pods[0])
+
+    def _obstacle(self, trial: Trial) -> tuple[Batch, Reason]:
+        """The first pods that are left. If a limit holds those, others that would keep it short without one.
+
+        Buffers give up their nodes for a gang that waits on a limit, and would do so in vain, for ever.
+        """
+        situation, (first, *others) = self._shared.situation, (batch for batch in trial.left if batch.pods)
+        (reason,) = no_group_fits(situation, trial.purchases, [first.demand])
+        others = [batch for batch in others if not batch.follows_others]
+        if others and limited_groups(reason):
+            found = no_group_fits(situation, trial.purchases, [batch.demand for batch in others])
+            stuck = [
+                (batch, why) for batch, why in zip(others, found, strict=True) if not limited_groups(why)
+            ]
+            keys = {pod.key for batch, _ in stuck for pod in batch.pods}
+            if stuck and missing(self._gang, {pod.key for pod in self._gang.pods} - keys):
+                return stuck[0]
+        return first, reason
