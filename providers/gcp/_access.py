@@ -1,22 +1,21 @@
 """What our credentials may do: the VM's access scopes, and IAM permissions."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from urllib.parse import urlsplit
 
 import msgspec
 import requests
 
 from nodegroups import Check, Clock, CloudError, Denied, PriceFetcher, Verdict
-from providers.gcp._auth import CLOUD_SCOPE, COMPUTE_SCOPE, TokenCredentials, describe, fetch, read_metadata
+from providers.gcp._auth import CLOUD_SCOPE, COMPUTE_SCOPE, describe, read_metadata
 from providers.gcp._errors import SCOPE_REMEDY
 from providers.gcp._names import GroupRef, Scope
-from providers.gcp._settings import Settings, is_loopback
+from providers.gcp._other_apis import OtherApis
+from providers.gcp._settings import Settings
 
 _RESOURCE_MANAGER = "https://cloudresourcemanager.googleapis.com"
-_GOOGLE_HOSTS = (None, "compute.googleapis.com", "www.googleapis.com")
 _SCOPES_LIFETIME, _PERMISSIONS_LIFETIME = 3600, 900
 _DO_NOT_ASK = "--gce-check-permissions=false"
 
@@ -34,6 +33,45 @@ _NEEDS = {
     _REGIONAL: (Verdict.WARNING, "a failed write goes unexplained"),
     _REGIONS: (Verdict.FAILED, "--regional discovers no group"),
 }
+_NO_OFFERINGS, _NO_GROUPS, _LEAKS = (
+    "a pool has no offerings",
+    "no group can be created",
+    "created groups are never deleted",
+)
+_PATTERN_NEEDS = {
+    "compute.instanceTemplates.get": (Verdict.FAILED, _NO_OFFERINGS),
+    "compute.machineTypes.get": (Verdict.FAILED, _NO_OFFERINGS),
+    "compute.machineTypes.list": (Verdict.FAILED, _NO_OFFERINGS),
+    "compute.reservations.list": (Verdict.WARNING, "no reservation is offered"),
+    "compute.instanceTemplates.list": (Verdict.FAILED, "created groups are not found after a restart"),
+    "compute.instanceTemplates.create": (Verdict.FAILED, _NO_GROUPS),
+    "compute.instanceTemplates.useReadOnly": (Verdict.FAILED, _NO_GROUPS),
+    "compute.instanceGroupManagers.create": (Verdict.FAILED, _NO_GROUPS),
+    "compute.globalOperations.get": (Verdict.FAILED, "a failed creation goes unexplained"),
+    _ZONAL: (Verdict.FAILED, "a failed creation goes unexplained"),
+    "compute.instanceTemplates.delete": (Verdict.FAILED, _LEAKS),
+    "compute.instanceGroupManagers.delete": (Verdict.FAILED, _LEAKS),
+    "compute.instanceGroups.delete": (Verdict.WARNING, "a group's deletion may be denied"),
+    # Whoever creates a group must be allowed to create its VMs.
+    **dict.fromkeys(
+        (
+            "compute.instanceGroups.create",
+            "compute.instances.create",
+            "compute.instances.setMetadata",
+            "compute.instances.setLabels",
+            "compute.instances.setTags",
+            "compute.instances.setServiceAccount",
+            "compute.disks.create",
+        ),
+        (Verdict.WARNING, "a group's creation may be denied"),
+    ),
+}
+_COPIES = Check(
+    "using a pattern's service account, subnet and image",
+    Verdict.NOT_CHECKED,
+    "those may be granted on each resource, or in another project; only a creation shows them",
+    "Grant iam.serviceAccounts.actAs, compute.subnetworks.use and compute.images.useReadOnly on them.",
+)
 _LAUNCHES = Check(
     "creating VMs",
     Verdict.NOT_CHECKED,
@@ -48,14 +86,8 @@ class _Held(msgspec.Struct):
 class Access:
     """Whether VMs may be deleted, read beside the refresh; and the checks for `autoscaler doctor`."""
 
-    def __init__(self, settings: Settings, credentials: TokenCredentials, clock: Clock) -> None:
-        self._settings = settings
-        # Resource Manager does not accept the scope that a key's token has for Compute Engine.
-        self._credentials = (
-            TokenCredentials(settings, clock, CLOUD_SCOPE)
-            if settings.key_file and not settings.token_url
-            else credentials
-        )
+    def __init__(self, settings: Settings, apis: OtherApis, clock: Clock) -> None:
+        self._settings, self._apis = settings, apis
         self._written: set[GroupRef] = set()
         """Groups that took a write although their project does not show the permission."""
         self._held = PriceFetcher[str, list[str]](
@@ -111,21 +143,29 @@ class Access:
         self._held.close()
 
     def run_checks(
-        self, found: Collection[Scope], named: Collection[Scope], searched: Collection[Scope]
+        self,
+        found: Collection[Scope],
+        named: Collection[Scope],
+        searched: Collection[Scope],
+        *,
+        creates: bool,
     ) -> Iterator[Check]:
         """Given where groups were `found`, where they are `named`, and where discovery starts."""
         yield self._check_scopes()
+        needs = _NEEDS | _PATTERN_NEEDS if creates else _NEEDS
         places, listed = {*found, *named}, {scope.project for scope in found}
         for project in sorted({scope.project for scope in (*places, *searched)}):
             kinds = {scope.regional for scope in places if scope.project == project} or {False}
             needed = {
-                _ZONAL: False in kinds,
+                _ZONAL: creates or False in kinds,
                 _REGIONAL: True in kinds,
                 _REGIONS: self._settings.regional and any(scope.project == project for scope in searched),
             }
-            wanted = [name for name in _NEEDS if needed.get(name, True)]
+            wanted = {name: need for name, need in needs.items() if needed.get(name, True)}
             yield from self._check_permissions(project, wanted, listed=project in listed)
         yield _LAUNCHES
+        if creates:
+            yield _COPIES
 
     def _lacks_update(self, project: str) -> bool:
         # An answer that lacks even the list that we have just made is not to be believed.
@@ -154,18 +194,20 @@ class Access:
             subject, Verdict.FAILED, f"{found}, but neither compute nor cloud-platform", SCOPE_REMEDY
         )
 
-    def _check_permissions(self, project: str, wanted: Sequence[str], *, listed: bool) -> Iterator[Check]:
+    def _check_permissions(
+        self, project: str, wanted: Mapping[str, tuple[Verdict, str]], *, listed: bool
+    ) -> Iterator[Check]:
         unchecked = partial(Check, f"permissions in project {project}", Verdict.NOT_CHECKED)
         try:
-            held = self._test_permissions(project, wanted)
+            held = self._test_permissions(project, list(wanted))
         except CloudError as error:
             yield unchecked(str(error))
             return
         if listed and _LIST not in held:
             yield unchecked(f"it does not show even {_LIST}, which works, so the grants may have a condition")
             return
-        for permission in wanted:
-            subject, (verdict, without) = f"permission {permission} in project {project}", _NEEDS[permission]
+        for permission, (verdict, without) in wanted.items():
+            subject = f"permission {permission} in project {project}"
             if permission in held:
                 yield Check(subject, Verdict.PASSED)
                 continue
@@ -177,19 +219,11 @@ class Access:
 
     def _test_permissions(self, project: str, wanted: Sequence[str]) -> list[str]:
         """Compute Engine has no such call for a managed instance group, so the project is asked."""
-        endpoint = self._settings.endpoint
-        local = is_loopback(endpoint)
         if not self._settings.check_permissions:
             raise CloudError(f"{_DO_NOT_ASK} is set")
-        if not (local or urlsplit(endpoint).hostname in _GOOGLE_HOSTS):
-            raise CloudError(
-                f"api-endpoint is not Google's, and its token is sent nowhere else. Pass {_DO_NOT_ASK}."
-            )
-        url = f"{endpoint if local else _RESOURCE_MANAGER}/v1/projects/{project}:testIamPermissions"
-        headers = {"Content-Type": "application/json"}
-        self._credentials.before_request(None, "POST", url, headers)
+        path, body = f"/v1/projects/{project}:testIamPermissions", json.dumps({"permissions": wanted})
         try:
-            reply = fetch("POST", url, headers, json.dumps({"permissions": wanted}), direct=local)
+            reply = self._apis.call("POST", _RESOURCE_MANAGER, path, body, opt_out=_DO_NOT_ASK)
             return msgspec.json.decode(reply, type=_Held).permissions
         except requests.RequestException as error:
             raise CloudError(

@@ -3,7 +3,7 @@
 Replies are bare protobuf messages, whose fields read many times faster than the SDK's wrappers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from google.cloud import compute_v1
@@ -21,6 +21,7 @@ _BRIEFLY = _ONCE | {"timeout": 5}
 """For optional reads, which a refresh should not wait long for."""
 # A whole VM has its metadata, which is large and may hold secrets.
 _MAINTENANCE_FIELDS = "nextPageToken,items.name,items.scheduling,items.resourceStatus"
+_MARK_FIELDS = "nextPageToken,items.name,items.description"
 
 
 class Compute:
@@ -54,6 +55,8 @@ class Compute:
         self._machine_types = connect(compute_v1.MachineTypesClient)
         self._instances = connect(compute_v1.InstancesClient)
         self._regions = connect(compute_v1.RegionsClient)
+        self._reservations = connect(compute_v1.ReservationsClient)
+        self._global_operations = connect(compute_v1.GlobalOperationsClient)
 
     def close(self) -> None:
         for client in self._clients:
@@ -66,8 +69,7 @@ class Compute:
     def groups(self, scope: Scope, pattern: str | None) -> list[Message]:
         request = scope.fields | ({"filter": f"name eq {pattern}"} if pattern else {})
         with translated(f"list the groups in {scope}"):
-            pages = self._groups[scope.regional].list(request=request, **_ONCE).pages
-            return [group for page in pages for group in _bare(page).items]
+            return _items(self._groups[scope.regional].list(request=request, **_ONCE))
 
     def group(self, ref: GroupRef) -> Message:
         with translated(f"read group {ref.name}"):
@@ -83,15 +85,48 @@ class Compute:
         request = zone.fields | {"filter": 'scheduling.onHostMaintenance = "TERMINATE"'}
         mask = [("x-goog-fieldmask", _MAINTENANCE_FIELDS)]
         with translated(f"list the VMs in {zone}"):
-            pages = self._instances.list(request=request, metadata=mask, **_ONCE).pages
-            return [instance for page in pages for instance in _bare(page).items]
+            return _items(self._instances.list(request=request, metadata=mask, **_ONCE))
 
     def template(self, url: str) -> Message:
         region = part_after("regions", url)
         request = {"project": part_after("projects", url), "instance_template": last_part(url)}
         request |= {"region": region} if region else {}
         with translated(f"read instance template {last_part(url)}"):
-            return _bare(self._templates[bool(region)].get(request=request, **_BRIEFLY)).properties
+            return _bare(self._templates[bool(region)].get(request=request, **_BRIEFLY))
+
+    def template_marks(self, project: str, pattern: str) -> list[Message]:
+        """The names and descriptions of global instance templates."""
+        request, mask = (
+            {"project": project, "filter": f"name eq {pattern}"},
+            [("x-goog-fieldmask", _MARK_FIELDS)],
+        )
+        with translated(f"list the instance templates of project {project}"):
+            return _items(self._templates[False].list(request=request, metadata=mask, **_ONCE))
+
+    def insert_template(self, project: str, template: Mapping[str, object]) -> Message:
+        request = {"project": project, "instance_template_resource": template}
+        return _send(
+            f"create instance template {template['name']}", self._templates[False].insert_unary, request
+        )
+
+    def delete_template(self, project: str, name: str) -> Message:
+        request = {"project": project, "instance_template": name}
+        return _send(f"delete instance template {name}", self._templates[False].delete_unary, request)
+
+    def insert_group(self, ref: GroupRef, group: Mapping[str, object]) -> Message:
+        request = {**ref.scope.fields, "instance_group_manager_resource": group}
+        return _send(f"create group {ref.name}", self._groups[ref.scope.regional].insert_unary, request)
+
+    def delete_group(self, ref: GroupRef) -> Message:
+        return _send(f"delete group {ref.name}", self._groups[ref.scope.regional].delete_unary, _address(ref))
+
+    def machine_types(self, zone: Scope) -> list[Message]:
+        with translated(f"list the machine types in {zone}"):
+            return _items(self._machine_types.list(request=zone.fields, **_BRIEFLY))
+
+    def reservations(self, zone: Scope) -> list[Message]:
+        with translated(f"list the reservations in {zone}"):
+            return _items(self._reservations.list(request=zone.fields, **_BRIEFLY))
 
     def machine_type(self, zone: Scope, name: str) -> Message:
         with translated(f"read machine type {name}"):
@@ -101,6 +136,12 @@ class Compute:
         with translated(f"read operation {name}"):
             request = scope.fields | {"operation": name}
             return _bare(self._operations[scope.regional].get(request=request, **_BRIEFLY))
+
+    def global_operation(self, project: str, name: str) -> Message:
+        with translated(f"read operation {name}"):
+            return _bare(
+                self._global_operations.get(request={"project": project, "operation": name}, **_BRIEFLY)
+            )
 
     def create_instances(self, ref: GroupRef, names: Sequence[str], request_id: str) -> Message:
         body = {"instances": [{"name": name} for name in names]}
@@ -115,8 +156,7 @@ class Compute:
 
     def resize_requests(self, ref: GroupRef) -> list[Message]:
         with translated(f"list the resize requests of {ref.name}"):
-            pages = self._resize_requests[ref.scope.regional].list(request=_address(ref), **_BRIEFLY).pages
-            return [request for page in pages for request in _bare(page).items]
+            return _items(self._resize_requests[ref.scope.regional].list(request=_address(ref), **_BRIEFLY))
 
     def create_resize_request(self, ref: GroupRef, body: object, request_id: str) -> Message:
         fields = {"instance_group_manager_resize_request_resource": body}
@@ -135,14 +175,27 @@ class Compute:
         fields: dict[str, Any],
         clients: Sequence[Any] = (),
     ) -> Message:
-        # The plain methods return futures that poll Google's endpoint, whichever one is configured.
         send = getattr((clients or self._groups)[ref.scope.regional], f"{method}_unary")
-        with translated(f"change the size of {ref.name}", write=True):
-            return _bare(send(request={**_address(ref), "request_id": request_id, **fields}, **_ONCE))
+        request = {**_address(ref), "request_id": request_id, **fields}
+        return _send(f"change the size of {ref.name}", send, request)
 
 
 def is_done(operation: Message) -> bool:
     return bool(operation.status == compute_v1.Operation.Status.DONE)
+
+
+def _send(action: str, method: Any, request: Mapping[str, object]) -> Message:
+    """Pass a `*_unary` method: the plain ones poll Google's endpoint, whichever one is configured."""
+    with translated(action, write=True):
+        return _bare(method(request=request, **_ONCE))
+
+
+def _items(pager: Any) -> list[Message]:
+    return [item for page in pager.pages for item in _bare(page).items]
+
+
+def blank_group() -> Message:
+    return _bare(compute_v1.InstanceGroupManager())
 
 
 def _bare(reply: Any) -> Message:

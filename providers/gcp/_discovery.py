@@ -3,6 +3,7 @@
 from nodegroups import Clock, TtlCache
 from providers.gcp._api import Compute, Message
 from providers.gcp._auth import read_metadata
+from providers.gcp._mark import origin_of
 from providers.gcp._names import GroupRef, Scope, last_part
 from providers.gcp._policy import narrowed
 from providers.gcp._settings import Bounds, Settings
@@ -21,7 +22,7 @@ class Finder:
         return self._searched.get(None, self._find_scopes) if self._settings.discovery else []
 
     def groups_in(self, scope: Scope, *, searched: bool) -> dict[GroupRef, Message]:
-        """Our groups in one zone or region."""
+        """Our groups in one zone or region. Discovery skips created ones, which may be another cluster's."""
         named, discovery = self._settings.named, self._settings.discovery if searched else ()
         # The API takes one pattern per request.
         pattern = (
@@ -31,7 +32,8 @@ class Finder:
         return {
             ref: mig
             for ref, mig in found.items()
-            if ref in named or any(spec.pattern.fullmatch(ref.name) for spec in discovery)
+            if ref in named
+            or (any(spec.pattern.fullmatch(ref.name) for spec in discovery) and not origin_of(mig))
         }
 
     def bounds(self, ref: GroupRef, mig: Message) -> Bounds:

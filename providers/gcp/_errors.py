@@ -38,6 +38,7 @@ _BY_REASON: dict[str, type[CloudError]] = {
     "USERRATELIMITEXCEEDED": Throttled,
     "RESOURCEOPERATIONRATEEXCEEDED": Throttled,
     "RESOURCENOTREADY": Conflict,
+    "RESOURCEALREADYEXISTS": Conflict,
     "PERMISSIONSERROR": Denied,
 }
 

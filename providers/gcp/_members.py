@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from nodegroups import Instance, InstanceState, LaunchError, LaunchFailure
 from providers.gcp._api import Message
@@ -15,6 +15,15 @@ _STATES = {
     **dict.fromkeys(("DELETING", "ABANDONING"), InstanceState.DELETING),
 }
 _UPDATES = ("RECREATING", "RESTARTING", "REFRESHING")
+
+
+class Source(NamedTuple):
+    """What a VM is made from."""
+
+    template: str
+    """Its URL."""
+    machine_type: str = ""
+    """Set if the group chooses among several."""
 
 
 def group_size(mig: Message) -> int:
@@ -40,6 +49,7 @@ class Members:
     """How a deletion names each member, stopped ones included."""
     templates: Mapping[str, str]
     """Of the idle members. Another's is only the one that it is meant to get."""
+    sources: Mapping[str, Source]
     unlaunched: Sequence[str]
     """Those that are to be created and have no VM yet, the queued ones first."""
     updating: bool
@@ -61,6 +71,7 @@ class Members:
             instances=instances,
             paths={_name(m): _path(m) for m in members},
             templates={_name(m): m.version.instance_template for m in members if m.current_action == "NONE"},
+            sources={_name(m): _source(m) for m in members if m.version.instance_template},
             unlaunched=[_name(m) for m in unlaunched],
             updating=any(m.current_action in _UPDATES and not m.last_attempt.errors.errors for m in members),
             stateful=any(m.preserved_state_from_config.ListFields() for m in members),
@@ -85,6 +96,11 @@ class Members:
 
 def _name(member: Message) -> str:
     return member.name or last_part(member.instance)
+
+
+def _source(member: Message) -> Source:
+    chosen = member.properties_from_flexibility_policy.machine_type
+    return Source(member.version.instance_template, last_part(chosen))
 
 
 def _path(member: Message) -> str:

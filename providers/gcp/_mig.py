@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from nodegroups import Clock, CloudError, Conflict, GroupState, Instance, OutcomeUnknown, Refused
-from providers.gcp._api import Compute, Message
-from providers.gcp._members import Members, counts, group_size, is_empty
+from nodegroups import Clock, CloudError, Conflict, GroupState, Instance, Origin, OutcomeUnknown, Refused
+from providers.gcp._api import Compute, Message, blank_group
+from providers.gcp._machine_types import Purchase
+from providers.gcp._members import Members, Source, counts, group_size, is_empty
 from providers.gcp._names import GroupRef, last_part
 from providers.gcp._operations import SETTLE_TIME, Operations
 from providers.gcp._policy import (
@@ -40,6 +41,8 @@ class Reading:
     members: Members
     owed: Sequence[Replacement]
     requests: Listed
+    purchases: Mapping[Source, Purchase]
+    """What its next VM may be."""
 
 
 class Mig:
@@ -47,6 +50,8 @@ class Mig:
         self, ref: GroupRef, compute: Compute, templates: TemplateReader, clock: Clock, *, is_atomic: bool
     ) -> None:
         self.ref = ref
+        self.origin: Origin | None = None
+        """Set while it is known as a created group."""
         self.operations = Operations(compute, ref.scope, clock)
         self.members: Members | None = None
         self._compute, self._templates, self._clock = compute, templates, clock
@@ -110,7 +115,7 @@ class Mig:
             max_size=bounds.high,
             target=group_size(mig) + len(owed),
             instances=members.instances,
-            native=Reading(self, mig, members, owed, requests),
+            native=Reading(self, mig, members, owed, requests, group_template.purchases),
             template=group_template.node,
             options=group_template.options,
             declared_price=group_template.price,
@@ -125,8 +130,23 @@ class Mig:
             ),
             cannot_replace=cannot_replace(mig, members),
             cannot_grow_atomically=self._cannot_grow_atomically(mig, members, owed),
+            origin=self.origin,
         )
         return requests.applied_to(state, members)
+
+    def unfinished_state(self) -> GroupState[Reading]:
+        """Of a created group that has only its template, or is being deleted."""
+        self.members, mig = None, blank_group()
+        return GroupState(
+            id=self.ref.id,
+            min_size=0,
+            max_size=0,
+            target=0,
+            instances=(),
+            native=Reading(self, mig, Members.of(self.ref, mig, [], self._clock.now()), (), Listed(), {}),
+            origin=self.origin,
+            unfinished=True,
+        )
 
     def _cannot_grow_atomically(
         self, mig: Message, members: Members, owed: Sequence[Replacement]

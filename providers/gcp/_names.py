@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 API_ROOT = "https://www.googleapis.com/compute/v1"
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
@@ -49,6 +49,16 @@ class GroupRef:
     @property
     def id(self) -> str:
         return f"{API_ROOT}/{self.scope}/instanceGroups/{self.name}"
+
+
+def template_url(ref: GroupRef) -> str:
+    """That of a created group, which has the group's name."""
+    return f"{API_ROOT}/projects/{ref.scope.project}/global/instanceTemplates/{ref.name}"
+
+
+def zones_of(scope: Scope, mig: Any) -> list[str]:
+    """Where a group of this scope puts its VMs."""
+    return sorted(last_part(each.zone) for each in mig.distribution_policy.zones) or [scope.place]
 
 
 def last_part(url: str) -> str:

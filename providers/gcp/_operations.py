@@ -72,8 +72,7 @@ class Operations:
             if not is_done(operation):
                 running = _Running(operation.name, size, grows, self._clock.now(), on_failure)
                 self._running[operation.name] = running
-        if error := _error(operation):
-            raise (error_for(error.code) or Refused)(f"{error.code}: {error.message}")
+        raise_failure(operation)
 
     @property
     def running(self) -> bool:
@@ -127,6 +126,12 @@ class Operations:
             launch_error=error if operation.grows and now - failed.noticed < SETTLE_TIME else None,
             warnings=(f"operation {operation.name} failed with {error.code}: {error.message}",),
         )
+
+
+def raise_failure(operation: Message) -> None:
+    """Raise the kit's error for an operation that has failed."""
+    if error := _error(operation):
+        raise (error_for(error.code) or Refused)(f"{error.code}: {error.message}")
 
 
 def _error(operation: Message) -> LaunchError | None:

@@ -19,6 +19,7 @@ class GceProvider(DriverProvider[Reading]):
             gpu_label=GPU_LABEL,
             balancing_ignored_labels=(ZONE_LABEL, "cloud.google.com/gke-nodepool"),
             settle_time=SETTLE_TIME,
+            cluster_name=settings.cluster_name,
         )
 
     def instance_for_node(self, node: NodeIdentity) -> Membership | None:

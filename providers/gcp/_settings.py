@@ -24,7 +24,12 @@ _PERMISSIONS = Flag(
 _RESIZE_REQUESTS = Flag(
     "gce-resize-requests", False, "Create a gang's VMs all at once, in the groups whose settings allow it."
 )
-FLAGS = (_REGIONAL, _WORKERS, _MEMBER_WAIT, _BULK, _PERMISSIONS, _RESIZE_REQUESTS)
+_PRICES = Flag(
+    "gce-prices",
+    "auto",
+    "Read Google's price list: true, false, or auto for only while a pool has a pattern.",
+)
+FLAGS = (_REGIONAL, _WORKERS, _MEMBER_WAIT, _BULK, _PERMISSIONS, _RESIZE_REQUESTS, _PRICES)
 
 _DISCOVERY_EXAMPLE = "mig:namePrefix=k8s-,min=0,max=10"
 
@@ -55,6 +60,9 @@ class Settings:
     member_wait: float
     check_permissions: bool
     resize_requests: bool
+    prices: bool | None
+    """None if that depends on whether a pool has a pattern."""
+    cluster_name: str
     project: str
     zone: str
     endpoint: str
@@ -85,6 +93,8 @@ def read_settings(context: Context) -> Settings:
         member_wait=_member_wait(str(flags[_MEMBER_WAIT])),
         check_permissions=bool(flags[_PERMISSIONS]),
         resize_requests=bool(flags[_RESIZE_REQUESTS]),
+        prices=_prices(str(flags[_PRICES])),
+        cluster_name=context.cluster_name,
         project=config.get("project-id"),
         zone=zone,
         endpoint=f"{endpoint.scheme}://{endpoint.netloc}" if endpoint.netloc else "",
@@ -153,6 +163,13 @@ def _workers(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
         raise BadConfiguration(f"--{_WORKERS.name}={text!r} is not a count. Write a number from 1 to 9999.")
     return int(text)
+
+
+def _prices(text: str) -> bool | None:
+    choices = {"true": True, "false": False, "auto": None}
+    if text.lower() not in choices:
+        raise BadConfiguration(f"--{_PRICES.name}={text!r} is not a choice. Write true, false or auto.")
+    return choices[text.lower()]
 
 
 def _member_wait(text: str) -> float:

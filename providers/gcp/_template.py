@@ -10,7 +10,9 @@ from providers._common.shapes import Shape, node_template
 from providers.gcp._api import Compute, Message
 from providers.gcp._errors import Missing, TimedOut
 from providers.gcp._kube_env import KubeEnv
-from providers.gcp._names import Scope, last_part
+from providers.gcp._machine_types import MachineType, Purchase, attached_gpus, is_spot
+from providers.gcp._members import Source
+from providers.gcp._names import Scope, last_part, zones_of
 from providers.gcp._policy import unfit_template
 from providers.gcp._reserved import GIB, MIB, boot_disk_capacity, local_ssd_capacity, memory_capacity
 
@@ -19,7 +21,6 @@ ZONE_LABEL = "topology.gke.io/zone"
 _DRA_LABEL = "cloud.google.com/gke-gpu-dra-driver"
 _SPOT_LABELS = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
 _CUSTOM_TYPE = re.compile(r"(?:[a-z0-9]+-)?custom-([0-9]+|micro|small|medium)-([0-9]+)(?:-ext)?")
-_ARCHITECTURES = {"ARM64": "arm64", "X86_64": "amd64"}
 _BUILT_IN_GPUS = "g2-"
 """The family whose custom types have the GPUs of the standard type with as many vCPUs."""
 _ONE_THREAD_PER_CORE = ("t2d-", "h3-", "h4d-")
@@ -41,6 +42,7 @@ class GroupTemplate:
     price: float | None = None
     unfit: str | None = "its instance template is not known"
     """Why it rules out a resize request."""
+    purchases: Mapping[Source, Purchase] = field(default_factory=dict)
 
 
 class TemplateReader:
@@ -59,7 +61,7 @@ class TemplateReader:
         `known` holds until the group changes, as a template can be neither edited nor, while in use, deleted.
         """
         urls = [version.instance_template for version in mig.versions] or [mig.instance_template]
-        zones = sorted(last_part(z.zone) for z in mig.distribution_policy.zones) or [scope.place]
+        zones = zones_of(scope, mig)
         override = mig.all_instances_config.properties.metadata.get("kube-env")
         flexibility = mig.instance_flexibility_policy.SerializeToString(deterministic=True)
         price_label = mig.all_instances_config.properties.labels.get(Declared.PLAIN_PRICE_KEY)
@@ -68,58 +70,60 @@ class TemplateReader:
         if source == known.source:
             return known
         if not fetch:
-            return replace(known, node=None, source=None, unfit=GroupTemplate().unfit)
+            return replace(known, node=None, source=None, unfit=GroupTemplate().unfit, purchases={})
         options, price, warnings, nodes = dict(known.options), known.price, [], []
+        purchases: dict[Source, Purchase] = {}
         try:
-            templates = [self._template(url) for url in urls]
+            templates = [self.template(url) for url in urls]
             envs = [
-                KubeEnv(_metadata(template).get("kube-env", "") if override is None else override)
+                KubeEnv(metadata_of(template).get("kube-env", "") if override is None else override)
                 for template in templates
             ]
             options = envs[0].declared.options
             for template, env in zip(templates, envs, strict=True):
                 _add_price_label(env.declared, price_label or template.labels.get(Declared.PLAIN_PRICE_KEY))
                 env.declared.find_devices(
-                    _metadata(template) | ({Declared.PLAIN_DEVICES_KEY: devices} if devices else {})
+                    metadata_of(template) | ({Declared.PLAIN_DEVICES_KEY: devices} if devices else {})
                 )
             prices = [env.declared.price for env in envs if env.declared.price is not None]
             price = max(prices) if len(prices) == len(envs) else None
-            for template, env in zip(templates, envs, strict=True):
+            for url, template, env in zip(urls, templates, envs, strict=True):
                 if env.declared.lacks_a_taint:
                     raise ValueError(f"one of its taints cannot be read ({'; '.join(env.declared.warnings)})")
-                for name, disks in _variants(mig, template):
-                    shape = self._shape(scope.project, zones, name, env, _attached_gpus(template))
-                    nodes.append(_node(shape, template, disks, env, scope.region, zones))
+                for chosen, disks in _variants(mig, template):
+                    machine = self.machine(scope.project, zones, template, env.arch, chosen)
+                    nodes.append(predicted_node(machine, template, disks, env, scope.region, zones))
+                    purchases[Source(url, chosen)] = Purchase.of(machine, template, disks)
                 warnings += env.declared.warnings
         except (CloudError, ValueError) as error:
             warning = f"its next node cannot be predicted: {error}"
             retry = isinstance(error, CloudError)
             return GroupTemplate(None, options, (warning,), None if retry else source, price)
-        unfit = unfit_template(templates[0])
-        return GroupTemplate(_least(nodes), options, tuple(dict.fromkeys(warnings)), source, price, unfit)
+        unfit, unique = unfit_template(templates[0]), tuple(dict.fromkeys(warnings))
+        return GroupTemplate(_least(nodes), options, unique, source, price, unfit, purchases)
 
-    def _template(self, url: str) -> Message:
-        return self._templates.get(url, lambda: self._compute.template(url))
+    def purchase(self, project: str, zones: Sequence[str], source: Source) -> Purchase:
+        template = self.template(source.template)
+        machine = self.machine(project, zones, template, "", source.machine_type)
+        return Purchase.of(machine, template, template.disks)
 
-    def _shape(self, project: str, zones: Sequence[str], name: str, env: KubeEnv, attached: int = 0) -> Shape:
-        if custom := _CUSTOM_TYPE.fullmatch(name):
-            cpu = int(custom[1]) if custom[1].isdecimal() else 2
-            shape = Shape(name=name, cpu=cpu, memory=int(custom[2]) * MIB, arch=env.arch)
-            if name.startswith(_BUILT_IN_GPUS) and not attached:
-                return replace(
-                    shape, gpus=self._shape(project, zones, f"{_BUILT_IN_GPUS}standard-{cpu}", env).gpus
-                )
-            return shape
-        found = self._machine_type(project, zones, name)
-        return Shape(
-            name=name,
-            cpu=found.guest_cpus,
-            memory=found.memory_mb * MIB,
-            gpus=sum(
-                a.guest_accelerator_count for a in found.accelerators if _is_gpu(a.guest_accelerator_type)
-            ),
-            arch=_ARCHITECTURES.get(found.architecture, env.arch),
-        )
+    def template(self, url: str) -> Message:
+        """Its properties."""
+        return self._templates.get(url, lambda: self._compute.template(url).properties)
+
+    def machine(
+        self, project: str, zones: Sequence[str], template: Message, arch: str, chosen: str = ""
+    ) -> MachineType:
+        """The template's machine type, unless another is `chosen`. `arch` counts if that does not tell."""
+        name = chosen or last_part(template.machine_type)
+        if not (custom := _CUSTOM_TYPE.fullmatch(name)):
+            return MachineType.of(self._machine_type(project, zones, name), name, arch)
+        cpu = int(custom[1]) if custom[1].isdecimal() else 2
+        machine = MachineType(name=name, cpu=cpu, memory=int(custom[2]) * MIB, arch=arch)
+        if name.startswith(_BUILT_IN_GPUS) and not attached_gpus(template)[0]:
+            standard = self.machine(project, zones, template, arch, f"{_BUILT_IN_GPUS}standard-{cpu}")
+            return replace(machine, gpus=standard.gpus, gpu_type=standard.gpu_type)
+        return machine
 
     def _machine_type(self, project: str, zones: Sequence[str], name: str) -> Message:
         """From the first zone that offers it."""
@@ -137,7 +141,7 @@ def _pause(error: CloudError) -> float:
     return _PAUSE_TIME if isinstance(error, TimedOut) else 0
 
 
-def _metadata(template: Message) -> dict[str, str]:
+def metadata_of(template: Message) -> dict[str, str]:
     return {item.key: item.value for item in template.metadata.items}
 
 
@@ -154,7 +158,7 @@ def _add_price_label(declared: Declared, text: str | None) -> None:
 
 
 def _variants(mig: Message, template: Message) -> list[tuple[str, Sequence[Message]]]:
-    """Each machine type that the group may pick, with its disks."""
+    """Each machine type that the group may pick, with its disks. The template's own has no name."""
     selections = mig.instance_flexibility_policy.instance_selections.values()
     boot = [disk for disk in template.disks if disk.boot]  # last, so that a selection's own comes first
     chosen = [
@@ -162,14 +166,10 @@ def _variants(mig: Message, template: Message) -> list[tuple[str, Sequence[Messa
         for s in selections
         for name in s.machine_types
     ]
-    return chosen or [(last_part(template.machine_type), template.disks)]
+    return chosen or [("", template.disks)]
 
 
-def _is_gpu(accelerator_type: str) -> bool:
-    return last_part(accelerator_type).startswith("nvidia-")
-
-
-def _node(
+def predicted_node(
     machine: Shape,
     template: Message,
     disks: Sequence[Message],
@@ -178,7 +178,7 @@ def _node(
     zones: Sequence[str],
 ) -> NodeTemplate:
     labels = env.declared.labels
-    gpus = _attached_gpus(template) or machine.gpus  # a template may repeat those built into its machine type
+    gpus = attached_gpus(template)[0] or machine.gpus  # a template may repeat those that are built in
     claimed = Declared(devices=env.declared.devices, warnings=env.declared.warnings)
     if labels.get(_DRA_LABEL) == "true" and not claimed.devices:
         claimed.add_devices(f"driver=gpu.nvidia.com count={gpus} type=gpu", source=_DRA_LABEL)
@@ -197,16 +197,10 @@ def _node(
         labels={**labels, **bare.labels},
         taints=env.declared.taints,
         zones=zones,
-        spot=template.scheduling.preemptible
-        or template.scheduling.provisioning_model == "SPOT"
-        or any(labels.get(label) == "true" for label in _SPOT_LABELS),
+        spot=is_spot(template) or any(labels.get(label) == "true" for label in _SPOT_LABELS),
         static_pods=[_KUBE_PROXY] if env.static_kube_proxy else [],
     )
     return claimed.apply(node)
-
-
-def _attached_gpus(template: Message) -> int:
-    return sum(a.accelerator_count for a in template.guest_accelerators if _is_gpu(a.accelerator_type))
 
 
 def _visible_cpus(machine: Shape, features: Message) -> int:

@@ -7,7 +7,7 @@ from typing import Self
 from providers.gcp._api import Message
 from providers.gcp._names import last_part, part_after
 
-_GKE_GROUP = re.compile(r"gk[e3]-.+-grp")
+GKE_GROUP = re.compile(r"gk[e3]-.+-grp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Upkeep:
 
 def _wanted_template(mig: Message) -> str:
     # GKE upgrades a node pool by changing its groups' template, and then drains the nodes itself.
-    if mig.update_policy.type_ != "OPPORTUNISTIC" or _GKE_GROUP.fullmatch(mig.name):
+    if mig.update_policy.type_ != "OPPORTUNISTIC" or GKE_GROUP.fullmatch(mig.name):
         return ""
     # Our list of members may be older than an update that has reached them all.
     if mig.status.version_target.is_reached:

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import FieldDescriptor as Type
 
 from tests.real.schemas import Field, ListOf, MapOf, Object, Operation, matching, of_type, one_of, route
 
-OUTSIDE = re.compile(r"^/token$|^/computeMetadata/|:testIamPermissions$")
+OUTSIDE = re.compile(r"^/token$|^/computeMetadata/|:testIamPermissions$|/skus$")
 
 _SERVICES = (
     "InstanceGroupManagers",
@@ -24,6 +24,8 @@ _SERVICES = (
     "Instances",
     "MachineTypes",
     "Regions",
+    "Reservations",
+    "GlobalOperations",
 )
 _DIGITS = matching("a number in a string", r"-?\d+")
 _SCALARS = {

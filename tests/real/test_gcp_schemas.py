@@ -10,10 +10,14 @@ from types import SimpleNamespace
 import pytest
 from werkzeug import Request, Response
 
+from autoscaler.sandbox import manifests
+from autoscaler.sandbox.sandbox import Sandbox
 from nodegroups.testing import GroupSpec, VirtualClock
 from nodegroups.testing.conformance import ProviderConformance
 from nodegroups.testing.conformance._atomic import AtomicChecks
 from providers.gcp.mock import GceCloud
+from tests.builders import settings
+from tests.offerings.scene import config, pool
 from tests.providers.gcp.scene import with_resize_requests
 from tests.real import gcp_sdk
 from tests.real.schemas import Inspector, run_the_loop
@@ -125,6 +129,28 @@ def test_drift_autohealing_a_notice_and_a_replacement_keep_to_the_schemas(inspec
             *page,
             *(f"items.{name}" for name in page["items"].kind.item.fields()),
         }
+
+
+def test_a_pool_buys_the_cheapest_type_in_stock_and_leaves_nothing_behind(inspector):
+    with closing(inspector.watch(GceCloud(VirtualClock()))) as cloud:
+        chosen = settings(scan_interval=60, expander=("price",), config=config(pool(pattern="*/k8s-web")))
+        sandbox = Sandbox(cloud, cloud.clock, chosen, lambda _: None)
+        healing = {"autoHealingPolicies": [{"healthCheck": "kubelet", "initialDelaySec": 300}]}
+        healing["instanceLifecyclePolicy"] = {"onFailedHealthCheck": "DO_NOTHING"}
+        cloud.patch_group(sandbox.add_group(GroupSpec("web", max_size=0)), healing)
+        cloud.add_reservation("unused", "t2a-standard-4", 1)
+        cloud.sells = lambda origin: origin.machine_type != "e2-highcpu-8"
+
+        def scale_to(replicas, minutes):
+            sandbox.api.put(manifests.replica_set("web", replicas, manifests.pod_template("web", "7", "1Gi")))
+            sandbox.settle_cluster()
+            sandbox.run(minutes * 60)
+            return [group for group in cloud.groups.values() if cloud.machines(group.id)]
+
+        (bought,) = scale_to(1, minutes=5)
+        assert bought.spec.machine_type == "e2-standard-8"
+        assert healing.items() <= cloud.group_json(bought.id).items()
+        assert (scale_to(0, minutes=45), cloud.created_parts()) == ([], [])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
-"""The mock's HTTP API: Compute Engine, a token service and a metadata server."""
+"""The mock's HTTP API: Compute Engine, the billing catalogue, a token service and a metadata server."""
 
 import itertools
 import re
 import secrets
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from werkzeug import Request, Response
@@ -16,6 +17,8 @@ from nodegroups.testing import Fault, SimulatedGroup
 from providers._common.mock_server import DropConnection
 from providers.gcp import plugin
 from providers.gcp._names import API_ROOT, GroupRef, Scope
+from providers.gcp.mock import _billing as billing
+from providers.gcp.mock import _creation as creation
 from providers.gcp.mock import _iam as iam
 from providers.gcp.mock import _resize_requests as resize_requests
 from providers.gcp.mock._catalog import (
@@ -30,7 +33,8 @@ from providers.gcp.mock._catalog import (
 )
 from providers.gcp.mock._instances import list_instances
 from providers.gcp.mock._project import MockProject
-from providers.gcp.mock._wire import MAX_PAGE, ApiError, invalid, not_found, page, reply
+from providers.gcp.mock._reservations import list_reservations
+from providers.gcp.mock._wire import MAX_PAGE, ApiError, OperationFailed, invalid, not_found, page, reply
 from providers.gcp.mock._writes import WRITES, Effect, Write
 
 _TOKEN_LIFE = 3600
@@ -47,7 +51,8 @@ class _Token(NamedTuple):
 @dataclass
 class _Operation:
     name: str
-    ref: GroupRef
+    scope: Scope | None
+    """None if it is global."""
     request_id: str
     due: float
     effect: Effect
@@ -72,6 +77,9 @@ class GceCloud(MockProject):
         """The IAM permissions that the caller lacks."""
         self.conditional: set[str] = set()
         """Those that it has under a condition on resources, which the project itself does not meet."""
+        self.skus = list(billing.usual_skus())
+        self.billing_enabled = True
+        """Whether the project has enabled the Cloud Billing API."""
         self._rejections: dict[str, tuple[int, str]] = {}
         self._operations: dict[str, _Operation] = {}
         self._pending: list[_Operation] = []
@@ -122,6 +130,9 @@ class GceCloud(MockProject):
                 raise ApiError(401, "authError", "Invalid Credentials")
             if (request.method, request.path) == ("POST", iam.TEST_PATH):
                 return reply(iam.test_permissions(request, token.scopes, self.denied | self.conditional))
+            if (request.method, request.path) == ("GET", billing.SKUS_PATH):
+                iam.authorize_billing(token.scopes, is_enabled=self.billing_enabled)
+                return reply(billing.list_skus(request, self.skus, self.page_size))
             iam.authorize(request, token.scopes, self.denied)
             return reply(self._compute(request))
         except ApiError as error:
@@ -153,9 +164,13 @@ class GceCloud(MockProject):
         resource = request.path.removeprefix("/compute/v1/")
         if request.method == "GET":
             self._throttle(Fault.THROTTLED_READS)
-            if properties := self.templates.get(f"{API_ROOT}/{resource}"):
-                return {"properties": properties}
+            self._run_operations()
+            if (url := f"{API_ROOT}/{resource}") in self.templates:
+                return self.template_json(url)
         match resource.split("/"):
+            case ["projects", project, "global", *rest] if project == PROJECT:
+                if (found := self._global(request, rest)) is not None:
+                    return found
             case ["projects", project, "zones" | "regions" as kind, place, *rest] if project == PROJECT:
                 if place not in (ZONES if kind == "zones" else [REGION]):
                     raise invalid(kind.removesuffix("s"), f"'{place}' is unknown")
@@ -165,12 +180,30 @@ class GceCloud(MockProject):
                     return found
         raise not_found(resource)
 
+    def _global(self, request: Request, path: list[str]) -> Json | None:
+        match request.method, *path:
+            case "GET", "instanceTemplates":
+                return creation.list_templates(self, request, self.page_size)
+            case "POST", "instanceTemplates":
+                return self._operate(request, None, "", partial(creation.insert_template, self, request))
+            case "DELETE", "instanceTemplates", name:
+                return self._operate(request, None, "", partial(creation.delete_template, self, name))
+            case "GET", "operations", name if name in self._operations:
+                return self._operation_json(self._operations[name], None)
+        return None
+
     def _in_scope(self, request: Request, scope: Scope, path: list[str]) -> Json | None:
         match request.method, *path:
             case ("GET",) if scope.regional:
                 return {"name": REGION, "zones": [f"{PROJECT_URL}/zones/{zone}" for zone in ZONES]}
             case "GET", "machineTypes", name if not scope.regional:
                 return MACHINE_TYPES.get(name)
+            case "GET", "machineTypes" if not scope.regional:
+                return self._items(request, [{"name": name} | known for name, known in MACHINE_TYPES.items()])
+            case "GET", "reservations" if not scope.regional:
+                return self._items(request, list_reservations(self, scope.place))
+            case "POST", "instanceGroupManagers" if not scope.regional:
+                return self._operate(request, scope, "", partial(creation.insert_group, self, scope, request))
             case "GET", "operations", name if name in self._operations:
                 return self._operation_json(self._operations[name], scope)
             case "GET", "instances" if not scope.regional:
@@ -180,6 +213,10 @@ class GceCloud(MockProject):
             case _, "instanceGroupManagers", name, *action if GroupRef(scope, name).id in self.managers:
                 return self._on_group(request, GroupRef(scope, name), "/".join(action))
         return None
+
+    def _items(self, request: Request, items: Sequence[Json]) -> Json:
+        shown, more = page(request, items, self.page_size)
+        return ({"items": list(shown)} if shown else {}) | more
 
     def _list_groups(self, request: Request, scope: Scope) -> Json:
         expression = request.args.get("filter", "")
@@ -194,38 +231,51 @@ class GceCloud(MockProject):
     def _on_group(self, request: Request, ref: GroupRef, action: str) -> Json | None:
         if request.method == "POST" and action in WRITES:
             return self._write(request, ref, WRITES[action])
+        if (request.method, action) == ("DELETE", ""):
+            return self._write(request, ref, creation.delete_group)
         if request.method != "GET" and action.partition("/")[0] == "resizeRequests":
             return self._write(request, ref, resize_requests.write)
         self._throttle(Fault.THROTTLED_READS, ref.id)
         if action == "resizeRequests":
-            requests, more = page(request, list(self.resize_requests(ref.id).values()), self.page_size)
-            return ({"items": list(requests)} if requests else {}) | more
+            return self._items(request, list(self.resize_requests(ref.id).values()))
         if (request.method, action) == ("GET", ""):
             return self.group_json(ref.id)
         if (request.method, action) != ("POST", "listManagedInstances"):
             return None
-        members, more = self.members_json(ref.id), {}
+        members, more = self.members_json(ref.id), dict[str, str]()
         if self.group_json(ref.id).get("listManagedInstancesResults") == "PAGINATED":
             shown, more = page(request, members, self.page_size)
             members = list(shown)
         return ({"managedInstances": members} if members else {}) | more
 
     def _write(self, request: Request, ref: GroupRef, write: Write) -> Json:
-        self._throttle(Fault.THROTTLED_WRITES, ref.id)
+        def check() -> Effect:
+            effect = write(self, ref.id, request)
+            return lambda: effect() if ref.id in self.managers else None
+
+        return self._operate(request, ref.scope, ref.id, check)
+
+    def _operate(
+        self, request: Request, scope: Scope | None, group_id: str, check: Callable[[], Effect]
+    ) -> Json:
+        """Start an operation. `check` raises `ApiError`, or returns what it will do."""
+        self._throttle(Fault.THROTTLED_WRITES, group_id)
         request_id, now = request.args.get("requestId", ""), self.clock.now()
         if request_id and not _REQUEST_ID.fullmatch(request_id):
             raise invalid("requestId", "it must be a UUID, and not the zero UUID")
         self._operations = {n: o for n, o in self._operations.items() if now < o.due + _OPERATION_LIFE}
         for earlier in self._operations.values():
             if request_id and earlier.request_id == request_id:
-                return self._operation_json(earlier, ref.scope) or {}
-        effect = write(self, ref.id, request)
+                return self._operation_json(earlier, scope) or {}
+        effect = check()
         name = f"operation-{next(self._operation_numbers)}"
-        operation = _Operation(name, ref, request_id, now + self.operation_time, effect, self.operation_error)
+        operation = _Operation(
+            name, scope, request_id, now + self.operation_time, effect, self.operation_error
+        )
         self._operations[name] = operation
         self._pending.append(operation)
         self._run_operations()
-        if self.loses_reply(ref.id):
+        if self.loses_reply(group_id):
             raise DropConnection
         return {"name": name, "status": "RUNNING"}
 
@@ -235,15 +285,18 @@ class GceCloud(MockProject):
         self._pending = [operation for operation in self._pending if operation.due > self.clock.now()]
         for operation in due:
             operation.done = True
-            if not operation.error and operation.ref.id in self.managers:
-                operation.effect()
+            try:
+                if not operation.error:
+                    operation.effect()
+            except OperationFailed as failure:
+                operation.error = str(failure)
 
-    def _operation_json(self, operation: _Operation, scope: Scope) -> Json | None:
+    def _operation_json(self, operation: _Operation, scope: Scope | None) -> Json | None:
         self._run_operations()
         shown: Json = {"name": operation.name, "status": "DONE" if operation.done else "RUNNING"}
         if operation.done and operation.error:
             shown["error"] = {"errors": [{"code": operation.error, "message": "The operation failed."}]}
-        return shown if operation.ref.scope == scope else None
+        return shown if operation.scope == scope else None
 
     def _throttle(self, fault: Fault, group_id: str | None = None) -> None:
         if self.has(fault, group_id):

@@ -26,7 +26,7 @@ def asked_scopes(request: Request) -> Sequence[str]:
 def authorize(request: Request, scopes: Sequence[str], denied: Collection[str]) -> None:
     """Raises `ApiError` if the caller may not make this call to Compute Engine."""
     permission = _permission(request.method, request.path.removeprefix("/compute/v1/projects/").split("/"))
-    reading = [] if permission.endswith(".update") else [f"{_COMPUTE}.readonly"]
+    reading = [] if permission.endswith((".update", ".create", ".delete")) else [f"{_COMPUTE}.readonly"]
     _require_scope(scopes, CLOUD_PLATFORM, _COMPUTE, *reading)
     if permission in denied:
         raise ApiError(403, "forbidden", f"Required '{permission}' permission for this resource")
@@ -42,6 +42,13 @@ def test_permissions(request: Request, scopes: Sequence[str], denied: Collection
     return {"permissions": held} if held else {}
 
 
+def authorize_billing(scopes: Sequence[str], *, is_enabled: bool) -> None:
+    """The catalogue needs no permission."""
+    _require_scope(scopes, CLOUD_PLATFORM)
+    if not is_enabled:
+        raise ApiError(403, "accessNotConfigured", "Cloud Billing API has not been used in this project")
+
+
 def _require_scope(scopes: Sequence[str], *accepted: str) -> None:
     if set(scopes).isdisjoint(accepted):
         raise ApiError(403, "insufficientPermissions", "Request had insufficient authentication scopes.")
@@ -49,6 +56,14 @@ def _require_scope(scopes: Sequence[str], *accepted: str) -> None:
 
 def _permission(method: str, path: list[str]) -> str:
     match path[1:]:
+        case [*_, "instanceGroupManagers" | "instanceTemplates" as kind] if method == "POST":
+            return f"compute.{kind}.create"
+        case [*_, "instanceGroupManagers" | "instanceTemplates" as kind, _] if method == "DELETE":
+            return f"compute.{kind}.delete"
+        case [*_, "instanceTemplates" | "machineTypes" | "reservations" as kind]:
+            return f"compute.{kind}.list"
+        case ["global", "operations", _]:
+            return "compute.globalOperations.get"
         case [_, _, "instanceGroupManagers", _, action] if action in WRITES:
             return "compute.instanceGroupManagers.update"
         case [_, _, "instanceGroupManagers", _, "resizeRequests", *_] if method != "GET":

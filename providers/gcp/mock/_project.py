@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fractions import Fraction
 
-from nodegroups import Clock, LaunchFailure, NodeTemplate
+from nodegroups import Clock, LaunchFailure, NodeTemplate, Origin
 from nodegroups.testing import GroupSpec, MockMachine, SimulatedGroup, SimulatedInstance
 from providers._common.merge_patch import merged
 from providers._common.mock_server import HttpCloud
-from providers.gcp._names import MAX_LABEL, MIN_LABEL, NAME, GroupRef, Scope
+from providers.gcp._names import MAX_LABEL, MIN_LABEL, NAME, GroupRef, Scope, last_part
 from providers.gcp._reserved import GIB, boot_disk_capacity, memory_capacity
 from providers.gcp.mock import _catalog as catalog
 from providers.gcp.mock._catalog import PREFIX, PROJECT, PROJECT_URL, REGION, ZONES, Json
@@ -41,6 +41,8 @@ class Manager:
     patch: Json = field(default_factory=dict)
     stalled: bool = False
     resize_requests: dict[str, Json] = field(default_factory=dict)
+    inserted: Json = field(default_factory=dict)
+    """The request that created it, if one did."""
 
 
 class MockProject(HttpCloud):
@@ -48,13 +50,16 @@ class MockProject(HttpCloud):
 
     lists_failed_launches = True
     deletion_time = 15
-    shows_drift = shows_notices = True
+    shows_drift = shows_notices = creates_groups = True
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self.managers: dict[str, Manager] = {}
         self.templates: dict[str, Json] = {}
         """The properties of each instance template, by URL."""
+        self.descriptions: dict[str, str] = {}
+        """Of the templates that a request has created."""
+        self.reservations: dict[str, list[Json]] = {zone: [] for zone in ZONES}
         self._numbers = itertools.count(1)
         self._repairing: set[str] = set()
         self._member_patches: dict[str, Json] = {}
@@ -64,7 +69,7 @@ class MockProject(HttpCloud):
 
     def add_group(self, spec: GroupSpec, *, regional: bool = False) -> str:
         """Create a group named `k8s-NAME`. A regional one spans all three zones."""
-        name, zone = PREFIX + spec.name, self.zone(spec)
+        name, zone = _group_name(spec), self.zone(spec)
         if not re.fullmatch(NAME, f"{name}-abcd") or zone not in ZONES:
             raise ValueError(
                 f"group {spec.name!r} needs a name of up to 54 lower-case letters, digits and hyphens, "
@@ -78,6 +83,30 @@ class MockProject(HttpCloud):
             zones = ZONES if regional else [zone]
             self.managers[ref.id] = Manager(ref, next(self._numbers), zones, [template])
             return super().add_group(spec)
+
+    def add_reservation(self, name: str, machine_type: str, count: int, patch: Json | None = None) -> None:
+        """In the first zone. Any VM of the type may use it, unless the merge patch says otherwise."""
+        reserved = {"count": str(count), "instanceProperties": {"machineType": machine_type}}
+        reservation = {"name": name, "status": "READY", "specificReservation": reserved}
+        self.reservations[ZONES[0]].append(merged(reservation, patch or {}))
+
+    def insert_group(self, ref: GroupRef, body: Json, spec: GroupSpec, origin: Origin | None) -> None:
+        templates = [body["instanceTemplate"]]
+        self.managers[ref.id] = Manager(ref, next(self._numbers), [ref.scope.place], templates, inserted=body)
+        self.groups[super().add_group(spec)].origin = origin
+
+    def boot_time_like(self, origin: Origin | None) -> float:
+        pattern = self.groups.get(origin.pattern) if origin else None
+        return pattern.spec.boot_time if pattern else 0
+
+    def drop_group(self, group_id: str) -> None:
+        with self.lock:
+            super().drop_group(group_id)
+            del self.managers[group_id]
+
+    def created_parts(self) -> Sequence[str]:
+        with self.lock:
+            return [*super().created_parts(), *self.descriptions]
 
     def remove_group(self, group_id: str) -> None:
         with self.lock:
@@ -105,8 +134,12 @@ class MockProject(HttpCloud):
             return manager.templates[-1]
 
     def change_template(self, group_id: str) -> None:
-        """A template cannot be edited, so the group gets another."""
-        self.switch_template(group_id, {})
+        """A template cannot be edited, so the group gets another, with the next image."""
+        with self.lock:
+            templates = self.managers[group_id].templates
+            image = {"initializeParams": {"sourceImage": f"{catalog.IMAGE}-{len(templates) + 1}"}}
+            boot, *others = self.templates[templates[-1]]["disks"]
+            self.switch_template(group_id, {"disks": [merged(boot, image), *others]})
 
     def stall(self, group_id: str, stalled: bool = True) -> None:
         """Leave a raised target without members, as it is for a moment after a resize."""
@@ -143,10 +176,10 @@ class MockProject(HttpCloud):
     # How machines live
 
     def group_id(self, spec: GroupSpec) -> str:
-        return next(i for i, manager in self.managers.items() if manager.ref.name == PREFIX + spec.name)
+        return next(i for i, manager in self.managers.items() if manager.ref.name == _group_name(spec))
 
     def member_id(self, group: SimulatedGroup, serial: int) -> str:
-        return f"{PREFIX}{group.spec.name}-{serial:04x}"
+        return f"{_group_name(group.spec)}-{serial:04x}"
 
     def provider_id(self, group: SimulatedGroup, member: SimulatedInstance) -> str:
         return f"gce://{PROJECT}/{self.member_zone(group.id, member.id)}/{member.id}"
@@ -248,7 +281,14 @@ class MockProject(HttpCloud):
                 "zones": [{"zone": f"{PROJECT_URL}/zones/{z}"} for z in manager.zones]
             }
             shown["updatePolicy"]["instanceRedistributionType"] = "NONE"
+        if manager.inserted:
+            sent = {key: value for key, value in manager.inserted.items() if key not in shown}
+            shown = merged(shown, sent | {"allInstancesConfig": None})
         return merged(shown, manager.patch)
+
+    def template_json(self, url: str) -> Json:
+        described = {"description": self.descriptions[url]} if self.descriptions.get(url) else {}
+        return {"name": last_part(url), "properties": self.templates[url]} | described
 
     def resize_requests(self, group_id: str) -> dict[str, Json]:
         """By name, brought up to date."""
@@ -306,6 +346,11 @@ class MockProject(HttpCloud):
         if member.failure or member.boots_at > self.clock.now():
             return "RECREATING" if member.id in self._repairing else "CREATING"
         return "NONE"
+
+
+def _group_name(spec: GroupSpec) -> str:
+    """Only a group that a request has created names its machine type."""
+    return spec.name if spec.machine_type else PREFIX + spec.name
 
 
 def _timestamp(time: float) -> str:

@@ -20,6 +20,10 @@ class ApiError(Exception):
         self.response = reply({"error": {"code": status, "message": message, "errors": errors}}, status)
 
 
+class OperationFailed(Exception):
+    """Raised by what an accepted request does. Its argument is the operation's error code."""
+
+
 def invalid(field: str, problem: str) -> ApiError:
     return ApiError(400, "invalid", f"Invalid value for field '{field}': {problem}")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nodegroups import NodeIdentity, NodesSpec
+from nodegroups import NodeIdentity, NodesSpec, Pattern
 from nodegroups.testing import GroupSpec, VirtualClock
 from providers.gcp import plugin
 
@@ -63,3 +63,16 @@ class Project:
 
     def sent(self, ending):
         return [request for request in self.cloud.requests if request.path.endswith(ending)]
+
+    def offerings(self, pattern, *, after=0):
+        """Those of the pool `any`, by type and capacity type."""
+        (self.provider or self.create()).use_patterns([Pattern(pool="any", groups=[pattern])])
+        self.look(after=after)
+        offerings = self.provider.catalogue("any").offerings
+        return {(each.origin.machine_type, each.origin.capacity_type.value): each for each in offerings}
+
+    def create_group(self, offering):
+        """Returns the group's id, and the properties of its instance template."""
+        self.provider.create_group(offering.origin)
+        group_id = self.provider.created_group_id(offering.origin)
+        return group_id, self.cloud.templates[self.cloud.managers[group_id].templates[-1]]

@@ -154,7 +154,7 @@ def test_a_group_with_a_conditional_grant_is_told_the_flag_with_which_it_shrinks
 
 def test_permissions_are_not_asked_of_google_when_the_endpoint_is_another(project, monkeypatch):
     # The mock plays both a foreign endpoint and, should the request go out, Resource Manager.
-    monkeypatch.setattr("providers.gcp._access.is_loopback", lambda _: False)
+    monkeypatch.setattr("providers.gcp._other_apis.is_loopback", lambda _: False)
     monkeypatch.setattr("providers.gcp._access._RESOURCE_MANAGER", project.cloud.url)
 
     web = project.start(size=1)
