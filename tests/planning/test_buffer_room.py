@@ -235,6 +235,20 @@ def test_it_gives_up_no_node_for_a_gang_that_needs_a_member_which_fits_nowhere(m
     assert (world.sizes, len(world.deleted)) == (sizes, 3 - sizes["web"])
 
 
+@pytest.mark.parametrize("launcher_first", [True, False])
+@pytest.mark.parametrize(("workers", "sizes"), [(2, {"web": 1, "large": 2}), (3, {"web": 2, "large": 0})])
+def test_it_gives_up_the_nodes_that_a_gang_has_not_counted_on(workers, sizes, launcher_first):
+    small = {"size": "small"}
+    groups = group(size=2, labels=small), group("large", cpu=16)
+    world = world_with(*groups, buffer(2, nodeSelector=small), max_nodes_total=3, **QUICK)
+    launcher = pod("launcher", cpu=3, owner="Job", labels={LABEL: "train"}, nodeSelector=small)
+    job = [launcher, gang("train", workers, minimum=workers + 1, cpu=10)]
+
+    world.add(job if launcher_first else job[::-1]).run(6 * MINUTE)
+
+    assert (world.sizes, len(world.deleted)) == (sizes, 2 - sizes["web"])
+
+
 def test_it_counts_on_no_preemption_but_on_the_room_of_expendable_pods():
     def bought(priority):
         return grown(world_with(node("n1", pod(cpu=3, priority=priority)), buffer(priority=1000)).plan())

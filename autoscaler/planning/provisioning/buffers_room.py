@@ -25,7 +25,6 @@ from autoscaler.planning.provisioning.misfits import limited_groups
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason
-from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.packing import Batch, batches, settle_all
 from autoscaler.scheduling.reserved import place_as_planned
 
@@ -179,7 +178,7 @@ class Headroom:
                 continue
             needed = {limit: amount * nodes for limit, amount in one.items()}
             limits, rows = purchases.limits.copy(), set()
-            for name in self._of_no_use(key, idle):
+            for name in self._of_no_use(key, idle, placer):
                 share = limits.share(situation.snapshot.nodes[name], situation.fleet.group_of(name))
                 if any(map(share.get, limits.exceeded(needed))):
                     limits.take({limit: -amount for limit, amount in share.items()})
@@ -189,13 +188,17 @@ class Headroom:
                 return rows
         return set()
 
-    def _of_no_use(self, key: str, names: list[str]) -> list[str]:
-        """A gang has counted the nodes that fit this member, and would be shorter still without them."""
-        snapshot = self._situation.snapshot
-        rows = np.array([snapshot.rows[name] for name in names], np.int64)
-        pod = snapshot.pods.get(key)
-        useful = set(Demand(self._situation.sim, pod).feasible(rows).tolist()) if pod and names else set()
-        return [name for name in names if snapshot.rows[name] not in useful]
+    def _of_no_use(self, key: str, names: list[str], placer: PendingPodPlacer) -> list[str]:
+        """This pod's gang has counted the nodes that its members fill, and would be shorter without them."""
+        sim, snapshot, why = self._situation.sim, self._situation.snapshot, placer.reasons[key]
+        if not (names and isinstance(why, reasons.GangShort)):
+            return names
+        members = (pod for pod in snapshot.unbound.values() if placer.reasons.get(pod.key) is why)
+        idle = [snapshot.rows[name] for name in reversed(names)]
+        rows = np.array([*sorted({*placer.rows.tolist()} - {*idle}), *idle], np.int64)
+        with sim.trial():
+            used = {row for _, row in settle_all(batches(sim, members), rows)}
+        return [name for name in names if snapshot.rows[name] not in used]
 
     def _removable_idle_nodes(self) -> list[str]:
         """Those that are on their way out come first, and then those that no buffer has used."""
