@@ -202,6 +202,10 @@ class Loop:
 
     def _refresh(self, now: float) -> float:
         """Each scan begins with a refresh, and plans when that ends. Returns the time of the next scan."""
+        if self.settings.karpenter.karpenter_node_pools and not (
+            self._deps.fresh or self._scanned_at > -_NEVER
+        ):
+            return now + _SHORT_INTERVAL  # so that the first plan has the NodePools' offerings and machines
         is_wanted = self._actuator.wants_refresh or (self._has_new_pools and self._refresher.idle)
         if is_wanted or not 0 <= now - self._scanned_at < self._scan_interval:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False

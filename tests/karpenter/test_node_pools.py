@@ -37,6 +37,16 @@ def test_a_well_known_label_in_the_template_is_a_requirement():
     assert w.created == {("compute-2", "zone-a", "on-demand"): 1}
 
 
+def test_the_first_plan_waits_for_its_offerings_though_the_watches_are_slower_than_the_cloud():
+    w = world(node_pool(), pod(), pattern=group("web"))
+    w.api.watching = w.api.fresh = False
+    w.run(5)
+    assert not w.cloud.calls
+
+    w.api.watching = w.api.fresh = True
+    assert (types(w.run(MINUTE)), w.sizes["web"], w.warnings) == ({"compute-2": 1}, 0, [])
+
+
 def test_without_the_flag_it_is_not_read():
     assert not world(node_pool(), pod(), karpenter_node_pools=False).run(MINUTE).created
 
