@@ -171,7 +171,7 @@ def held(monkeypatch):
 @pytest.mark.parametrize(("hangs", "codes"), [(150, []), (200, ["never-registered"])])
 def test_the_provision_time_runs_from_when_a_slow_write_is_accepted(hangs, codes, held):
     flags = {"initial_node_group_backoff_duration": MINUTE, **LIMIT}
-    world, end = World(group(boot_time=2 * MINUTE), pod(cpu=3), **flags), held("increase_size")
+    world, end = World(group(boot_time=2 * MINUTE), pod(cpu=3), **flags), held("_carry_out")
     world.run(hangs)
     end()
 

@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 
 from autoscaler.cluster.cel.library import ATTRIBUTES, CAPACITY, ENVIRONMENT, VARIABLES
 from autoscaler.cluster.cel.messages import Expr, Node, Packed, children, kind_of, nodes
@@ -180,7 +180,7 @@ def _check_plain(values: list[Expr]) -> None:
         raise unsupported("device, device.attributes or device.capacity as a whole value")
 
 
-@cache
+@lru_cache
 def _template(text: str) -> Expr:
     return parse(text).parsed.root
 

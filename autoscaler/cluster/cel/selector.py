@@ -3,14 +3,14 @@
 import importlib.util
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import cache
+from functools import lru_cache
 
 from autoscaler.cluster.cel.values import Attribute, SelectorError
 
 _MOST_BYTES = 2 * 2**20  # of the syntax trees that are kept, which take many times that in memory
 
 
-@cache
+@lru_cache(maxsize=1)
 def is_installed() -> bool:
     """Whether the `dra` extra is there. Without it no selector compiles."""
     return importlib.util.find_spec("cel_expr_python") is not None

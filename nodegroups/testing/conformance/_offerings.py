@@ -7,7 +7,7 @@ from operator import methodcaller
 
 import pytest
 
-from nodegroups import CapacityType, Offering, OfferingSource, OutOfCapacity, Pattern, Refused, Taint
+from nodegroups import CapacityType, Offering, OfferingSource, Origin, OutOfCapacity, Pattern, Refused, Taint
 from nodegroups.testing import Fault
 from nodegroups.testing.conformance._scene import (
     Scene,
@@ -27,6 +27,9 @@ _TAINT = Taint("dedicated", "shop")
 def _source(scene: Scene) -> OfferingSource:
     if not (getattr(scene.cloud, "creates_groups", False) and isinstance(scene.provider, OfferingSource)):
         raise NotImplementedError("this cloud does not set creates_groups")
+    any_origin = Origin(pool=_POOL, pattern="web", machine_type="any")
+    if isinstance(attempt(partial(scene.provider.created_group_id, any_origin)), Refused):
+        raise NotImplementedError("this provider cannot create groups")
     return scene.provider
 
 
