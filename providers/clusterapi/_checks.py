@@ -58,7 +58,7 @@ def check_lifecycle_permissions(
         if ref and resource.kind == MACHINE_SET and "drift" not in unused:
             machines = _api_of(ref).resource(ref.kind.removesuffix("Template"))
             wanted["list", machines, namespace] = "a new infrastructure template is not seen as drift"
-        if state.min_size == state.max_size and resource.kind != MACHINE_POOL:
+        if 0 < state.min_size == state.max_size and resource.kind != MACHINE_POOL:
             harm = "no node is replaced in a group whose minimum equals its maximum"
             wanted["delete", api.resource("Machine"), namespace] = harm
     for (verb, kind, namespace), harm in wanted.items():
