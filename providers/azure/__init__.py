@@ -16,6 +16,7 @@ class _AzurePlugin:
     requires: Mapping[str, str] = {"azure.mgmt.compute": "azure", "azure.identity": "azure"}
     flags: Sequence[Flag] = (
         Flag("azure-prices", True, "Ask Azure for the retail prices of scale sets that declare none."),
+        Flag("azure-pattern-secrets", "", "A folder with what Azure does not show of pools' patterns."),
     )
 
     def create(self, context: Context) -> Provider:

@@ -27,7 +27,9 @@ from providers.azure._bucket import Bucket
 from providers.azure._config import Config
 from providers.azure._credentials import build_credential
 from providers.azure._failures import Rejected, problem_in, unanswered
+from providers.azure._pattern_wire import CapacityReservation, ReservationGroup, ReservationUse
 from providers.azure._wire import (
+    Json,
     Machine,
     Outcome,
     Permission,
@@ -45,7 +47,7 @@ logging.getLogger("azure").addHandler(logging.NullHandler())
 
 _CONNECT_TIME, _READ_TIME = 5, 20
 _BRIEF = {"read_timeout": 5}
-_OPTIONAL = ("upgrade", "poll", "size list")
+_OPTIONAL = ("upgrade", "poll", "size list", "reservation list")
 _SILENCE_PAUSE = 120
 """After an optional read times out, none of its kind is sent for this long, or each set would wait."""
 _LONGEST_PAUSE = 300
@@ -61,6 +63,7 @@ _LIMITS = {
     "set list": (180, 540),
     "machine list": (150, 450),
     "size list": (10, 30),
+    "reservation list": (10, 30),
     "get": (12, 36),
     "upgrade": (12, 36),
     "permission list": (60, 300),
@@ -101,6 +104,25 @@ class Compute:
         with self._calling(f"read scale set {name}", "get", name) as client:
             return self._get(client.virtual_machine_scale_sets.get, name, ScaleSet)
 
+    def model(self, name: str) -> Json:
+        """All of a set that Azure shows and would take in a write."""
+        group = self._config.resource_group
+        with self._calling(f"read scale set {name}", "get", name) as client:
+            found = client.virtual_machine_scale_sets.get(group, name, expand="userData", **self._version)
+            return dict(found.as_dict(exclude_readonly=True))
+
+    def reservations(self, group_id: str) -> tuple[list[CapacityReservation], Sequence[ReservationUse]]:
+        """Those of a capacity reservation group, and the machines that use each."""
+        _, _, subscription, _, group, *_, name = group_id.split("/")
+        with self._calling(f"read capacity reservation group {name}", "reservation list") as client:
+            if subscription.lower() != self._subscription.lower():
+                raise CloudError(f"capacity reservation group {name} is in another subscription")
+            options = {**self._version, **_BRIEF}
+            pages = client.capacity_reservations.list_by_capacity_reservation_group(group, name, **options)
+            found = self._paged(pages, CapacityReservation, "reservation list")
+            view = client.capacity_reservation_groups.get(group, name, expand="instanceView", **options)
+            return found, _narrow(view, ReservationGroup).properties.instance_view.capacity_reservations
+
     def upgrade(self, name: str) -> Upgrade | None:
         """The latest rolling upgrade, if there ever was one."""
         doing, reads = f"read the rolling upgrades of {name}", self._bucket("get", name)
@@ -113,11 +135,12 @@ class Compute:
             )
 
     def permissions(self, name: str) -> list[Permission]:
-        """The caller's, on the set `name`. With no name, on the resource group."""
+        """The caller's, on a set by name or any resource by id. With neither, on the resource group."""
         group, found = self._config.resource_group, list[Permission]()
         with self._calling(f"list our permissions on {name or group}", "permission list") as client:
             scope = f"/subscriptions/{self._subscription}/resourceGroups/{group}"
             scope += f"/providers/Microsoft.Compute/virtualMachineScaleSets/{name}" if name else ""
+            scope = name if name.startswith("/") else scope
             path, query = f"{quote(scope)}/providers/{_PERMISSIONS}", _PERMISSIONS_VERSION
             for _ in range(_MOST_PAGES):
                 page = _send(client, f"{path}?{query}", PermissionPage)
@@ -166,6 +189,15 @@ class Compute:
             force_deletion=force or None,
         )
 
+    def create_set(self, name: str, body: Json) -> str | None:
+        """Unless one of this name exists. Returns the URL to poll."""
+        return self._begin(
+            f"create {name}", "begin_create_or_update", name, body, match_condition=MatchConditions.IfMissing
+        )
+
+    def delete_set(self, name: str) -> None:
+        self._begin(f"delete scale set {name}", "begin_delete", name)
+
     def poll(self, name: str, url: str) -> Outcome:
         with self._calling(f"poll an operation of {name}", "poll", name) as client:
             return _send(client, url, Outcome)
@@ -178,12 +210,12 @@ class Compute:
                 raise
         return None
 
-    def _begin(self, doing: str, method: str, name: str, body: object, **options: Any) -> str | None:
+    def _begin(self, doing: str, method: str, name: str, *body: object, **options: Any) -> str | None:
         with self._calling(doing, "update", name) as client:
             begin = getattr(client.virtual_machine_scale_sets, method)
             options |= {"polling": False, "cls": lambda reply, *_: reply.http_response, **self._version}
             try:  # with polling on, the SDK would start a thread for each operation
-                response = begin(self._config.resource_group, name, body, **options).result()
+                response = begin(self._config.resource_group, name, *body, **options).result()
             except HttpResponseError as error:
                 if error.status_code not in (201, 202, 204):  # successes that the SDK does not expect
                     raise

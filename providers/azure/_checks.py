@@ -1,13 +1,16 @@
 """The provider's checks for `autoscaler doctor`. They only read."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nodegroups import Check, CloudError, Denied, GroupState, Verdict
+from providers._common.merge_patch import merged
 from providers.azure._api import Compute
 from providers.azure._permissions import DELETE, SETS, allows, is_credible
 from providers.azure._prices import Prices
-from providers.azure._wire import Permission, ScaleSet
+from providers.azure._wire import Json, Permission, ScaleSet
 
 
 class _Need(NamedTuple):
@@ -37,6 +40,23 @@ _NEEDS = (
         on_set=False,
     ),
 )
+# What a new set needs on each kind of resource that it names, by the end of that resource's type.
+_LINKED_VERBS = {
+    "subnets": "join/action",
+    "networksecuritygroups": "join/action",
+    "applicationsecuritygroups": "joinIpConfiguration/action",
+    "backendaddresspools": "join/action",
+    "probes": "join/action",
+    "publicipprefixes": "join/action",
+    "userassignedidentities": "assign/action",
+    "capacityreservationgroups": "deploy/action",
+    "vaults": "deploy/action",
+    "proximityplacementgroups": "write",
+    "diskencryptionsets": "read",
+    "images": "read",
+    "versions": "read",
+}
+_RESOURCE_ID = re.compile(r'"(/subscriptions/[^"]+?/providers/([^"/]+)/([^"]+))"', re.IGNORECASE)
 _UNKNOWABLE = (
     Check(
         "linked permissions",
@@ -88,6 +108,41 @@ def _check_permissions(compute: Compute, scale_sets: Mapping[str, ScaleSet]) -> 
         where = ", ".join(lacking) or "the resource group"
         remedy = f"Add {need.action} to a role that the autoscaler's identity has on the resource group."
         yield Check(subject, need.verdict, f"no role gives it on {where}, so {need.without}", remedy)
+
+
+def check_creation(compute: Compute, patterns: Sequence[ScaleSet]) -> Iterator[Check]:
+    """What created groups need: on the resource group, and on all that a pattern names."""
+    needs = [("", f"{SETS}/delete"), *([("", f"{SETS}/write")] if patterns else [])]
+    try:
+        for pattern in patterns:
+            model = json.dumps(_without_settings(compute.model(pattern.name)))
+            for resource, provider, path in _RESOURCE_ID.findall(model):
+                kinds = path.split("/")[::2]
+                if verb := _LINKED_VERBS.get(kinds[-1].lower()):
+                    needs.append((resource, "/".join([provider, *kinds, verb])))
+    except CloudError as error:
+        yield Check("permissions on what the patterns name", Verdict.NOT_CHECKED, str(error))
+    for resource, action in dict.fromkeys(needs):
+        yield _check_for_creation(compute, resource, action)
+
+
+def _without_settings(model: Json) -> Json:
+    """An extension's settings are its own affair, whatever ids they hold."""
+    return merged(model, {"properties": {"virtualMachineProfile": {"extensionProfile": None}}})
+
+
+def _check_for_creation(compute: Compute, resource: str, action: str) -> Check:
+    where = resource.rpartition("/")[2] or "the resource group"
+    subject = f"for created groups, {action} on {where}"
+    try:
+        if allows(compute.permissions(resource), action):
+            return Check(subject, Verdict.PASSED)
+    except Denied:  # the list is given only to those who have a role there
+        pass
+    except CloudError as error:
+        return Check(subject, Verdict.NOT_CHECKED, str(error))
+    remedy = f"Add {action} to a role that the autoscaler's identity has on {resource or where}."
+    return Check(subject, Verdict.FAILED, "no role gives it", remedy)
 
 
 def _check_catalogue(compute: Compute, location: str) -> Check:

@@ -36,6 +36,10 @@ class Discovery:
                 f"or --node-group-auto-discovery={_EXAMPLE}."
             )
 
+    @property
+    def tag_keys(self) -> set[str]:
+        return {key for key, _ in self._tags}
+
     def select(self, scale_sets: Iterable[ScaleSet]) -> Iterator[tuple[str, ScaleSet | None]]:
         """Each group's id and its set; None for a set that is named but does not exist."""
         unseen = dict(self._named)

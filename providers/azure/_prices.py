@@ -18,7 +18,7 @@ from providers.azure._wire import ScaleSet, Wire
 
 _CONNECT_TIME, _READ_TIME = 5, 20
 _LIFETIME = 6 * 3600
-_MOST_PAGES = 20
+_MOST_PAGES = 100
 _WINDOWS = re.compile(r"\bWin(dows)?\b", re.IGNORECASE)  # as in "Series Windows", "Srs Win" and "Windows VM"
 
 
@@ -27,6 +27,7 @@ class _Meter(Wire, frozen=True):
     unit_of_measure: str = ""
     product_name: str = ""
     sku_name: str = ""
+    arm_sku_name: str = ""
 
 
 class _Page(msgspec.Struct, rename="pascal"):
@@ -36,10 +37,13 @@ class _Page(msgspec.Struct, rename="pascal"):
 
 class _Size(NamedTuple):
     region: str
-    name: str
+    name: str = ""
+    """Empty for all of them."""
 
 
 class _Terms(NamedTuple):
+    size: str
+    """In lower case."""
     windows: bool
     spot: bool
 
@@ -55,16 +59,29 @@ class Prices:
         self._endpoint, self._enabled = endpoint, enabled
         self._retail = PriceFetcher("retail prices", self._fetch, clock, ttl=_LIFETIME)
 
-    def renew(self, groups: Iterable[Priceable]) -> None:
+    def renew(self, groups: Iterable[Priceable], regions: Iterable[str]) -> None:
+        """Of the `regions`, all prices are read. Those cover the created groups."""
         wanted = {
             _Size(group.native.region, name)
             for group, purchases in groups
             if self._enabled and group.declared_price is None  # a declared price beats Azure's
+            if group.origin is None
             for name in (*group.native.sizes, *(purchase.size for purchase in purchases.values()))
             if name
         }
-        self._retail.start(wanted)
+        self._retail.start([*wanted, *(_Size(region) for region in regions if self._enabled)])
         self._retail.wait()
+
+    def knows(self, region: str) -> bool:
+        """Whether its whole list has been read."""
+        return bool(self._retail.get(_Size(region)))
+
+    def of_size(self, scale_set: ScaleSet, size: str, *, spot: bool) -> float | None:
+        """In this set's region and with its OS."""
+        region = scale_set.region
+        prices = self._retail.get(_Size(region)) or {}
+        terms = _Terms(size.lower(), scale_set.windows, spot)
+        return prices.get(terms) or (self._retail.get(_Size(region, size)) or {}).get(terms)
 
     def apply(self, group: GroupState[ScaleSet], purchases: Mapping[str, Purchase]) -> GroupState[ScaleSet]:
         scale_set = group.native
@@ -72,8 +89,7 @@ class Prices:
         def price(size: str, spot: bool | None) -> float | None:
             if spot is None or group.declared_price is not None:
                 return None
-            prices = self._retail.get(_Size(scale_set.region, size)) or {}
-            return prices.get(_Terms(scale_set.windows, spot))
+            return self.of_size(scale_set, size, spot=spot)
 
         def priced(instance: Instance) -> Instance:
             if (bought := purchases.get(instance.id)) is None:
@@ -102,7 +118,8 @@ class Prices:
         found: dict[_Size, dict[_Terms, float]] = {}
         for size in sizes:
             for meter in filter(_is_for_scale_sets, self._meters(size)):
-                terms = _Terms(bool(_WINDOWS.search(meter.product_name)), meter.sku_name.endswith(" Spot"))
+                windows, spot = bool(_WINDOWS.search(meter.product_name)), meter.sku_name.endswith(" Spot")
+                terms = _Terms((size.name or meter.arm_sku_name).lower(), windows, spot)
                 prices = found.setdefault(size, {})
                 prices[terms] = max(meter.retail_price, prices.get(terms, 0))
         return found
@@ -119,7 +136,7 @@ class Prices:
             "armRegionName": size.region,
             "armSkuName": size.name,
         }
-        wanted = " and ".join(f"{key} eq '{value}'" for key, value in terms.items())
+        wanted = " and ".join(f"{key} eq '{value}'" for key, value in terms.items() if value)
         # With no api-version, values match in any letter case, as a scale set's size does.
         query = urlencode({"$filter": wanted}, quote_via=quote, safe="$")
         for _ in range(_MOST_PAGES):
@@ -128,7 +145,7 @@ class Prices:
             if not page.next_page_link:
                 return
             query = urlsplit(page.next_page_link).query  # its host would lead past a mirror
-        raise CloudError(f"the list for {size.name} does not end")
+        raise CloudError(f"the list for {size.name or size.region} does not end")
 
     def _page(self, query: str) -> _Page:
         request = HttpRequest("GET", f"{self._endpoint}/api/retail/prices?{query}")

@@ -1,20 +1,21 @@
 """The node that a scale set's next machine will become."""
 
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from nodegroups import Clock, CloudError, Declared, Denied, NodeTemplate, Taint, TtlCache
 from providers._common.shapes import Shape, node_template, smallest
 from providers.azure._api import Compute
 from providers.azure._failures import Unsupported
+from providers.azure._sizes import Unlisted, shape_of
 from providers.azure._wire import ResourceSku, ScaleSet
 
 _AKS = "kubernetes.azure.com/"
 _DISK_DRIVER = "disk.csi.azure.com"
 _DISK_ZONE = "topology.disk.csi.azure.com/zone"
-_FPGA = "xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0"
 _SPOT = Taint(_AKS + "scalesetpriority", "spot", "NoSchedule")
 
 GPU_LABEL = _AKS + "accelerator"
@@ -39,14 +40,10 @@ _OLD_KEYS = {
     "topology.kubernetes.io/zone": "failure-domain.beta.kubernetes.io/zone",
 }
 _LABEL_TEXT = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
-_OWN_TAG = re.compile(r"min$|max$|cluster-autoscaler-|k8s\.io_cluster-autoscaler_|nodegroups_|aks-managed-")
-# The catalogue does not name a GPU's maker. These series have AMD's: NVv4, NG, and those named for the card.
-_AMD_GPU = re.compile(r"_NV\d+as_v4|_NG\d|_MI\d+X?_|_V710_", re.IGNORECASE)
+_OWN_TAG = re.compile(
+    r"min$|max$|cluster-autoscaler-|k8s\.io_cluster-autoscaler_|nodegroups_|nodegroups-origin-|aks-managed-"
+)
 _DAY = 86400
-
-
-class _Unlisted(CloudError):
-    """The catalogue was read, and does not describe this size."""
 
 
 class Templates:
@@ -68,14 +65,14 @@ class Templates:
             return None
         names = scale_set.sizes
         try:
-            skus = [self._find(scale_set.location, name, fetch) for name in names]
-            shape = smallest([_shape(name, sku) for name, sku in zip(names, skus, strict=True)])
-            disks = min(_amount(sku, "MaxDataDiskCount") for sku in skus)
-        except (_Unlisted, Denied, Unsupported) as error:
+            skus = [self.find(scale_set.location, name, fetch=fetch) for name in names]
+            shape = smallest([shape_of(name, sku) for name, sku in zip(names, skus, strict=True)])
+            disks = min(sku.amount("MaxDataDiskCount") for sku in skus)
+        except (Unlisted, Denied, Unsupported) as error:
             if not {"cpu", "memory"} <= declared.resources.keys():
                 declared.warnings.append(f"no template, unless tags declare its cpu and memory: {error}")
                 return None
-            if not isinstance(error, _Unlisted):
+            if not isinstance(error, Unlisted):
                 self.failure = self.failure or error
             shape, disks = (
                 Shape(name=names[0] if len(names) == 1 else "", cpu=0, memory=0, arch=""),
@@ -86,12 +83,17 @@ class Templates:
             return None
         return declared.apply(self._node(scale_set, shape, int(disks)))
 
-    def _find(self, location: str, name: str, fetch: bool) -> ResourceSku:
-        def load() -> dict[str, ResourceSku]:
-            sizes = self._compute.sizes(location)
-            self.failure = None
-            return {sku.name.casefold(): sku for sku in sizes if sku.resource_type == "virtualMachines"}
+    def sizes(self, location: str) -> Mapping[str, ResourceSku]:
+        """The catalogue, by name in lower case."""
+        return self._catalogues.get((location, ""), lambda: self._load(location))
 
+    def _load(self, location: str) -> dict[str, ResourceSku]:
+        sizes = self._compute.sizes(location)
+        self.failure = None
+        return {sku.name.casefold(): sku for sku in sizes if sku.resource_type == "virtualMachines"}
+
+    def find(self, location: str, name: str, *, fetch: bool) -> ResourceSku:
+        load = partial(self._load, location)
         key = name.casefold()
         for reason in ("", key):  # a size that is newer than the catalogue gets one more load
             entry = location, reason
@@ -102,7 +104,7 @@ class Templates:
                 raise CloudError(f"size {name} has not been looked up yet")
             if sku := sizes.get(key) or sizes.get(key.replace("_promo", "")):
                 return sku
-        raise _Unlisted(f"Azure lists no size {name!r} in {location}")
+        raise Unlisted(f"Azure lists no size {name!r} in {location}")
 
     def _node(self, scale_set: ScaleSet, shape: Shape, disks: int) -> NodeTemplate:
         region, storage = scale_set.region, scale_set.profile.storage_profile
@@ -126,36 +128,6 @@ class Templates:
             **(_aks_labels(scale_set, shape) if self._predict_labels else {}),
         }
         return replace(node, labels=labels, taints=(_SPOT,) if _is_aks_spot(scale_set) else ())
-
-
-def _amount(sku: ResourceSku, capability: str) -> Fraction:
-    with suppress(ValueError):
-        return Fraction(_capability(sku, capability))
-    return Fraction()
-
-
-def _capability(sku: ResourceSku, name: str) -> str:
-    return next((found.value for found in sku.capabilities if found.name == name), "")
-
-
-def _shape(name: str, sku: ResourceSku) -> Shape:
-    cpu = int(_amount(sku, "vCPUsAvailable") or _amount(sku, "vCPUs"))  # a constrained size has fewer
-    memory, accelerators = int(_amount(sku, "MemoryGB") * 2**30), int(_amount(sku, "GPUs"))
-    if not (cpu and memory):
-        raise _Unlisted(f"Azure does not give the cores and memory of {name}")
-    arch = "arm64" if _capability(sku, "CpuArchitectureType").lower() == "arm64" else "amd64"
-    if name.lower().startswith("standard_np"):
-        return Shape(name=name, cpu=cpu, memory=memory, arch=arch, extra={_FPGA: accelerators})
-    maker = "amd" if _AMD_GPU.search(name) else "nvidia"
-    return Shape(
-        name=name,
-        cpu=cpu,
-        memory=memory,
-        arch=arch,
-        gpus=accelerators,
-        gpu_resource=f"{maker}.com/gpu",
-        gpu_type=maker,
-    )
 
 
 def _tag_labels(scale_set: ScaleSet) -> dict[str, str]:

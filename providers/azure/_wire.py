@@ -1,8 +1,13 @@
 """The parts of Azure's replies that matter here, under their names on the wire."""
 
+from contextlib import suppress
 from datetime import datetime
+from fractions import Fraction
+from typing import Any
 
 from msgspec import Struct, field
+
+Json = dict[str, Any]
 
 
 class Wire(Struct, frozen=True, rename="camel"):
@@ -125,6 +130,11 @@ class ScaleSet(Named, frozen=True):
         return self.spot and self.properties.priority_mix_policy not in (None, PriorityMix(0, 0))
 
     @property
+    def ceiling(self) -> int:
+        """The most machines that Azure allows it."""
+        return 100 if self.properties.single_placement_group and not self.flexible else 1000
+
+    @property
     def region(self) -> str:
         return self.location.lower().replace(" ", "")
 
@@ -228,9 +238,47 @@ class Capability(Named, frozen=True):
     value: str = ""
 
 
-class ResourceSku(Named, frozen=True):
-    resource_type: str = "virtualMachines"
+class Capable(Wire, frozen=True):
     capabilities: tuple[Capability, ...] = ()
+
+    def capability(self, name: str) -> str:
+        return next((found.value for found in self.capabilities if found.name == name), "")
+
+    def has(self, name: str) -> bool:
+        return self.capability(name).lower() == "true"
+
+    def choices(self, name: str) -> set[str]:
+        return set(self.capability(name).replace(",", " ").split())
+
+    def amount(self, name: str) -> Fraction:
+        with suppress(ValueError):
+            return Fraction(self.capability(name))
+        return Fraction()
+
+
+class ZoneDetails(Capable, frozen=True):
+    zones: tuple[str, ...] = field(default=(), name="Name")
+
+
+class Zones(Wire, frozen=True):
+    zones: tuple[str, ...] = ()
+
+
+class LocationInfo(Zones, frozen=True):
+    zone_details: tuple[ZoneDetails, ...] = ()
+    extended_locations: tuple[str, ...] = ()
+
+
+class Restriction(Wire, frozen=True):
+    type: str = ""
+    restriction_info: Zones = Zones()
+
+
+class ResourceSku(Capable, frozen=True):
+    name: str = ""
+    resource_type: str = "virtualMachines"
+    location_info: tuple[LocationInfo, ...] = ()
+    restrictions: tuple[Restriction, ...] = ()
 
 
 class Permission(Wire, frozen=True):

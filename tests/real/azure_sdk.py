@@ -51,6 +51,8 @@ def kind_of(hint):
         return of_type(str)
     if isinstance(hint, enum.EnumMeta):
         return one_of(hint.__name__, {member.value for member in hint})
+    if hint is typing.Any:  # an extension's settings
+        return Scalar("anything", lambda _: True)
     if hint in _SCALARS:
         return _SCALARS[hint]
     if hint.__module__.startswith("azure."):

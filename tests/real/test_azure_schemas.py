@@ -11,11 +11,14 @@ import pytest
 from azure.mgmt.compute import models
 from werkzeug import Request, Response
 
+from nodegroups import CapacityType
 from nodegroups.testing import GroupSpec, VirtualClock
 from nodegroups.testing.conformance import ProviderConformance
-from providers.azure import _wire, plugin
+from providers.azure import _pattern_wire, _wire, plugin
 from providers.azure.mock import AzureCloud
 from providers.azure.mock._resources import set_path
+from tests.providers.azure import patterns
+from tests.providers.azure.scene import Azure
 from tests.real import azure_sdk
 from tests.real.schemas import Inspector, ListOf, Object, run_the_loop
 
@@ -85,6 +88,22 @@ def test_drift_and_automatic_repairs_keep_to_the_schemas(inspector, flexible):
         assert all((instance.drift, instance.repaired_by))
 
 
+@pytest.mark.parametrize("flexible", [False, True], ids=["uniform", "flexible"])
+def test_the_copies_of_a_full_pattern_keep_to_the_schemas(inspector, flexible):
+    with closing(inspector.watch(Azure(flexible=flexible))) as cloud:
+        patterns.add_full_pattern(cloud)
+        held = {
+            "capacityReservationGroup": {"id": cloud.add_reservation("held", patterns.D8, "1", 3, used=1)}
+        }
+        cloud.amend("web", patterns.profile(capacityReservation=held))
+        found = patterns.catalogue(cloud)
+
+        for kind in CapacityType:
+            cloud.provider.create_group(patterns.offering(found, kind=kind).origin)
+
+        assert len(cloud.created_parts()) == 3
+
+
 def unknown_fields(ours, theirs, path):
     """The fields that our struct decodes and none of these models has."""
     if isinstance(ours, msgspec.inspect.UnionType):
@@ -110,6 +129,9 @@ def unknown_fields(ours, theirs, path):
         (_wire.Machine, "VirtualMachine VirtualMachineScaleSetVM", []),
         (_wire.Upgrade, "RollingUpgradeStatusInfo", [".properties.runningStatus.message"]),
         (_wire.ResourceSku, "ResourceSku", []),
+        (_pattern_wire.Model, "VirtualMachineScaleSet", []),
+        (_pattern_wire.CapacityReservation, "CapacityReservation", []),
+        (_pattern_wire.ReservationGroup, "CapacityReservationGroup", []),
     ],
 )
 def test_the_fields_that_we_decode_exist(struct, names, unknown):

@@ -1,7 +1,7 @@
 """The mock as a test sees it: groups, nodes, settings, and Azure's own ways to go wrong."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -15,6 +15,7 @@ from providers._common.mock_server import HttpCloud
 from providers.azure import plugin
 from providers.azure.mock import _prices as prices
 from providers.azure.mock import _resources as resources
+from providers.azure.mock._reservations import Reservation, group_path
 from providers.azure.mock._service import ComputeService
 
 _SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot", "NoSchedule")
@@ -27,6 +28,7 @@ class AzureCloud(HttpCloud):
     """
 
     lists_failed_launches = True
+    creates_groups = True
     deletion_time = 20
 
     def __init__(self, clock: Clock, *, flexible: bool = False, aks: bool = False) -> None:
@@ -46,13 +48,18 @@ class AzureCloud(HttpCloud):
             "enableVmssFlex": True,
         }
         self._config.write_text(json.dumps(settings, indent=2))
+        self.secrets = self.folder / "secrets"
+        """The folder for `--azure-pattern-secrets`. Each group has its custom data there."""
+        self.secrets.mkdir()
+        (self.secrets / "versionKey").write_text("mock-key-of-the-versions")
 
     def context(self) -> Context:
         discovery = [f"label:{resources.DISCOVERY_TAG}=true"]
-        return Context(discovery=discovery, cloud_config=self._config, clock=self.clock)
+        flags = {"azure-pattern-secrets": str(self.secrets)}
+        return Context(discovery=discovery, cloud_config=self._config, flags=flags, clock=self.clock)
 
     def amend(self, group_or_machine_id: str, patch: Mapping[str, Any]) -> None:
-        """Change how Azure shows a scale set or a machine, by a JSON merge patch of its REST body."""
+        """Change how Azure shows a scale set, a machine or a size, by a JSON merge patch of its REST body."""
         with self.lock:
             self._service.patches.setdefault(group_or_machine_id, []).append(patch)
             if group := self.groups.get(group_or_machine_id):
@@ -62,6 +69,18 @@ class AzureCloud(HttpCloud):
         """List a machine size, with capabilities such as `vCPUs="4", MemoryGB="16"`."""
         with self.lock:
             self._service.sizes[name] = capabilities
+
+    def add_reservation(self, group: str, size: str, zone: str, capacity: int, *, used: int = 0) -> str:
+        """Reserve machines in a zone such as `1`, and give the id of their capacity reservation group."""
+        with self.lock:
+            reservations = self._service.reservations.groups.setdefault(group.lower(), [])
+            reservations.append(Reservation(size, zone, capacity, used))
+            return group_path(group)
+
+    def created_parts(self) -> Sequence[str]:
+        with self.lock:
+            self._service.end_operations()
+            return super().created_parts()
 
     def set_upgrade(self, group_id: str, code: str) -> None:
         """Give a set a latest rolling upgrade, in a state such as `RollingForward` or `Completed`."""
@@ -91,7 +110,9 @@ class AzureCloud(HttpCloud):
     def add_group(self, spec: GroupSpec) -> str:
         if spec.zone not in ("a", "b", "c"):
             raise ValueError(f"there is no zone {spec.zone!r}; use a, b or c")
-        self.add_size(resources.size_name(spec), **resources.capabilities(spec))
+        if not spec.machine_type:
+            self.add_size(resources.size_name(spec), **resources.capabilities(spec))
+            (self.secrets / f"{spec.name}.customData").write_text("#cloud-config\n")
         return super().add_group(spec)
 
     def change_template(self, group_id: str) -> None:

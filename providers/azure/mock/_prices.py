@@ -15,6 +15,7 @@ from providers.azure.mock._resources import LOCATION, Json
 PATH = "/api/retail/prices"
 _PAGE_SIZE = 5
 """Azure's is 1,000. This one makes each size take two pages."""
+_REGION_PAGE_SIZE = 200
 _WINDOWS_ENDINGS = {"Standard_NCC": "Win", "Standard_EC": "Windows VM"}
 """The names of a few series' Windows products do not end in "Windows"."""
 _TERM = re.compile(r"(serviceName|priceType|armRegionName|armSkuName) eq '([^']*)'")
@@ -35,8 +36,9 @@ def retail_prices(request: Request, sizes: Mapping[str, Mapping[str, str]]) -> R
         if all(meter[key].lower() == value for key, value in terms.items())
     ]
     start = request.args.get("$skip", 0, type=int)
-    items, rest = meters[start : start + _PAGE_SIZE], request.args.to_dict() | {"$skip": start + _PAGE_SIZE}
-    link = f"{request.base_url}?{urlencode(rest)}" if start + _PAGE_SIZE < len(meters) else None
+    end = start + (_PAGE_SIZE if "armSkuName" in terms else _REGION_PAGE_SIZE)
+    items, rest = meters[start:end], request.args.to_dict() | {"$skip": end}
+    link = f"{request.base_url}?{urlencode(rest)}" if end < len(meters) else None
     return _reply({"BillingCurrency": "USD", "Items": items, "NextPageLink": link, "Count": len(items)})
 
 

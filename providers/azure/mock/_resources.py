@@ -15,6 +15,10 @@ RESOURCE_GROUP = "Mock-Nodes"
 LOCATION = "eastus"
 DISCOVERY_TAG = "cluster-autoscaler-enabled"
 OS_DISK_GB = 128
+SUBNET = (
+    f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}"
+    "/providers/Microsoft.Network/virtualNetworks/cluster/subnets/nodes"
+)
 
 _TEMPLATE = "k8s.io_cluster-autoscaler_node-template_"
 
@@ -58,6 +62,8 @@ def zone_number(spec: GroupSpec) -> str:
 
 
 def size_name(spec: GroupSpec) -> str:
+    if spec.machine_type:
+        return spec.machine_type
     series = {2: "F", 4: "D", 8: "E"}.get(
         spec.memory_gib // spec.cpu if spec.memory_gib % spec.cpu == 0 else 0
     )
@@ -79,8 +85,25 @@ def capabilities(spec: GroupSpec) -> dict[str, str]:
         "MemoryGB": str(spec.memory_gib),
         "MaxDataDiskCount": str(data_disks(spec)),
         "CpuArchitectureType": "Arm64" if spec.arch == "arm64" else "x64",
+        "HyperVGenerations": "V2" if spec.arch == "arm64" else "V1,V2",
+        "MaxNetworkInterfaces": str(min(8, max(2, spec.cpu // 2))),
+        **dict.fromkeys(("PremiumIO", "AcceleratedNetworkingEnabled", "LowPriorityCapable"), "True"),
         **({"GPUs": str(spec.gpus)} if spec.gpus else {}),
     }
+
+
+def usual_sizes() -> dict[str, Mapping[str, str]]:
+    """What is sold beside the sizes of the mock's groups."""
+    specs = [
+        GroupSpec("", cpu=cpu, memory_gib=cpu * gib, arch=arch)
+        for gib, arch in ((2, "amd64"), (4, "amd64"), (8, "amd64"), (4, "arm64"))
+        for cpu in (2, 4, 8, 16, 32)
+    ]
+    specs += (
+        GroupSpec("", cpu=cpu, memory_gib=gib, gpus=gpus, machine_type=f"Standard_NC{cpu}as_T4_v3")
+        for cpu, gib, gpus in ((4, 28, 1), (16, 110, 1), (64, 440, 4))
+    )
+    return {size_name(spec): capabilities(spec) for spec in specs}
 
 
 def size(name: str, offers: Mapping[str, str]) -> Json:
@@ -88,6 +111,8 @@ def size(name: str, offers: Mapping[str, str]) -> Json:
         "resourceType": "virtualMachines",
         "name": name,
         "locations": [LOCATION],
+        "locationInfo": [{"location": LOCATION, "zones": ["3", "1", "2"], "zoneDetails": []}],
+        "restrictions": [],
         "capabilities": [{"name": key, "value": value} for key, value in offers.items()],
     }
 
@@ -106,6 +131,14 @@ def scale_set(group: SimulatedGroup, *, flexible: bool, aks: bool) -> Json:
         "diskSizeGB": OS_DISK_GB,
         "managedDisk": {"storageAccountType": "Premium_LRS"},
     }
+    os_profile = {
+        "computerNamePrefix": group.id,
+        "adminUsername": "azureuser",
+        "linuxConfiguration": {"disablePasswordAuthentication": True, "provisionVMAgent": True},
+        "requireGuestProvisionSignal": True,
+    }
+    address = {"name": "primary", "properties": {"subnet": {"id": SUBNET}}}
+    nic = {"name": "primary", "properties": {"primary": True, "ipConfigurations": [address]}}
     return {
         "id": set_path(group.id),
         "name": group.id,
@@ -118,10 +151,12 @@ def scale_set(group: SimulatedGroup, *, flexible: bool, aks: bool) -> Json:
             "provisioningState": "Succeeded",
             "orchestrationMode": "Flexible" if flexible else "Uniform",
             "singlePlacementGroup": False,
+            **({"platformFaultDomainCount": 1} if flexible else {}),
             "upgradePolicy": {"mode": "Manual"},
             "virtualMachineProfile": {
                 **_priority(spec),
-                "osProfile": {"computerNamePrefix": group.id},
+                "osProfile": os_profile,
+                "networkProfile": {"networkInterfaceConfigurations": [nic]},
                 "storageProfile": {"imageReference": {"id": _image(group.template_version)}, "osDisk": disk},
             },
         },

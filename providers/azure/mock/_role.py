@@ -10,11 +10,11 @@ from providers.azure.mock._wire import Refusal, paged
 
 PERMISSIONS = re.compile(
     rf"/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}"
-    r"(/providers/Microsoft\.Compute/virtualMachineScaleSets/(?P<name>[^/]+))?"
+    r"(/providers/Microsoft\.Compute/virtualMachineScaleSets/(?P<name>[^/]+)|/providers/.+)?"
     r"/providers/Microsoft\.Authorization/permissions",
     re.IGNORECASE,
 )
-_VERBS = {"GET": "read", "PATCH": "write", "POST": "action"}
+_VERBS = {"GET": "read", "PATCH": "write", "PUT": "write", "POST": "action", "DELETE": "delete"}
 
 
 class Role:
@@ -31,6 +31,11 @@ class Role:
         if name not in self.owned and action in map(str.lower, self.denied):
             message = f"The client does not have authorization to perform action '{action}' over this scope."
             raise Refusal(403, "AuthorizationFailed", message)
+
+    def require_linked(self, action: str) -> None:
+        if action.lower() in map(str.lower, self.denied):
+            message = f"The client does not have permission to perform action '{action}' on the linked scope."
+            raise Refusal(403, "LinkedAuthorizationFailed", message)
 
     def permissions(self, request: Request, name: str) -> Response:
         """Of the resource group, or of the set `name`."""

@@ -9,20 +9,24 @@ from typing import Any
 
 from werkzeug import Request, Response
 
-from nodegroups import LaunchFailure
+from nodegroups import LaunchFailure, Origin
 from nodegroups.testing import Fault, SimulatedCloud, SimulatedGroup, SimulatedInstance
 from providers._common.merge_patch import merged
 from providers._common.mock_server import DropConnection
 from providers.azure._bucket import Bucket
 from providers.azure.mock import _resources as resources
+from providers.azure.mock._creation import check_new_set, shown, spec_of
+from providers.azure.mock._reservations import Reservation, ReservationGroups, group_path
 from providers.azure.mock._resources import Json
 from providers.azure.mock._role import PERMISSIONS, Role
 from providers.azure.mock._wire import Refusal, paged, reply
 
 _FAULT_PAUSE = 5
+_CREATION_TIME = 2
 _ROUTE = re.compile(
     r"/subscriptions/([^/]+)(?:/resourceGroups/([^/]+))?/providers/Microsoft\.Compute/"
-    r"(virtualMachineScaleSets|virtualMachines|skus|locations/\w+/operations)(?:/([^/]+))?(/.+)?",
+    r"(virtualMachineScaleSets|virtualMachines|skus|capacityReservationGroups|locations/\w+/operations)"
+    r"(?:/([^/]+))?(/.+)?",
     re.IGNORECASE,
 )
 _MEMBER_FILTER = re.compile(r"'virtualMachineScaleSet/id' eq '(.+)'")
@@ -52,7 +56,12 @@ class ComputeService:
         self.role = Role()
         self.standby: dict[str, list[str]] = {}
         self.patches: dict[str, list[Mapping[str, Any]]] = {}
-        self.sizes: dict[str, Mapping[str, str]] = {}
+        self.sizes: dict[str, Mapping[str, str]] = resources.usual_sizes()
+        self.reservations = ReservationGroups(self._reservation_users)
+        self.created: dict[str, Json] = {}
+        """The body that each set was created with, secrets and all."""
+        self._passing: dict[str, tuple[str, float]] = {}
+        """The sets that are `Creating` or `Deleting`, or whose creation has `Failed`, and until when."""
         self.upgrades: dict[str, str] = {}
         self.doomed: dict[str, list[Json]] = {}
         """The errors with which each set's next operations end."""
@@ -61,10 +70,19 @@ class ComputeService:
         self._buckets: dict[tuple[str, str], Bucket] = {}
 
     def answer(self, request: Request) -> Response:
+        self.end_operations()
         try:
             return self._route(request)
         except Refusal as refusal:
             return refusal.response
+
+    def end_operations(self) -> None:
+        for name, (state, until) in list(self._passing.items()):
+            if until <= self._cloud.clock.now():
+                del self._passing[name]
+                if state == "Deleting":
+                    self._cloud.drop_group(name)
+                    self.created.pop(name, None)
 
     def _route(self, request: Request) -> Response:
         if "api-version" not in request.args:
@@ -83,6 +101,10 @@ class ComputeService:
             ("GET", "virtualmachinescalesets"): self._list_sets,
             ("GET", "virtualmachinescalesets/*"): self._get_set,
             ("PATCH", "virtualmachinescalesets/*"): self._update,
+            ("PUT", "virtualmachinescalesets/*"): self._create_set,
+            ("DELETE", "virtualmachinescalesets/*"): self._delete_set,
+            ("GET", "capacityreservationgroups/*"): self.reservations.get,
+            ("GET", "capacityreservationgroups/*/capacityreservations"): self.reservations.list_reservations,
             ("POST", "virtualmachinescalesets/*/delete"): self._delete,
             ("GET", "virtualmachinescalesets/*/virtualmachines"): self._list_uniform_machines,
             ("GET", "virtualmachinescalesets/*/rollingupgrades/latest"): self._get_upgrade,
@@ -99,8 +121,51 @@ class ComputeService:
         self._count("HighCostGetVMScaleSet")
         return paged(request, list(self._cloud.groups), lambda name: self._set(self._cloud.view(name)))
 
-    def _get_set(self, _: Request, name: str) -> Response:
-        return reply(self._set(self._cloud.view(self._admit("GetVMScaleSet", name))))
+    def _get_set(self, request: Request, name: str) -> Response:
+        group = self._cloud.view(self._admit("GetVMScaleSet", name))
+        return reply(self._set(group, user_data=request.args.get("$expand") == "userData"))
+
+    def _create_set(self, request: Request, name: str) -> Response:
+        self._count("UpdateVMScaleSet", name)
+        if name in map(str.lower, self._cloud.groups):
+            if request.headers.get("If-None-Match") == "*":
+                raise Refusal(412, "PreconditionFailed", "The scale set exists.")
+            raise Refusal(405, "MethodNotAllowed", "The mock does not replace a scale set.")
+        body = request.get_json()
+        size = body["sku"]["name"]
+        check_new_set(name, body, self._size(size) if size in self.sizes else None)
+        self.role.require_linked("Microsoft.Network/virtualNetworks/subnets/join/action")
+        if not (origin := Origin.from_tags(name, body.get("tags", {}))):
+            raise Refusal(405, "MethodNotAllowed", "The mock creates only sets that are marked as created.")
+        like = self._cloud.groups.get(origin.pattern)
+        self._cloud.add_created_group(spec_of(name, body, self.sizes[size], like and like.spec), origin)
+        group, self.created[name] = self._cloud.groups[name], body
+        group.template_version = like.template_version if like else 1
+        ends = self._cloud.clock.now() + _CREATION_TIME
+        self._passing[name] = ("Failed", math.inf) if self.doomed.get(name) else ("Creating", ends)
+        headers = self._operate(request, group, lambda: None, _CREATION_TIME)
+        return reply(self._set(group), 201, headers)
+
+    def _delete_set(self, request: Request, name: str) -> Response:
+        if name not in map(str.lower, self._cloud.groups):
+            return Response(status=204)
+        group, time = self._cloud.group(self._admit("UpdateVMScaleSet", name)), self._cloud.deletion_time
+
+        def begin() -> None:
+            self._passing[group.id] = "Deleting", self._cloud.clock.now() + time
+
+        return Response(status=202, headers=self._operate(request, group, begin, time))
+
+    def _reservation_users(self, name: str, reservation: Reservation) -> list[str]:
+        association = {"capacityReservationGroup": {"id": group_path(name).lower()}}
+        return [
+            resources.machine_path(group, member, resources.RESOURCE_GROUP, flexible=self._flexible)
+            for group in self._cloud.groups.values()
+            if (body := self.created.get(group.id))
+            and body["properties"]["virtualMachineProfile"].get("capacityReservation") == association
+            and (body["sku"]["name"], body["zones"]) == (reservation.size, [reservation.zone])
+            for member in group.staying()
+        ]
 
     def _get_upgrade(self, _: Request, name: str) -> Response:
         if not (code := self.upgrades.get(self._admit("GetVMScaleSet", name))):
@@ -135,7 +200,10 @@ class ComputeService:
     def _list_sizes(self, request: Request, _: str) -> Response:
         self._play_throttle(Fault.THROTTLED_READS, None)
         here = request.args.get("$filter") in (None, f"location eq '{resources.LOCATION}'")
-        return paged(request, list(self.sizes.items()) if here else [], lambda size: resources.size(*size))
+        return paged(request, list(self.sizes) if here else [], self._size)
+
+    def _size(self, name: str) -> Json:
+        return self._patched(name, resources.size(name, self.sizes[name]))
 
     def _get_operation(self, _: Request, number: str) -> Response:
         if not (number.isdecimal() and int(number) < len(self._operations)):
@@ -152,10 +220,10 @@ class ComputeService:
     def _update(self, request: Request, name: str) -> Response:
         group = self._cloud.group(self._admit("UpdateVMScaleSet", name))
         sku = _only(_only(request.get_json(silent=True), "sku")["sku"], "capacity", "name", "tier")
-        shown = self._set(group)
-        if request.headers.get("If-Match", "*") not in ("*", shown.get("etag")):
+        current = self._set(group)
+        if request.headers.get("If-Match", "*") not in ("*", current.get("etag")):
             raise Refusal(412, "PreconditionFailed", "The ETag in If-Match is not the scale set's.")
-        ceiling = 100 if shown["properties"].get("singlePlacementGroup") else 1000
+        ceiling = 100 if current["properties"].get("singlePlacementGroup") else 1000
         if type(capacity := sku["capacity"]) is not int or not 0 <= capacity <= ceiling:
             raise Refusal(400, "InvalidParameter", f"sku.capacity must be between 0 and {ceiling}.")
         if capacity > group.target and self._cloud.has(Fault.OVER_QUOTA, group.id):
@@ -226,8 +294,13 @@ class ComputeService:
         if self._cloud.has(fault, group_id):
             raise _throttled("Subscription", _FAULT_PAUSE)
 
-    def _set(self, group: SimulatedGroup) -> Json:
-        return self._patched(group.id, resources.scale_set(group, flexible=self._flexible, aks=self._aks))
+    def _set(self, group: SimulatedGroup, *, user_data: bool = False) -> Json:
+        body = resources.scale_set(group, flexible=self._flexible, aks=self._aks)
+        if created := self.created.get(group.id):
+            body = created | {key: body[key] for key in ("id", "name", "etag", "sku")}
+        state, _ = self._passing.get(group.id, ("Succeeded", 0))
+        body = merged(body, {"properties": {"provisioningState": state}})
+        return shown(self._patched(group.id, body), user_data=user_data)
 
     def _patched(self, resource_id: str, body: Json) -> Json:
         return reduce(merged, self.patches.get(resource_id, ()), body)
