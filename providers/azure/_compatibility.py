@@ -47,7 +47,8 @@ class Needs:
         }
         self._ephemeral = storage.os_disk.diff_disk_settings
         size = storage.os_disk.disk_size_gb * 2**30
-        self._room = size + self._trusted * _GUEST_STATE if size else max([0, *ephemeral_room(own).values()])
+        most = int(max(ephemeral_room(own).values(), default=0))
+        self._room = size + self._trusted * _GUEST_STATE if size else most
 
     def met_by(self, sku: ResourceSku) -> bool:
         try:

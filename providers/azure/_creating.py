@@ -1,6 +1,6 @@
 """A pattern's offerings, and the creation and deletion of their scale sets."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -31,6 +31,7 @@ from providers.azure._sizes import size_labels
 from providers.azure._template import Templates
 from providers.azure._wire import Json, ResourceSku, ScaleSet, Sku
 
+_DAY = 86400
 _MODEL_LIFETIME = 60
 """One plan may create more sets from a pattern than Azure allows reads of it."""
 _CREATION_WAITS = (1, 2, 3, 4, 5, 5)
@@ -66,6 +67,7 @@ class Creator:
         self._models = TtlCache[tuple[str, str], Json](clock, _MODEL_LIFETIME, retry=5)
         self._reservations = Reservations(compute, clock)
         self._tags: dict[str, tuple[str, Mapping[str, str]]] = {}  # by pattern, with its version
+        self._offered: dict[tuple[str, str], tuple[object, list[Offering]]] = {}  # by pool and pattern
 
     def offerings(self, pool: str, group: GroupState[ScaleSet]) -> list[Offering]:
         source = self._source(group)
@@ -75,18 +77,24 @@ class Creator:
         origin = Origin(
             cluster=self._cluster, pool=pool, pattern=group.id, version=source.version, machine_type=""
         )
-        regular, spot = (
-            msgspec.convert(
-                clone(source.shared, replace(origin, capacity_type=kind), source.tags, zone="", placement=""),
-                ScaleSet,
-            )
-            for kind in (CapacityType.ON_DEMAND, CapacityType.SPOT)
+        pattern, reservations = group.native, self._reservations.of(group.id, source.model)
+        sizes, prices = self._templates.sizes(pattern.location), self._prices.of_region(pattern.region)
+        today = self._clock.now() // _DAY  # sizes retire on a date
+        inputs = (
+            origin,
+            source.shared,
+            source.tags,
+            pattern.zones,
+            pattern.sizes,
+            sizes,
+            prices,
+            reservations,
+            today,
         )
-        reservations = self._reservations.of(group.id, source.model)
-        sizes = filter(source.needs.met_by, self._templates.sizes(group.native.location).values())
-        found = [
-            each for sku in sizes for each in self._of_size(source, origin, sku, regular, spot, reservations)
-        ]
+        last, found = self._offered.get((pool, group.id), (None, []))
+        if inputs != last:  # a region has thousands
+            found = list(self._all(source, origin, sizes.values(), reservations))
+            self._offered[pool, group.id] = inputs, found
         if not found:
             raise BadConfiguration(
                 "no size that this subscription may have in its zones suits its image, disks and network. "
@@ -140,6 +148,17 @@ class Creator:
             needs=needs,
         )
 
+    def _all(
+        self, source: _Source, base: Origin, sizes: Iterable[ResourceSku], reservations: Sequence[Reservation]
+    ) -> Iterator[Offering]:
+        def copy(kind: CapacityType) -> ScaleSet:
+            body = clone(source.shared, replace(base, capacity_type=kind), source.tags, zone="", placement="")
+            return msgspec.convert(body, ScaleSet)
+
+        regular, spot = copy(CapacityType.ON_DEMAND), copy(CapacityType.SPOT)
+        for sku in filter(source.needs.met_by, sizes):
+            yield from self._of_size(source, base, sku, regular, spot, reservations)
+
     def _of_size(
         self,
         source: _Source,
@@ -152,7 +171,7 @@ class Creator:
         pattern, labels, declared = source.scale_set, size_labels(sku), Declared.from_tags(source.tags)
         for like in (regular, spot) if sku.has("LowPriorityCapable") else (regular,):
             price = self._prices.of_size(like, sku.name, spot=like.spot)
-            if price is None and self._prices.knows(like.region):  # Azure lists sizes that it does not sell
+            if price is None and self._prices.of_region(like.region):  # it is listed, but not sold
                 continue
             kind = CapacityType.SPOT if like.spot else CapacityType.ON_DEMAND
             for zone in source.needs.zones(sku, pattern):

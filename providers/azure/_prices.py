@@ -72,14 +72,14 @@ class Prices:
         self._retail.start([*wanted, *(_Size(region) for region in regions if self._enabled)])
         self._retail.wait()
 
-    def knows(self, region: str) -> bool:
-        """Whether its whole list has been read."""
-        return bool(self._retail.get(_Size(region)))
+    def of_region(self, region: str) -> Mapping[_Terms, float]:
+        """Empty until its whole list has been read."""
+        return self._retail.get(_Size(region)) or {}
 
     def of_size(self, scale_set: ScaleSet, size: str, *, spot: bool) -> float | None:
         """In this set's region and with its OS."""
         region = scale_set.region
-        prices = self._retail.get(_Size(region)) or {}
+        prices = self.of_region(region)
         terms = _Terms(size.lower(), scale_set.windows, spot)
         return prices.get(terms) or (self._retail.get(_Size(region, size)) or {}).get(terms)
 

@@ -138,7 +138,8 @@ class ComputeService:
         if not (origin := Origin.from_tags(name, body.get("tags", {}))):
             raise Refusal(405, "MethodNotAllowed", "The mock creates only sets that are marked as created.")
         like = self._cloud.groups.get(origin.pattern)
-        self._cloud.add_created_group(spec_of(name, body, self.sizes[size], like and like.spec), origin)
+        spec = spec_of(name, body, self.sizes[size], like.spec if like else None)
+        self._cloud.add_created_group(spec, origin)
         group, self.created[name] = self._cloud.groups[name], body
         group.template_version = like.template_version if like else 1
         ends = self._cloud.clock.now() + _CREATION_TIME
