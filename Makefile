@@ -33,8 +33,9 @@ bench-cost: .venv/tools
 bench-notices: .venv/tools
 	$(BIN)/python -m contrib.benchmarks.notices
 
-bench-planner: .venv/product
+bench-planner: .venv/tools
 	$(BIN)/python contrib/benchmarks/planner.py
+	$(BIN)/python -m contrib.benchmarks.catalogue
 
 # As in: make bench-scale NODES=5000 PEERS="./cluster-autoscaler './cluster-autoscaler --salvo-scale-up'"
 NODES ?= 1000

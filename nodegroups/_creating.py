@@ -11,7 +11,7 @@ from nodegroups._driver import GroupState, T
 from nodegroups._errors import BadConfiguration, CloudError, Conflict
 from nodegroups._guarded import read_error, translating
 from nodegroups._offerings import Catalogue, Offering, Pattern
-from nodegroups._origin import Origin
+from nodegroups._origin import CapacityType, Origin
 
 _TTL = 300
 # For a read that failed, or whose prices may still arrive.
@@ -94,8 +94,13 @@ class Catalogues(Generic[T]):
         return self._catalogues.get(pool, _UNREAD)
 
     def price(self, origin: Origin | None) -> float | None:
-        """That of the same machine as it is offered now, whatever the version of the pattern."""
+        """That of the same machine as it is offered now, whatever the version of the pattern.
+
+        A machine whose reservation has ended runs on demand.
+        """
         offering = origin and self._by_machine.get(origin.pool, {}).get(_machine(origin))
+        if origin and not offering and origin.capacity_type is CapacityType.RESERVED:
+            return self.price(replace(origin, capacity_type=CapacityType.ON_DEMAND, reservation=""))
         return offering.price if offering else None
 
     def doubt(self, pool: str) -> None:

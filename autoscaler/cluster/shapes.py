@@ -121,6 +121,13 @@ class Shape:
         return frozenset(requirement.key for rule in rules for requirement in rule.pods.selector)
 
     @cached_property
+    def topology_keys(self) -> frozenset[str]:
+        """The node labels by which its rules group nodes."""
+        rules: tuple[Term | Spread, ...] = (*self.affinity, *self.anti_affinity, *self.spread)
+        unread = self.unread_anti_affinity.keys if self.unread_anti_affinity else frozenset()
+        return unread.union(rule.key for rule in rules)
+
+    @cached_property
     def amounts(self) -> Mapping[str, int]:
         return dict(self.requests)
 

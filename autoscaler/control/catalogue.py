@@ -1,7 +1,7 @@
 """One pool's offerings, each as the group that would deliver it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
@@ -28,11 +28,13 @@ Kind = tuple[str, bool]
 
 @dataclass
 class Entry:
-    """An offering that its pool admits."""
+    """An offering as its pool sees it."""
 
     offering: kit.Offering
     labels: Mapping[str, str]  # those that we put on its nodes
     declared: Profile
+    group_id: str | None  # None unless the pool admits it
+    zones: Sequence[TemplateNode] = ()
     group: Group | None = None
     corrected_by: tuple[object, SizeCorrection] | None = None
 
@@ -40,26 +42,25 @@ class Entry:
 class PoolCatalogue:
     """The offerings that one pool admits. It is made anew when they, or the settings, change."""
 
-    def __init__(self, gate: Gate, settings: Settings, pool: Pool, source: kit.Catalogue) -> None:
+    def __init__(
+        self, gate: Gate, settings: Settings, pool: Pool, source: kit.Catalogue, last: "PoolCatalogue | None"
+    ) -> None:
+        """Mostly only prices have changed, so it keeps what else it can of the `last`."""
         self._gate, self._settings = gate, settings
         self.pool, self.source = pool, source
-        self.entries: dict[str, Entry] = {}  # by group id
+        known = last._all if last and (last.pool, last._settings) == (pool, settings) else {}
+        self._all: dict[kit.Origin, Entry] = {
+            each.origin: self._entry(each, known.get(each.origin)) for each in source.offerings
+        }
+        self.entries = {entry.group_id: entry for entry in self._all.values() if entry.group_id}
         self.groups: Mapping[str, Group] = {}
-        """Likewise. It is the same object for as long as nothing changes."""
+        """By id, like `entries`. It is the same object for as long as nothing changes."""
         self._corrections: dict[Kind, Corrections] | None = None
         self._versions = {(each.origin.pattern, each.origin.version) for each in source.offerings}
-        self._refused: set[kit.Origin] = set()
-        unmet = set(pool.selector)
-        for offering in source.offerings:
-            declared = profiles.with_derived_labels(profiles.declared_profile(offering.template))
-            labels = _own_labels(pool, offering, declared)
-            declared = structs.replace(declared, labels=labels | declared.labels)
-            unmet -= {each for each in unmet if each.admits(declared.labels.get(each.key))}
-            if not matches(pool.selector, declared.labels):
-                self._refused.add(offering.origin)
-            elif group_id := gate.created_group_id(offering.origin):
-                self.entries[group_id] = Entry(offering, labels, declared)
-        self._unmet = sorted(each.key for each in unmet)
+        labels = [entry.declared.labels for entry in self._all.values()]
+        self._unmet = sorted(
+            r.key for r in pool.selector if not any(r.admits(each.get(r.key)) for each in labels)
+        )
         self.kinds = {_kind(entry) for entry in self.entries.values()}
 
     @property
@@ -79,7 +80,7 @@ class PoolCatalogue:
             return None
         if (origin.pattern, origin.version) not in self._versions:
             return f"it was made from {origin.pattern} as that was, and the pool's pattern has changed since"
-        if origin in self._refused:
+        if origin in self._all and not matches(self.pool.selector, self._all[origin].declared.labels):
             return f"the requirements of pool {self.pool.name} no longer admit it"
         return None
 
@@ -92,13 +93,29 @@ class PoolCatalogue:
         for group_id, entry in self.entries.items():
             own = corrections[_kind(entry)]
             corrected_by = own.common, own.size_for(entry.declared)
-            if entry.group is None or corrected_by != entry.corrected_by:
-                zones = profiles.template_nodes(group_id, own.applied_to(entry.declared), is_transient)
-                entry.group, entry.corrected_by = self._group(group_id, entry.offering, zones), corrected_by
-            groups[group_id] = entry.group
+            if corrected_by != entry.corrected_by:
+                entry.zones = profiles.template_nodes(group_id, own.applied_to(entry.declared), is_transient)
+                entry.group, entry.corrected_by = None, corrected_by
+            groups[group_id] = entry.group = entry.group or self._group(group_id, entry.offering, entry.zones)
         self.groups = groups
 
-    def _group(self, group_id: str, offering: kit.Offering, zones: list[TemplateNode]) -> Group:
+    def _entry(self, offering: kit.Offering, last: Entry | None) -> Entry:
+        if (
+            last
+            and last.group_id
+            and (last.offering.template, last.offering.labels) == (offering.template, offering.labels)
+        ):
+            is_same = (last.offering.price, last.offering.limit) == (offering.price, offering.limit)
+            return last if is_same else replace(last, offering=offering, group=None)
+        declared = profiles.with_derived_labels(profiles.declared_profile(offering.template))
+        labels = _own_labels(self.pool, offering, declared)
+        declared = structs.replace(declared, labels=labels | declared.labels)
+        is_admitted = matches(self.pool.selector, declared.labels)
+        return Entry(
+            offering, labels, declared, self._gate.created_group_id(offering.origin) if is_admitted else None
+        )
+
+    def _group(self, group_id: str, offering: kit.Offering, zones: Sequence[TemplateNode]) -> Group:
         config = self._settings.config
         return Group(
             id=group_id,
@@ -109,6 +126,7 @@ class PoolCatalogue:
             offerings=offerings_of(config, group_id, zones, offering.template.spot, None, offering.price),
             origin=offering.origin,
             exists=False,
+            reserved=offering.origin.capacity_type is kit.CapacityType.RESERVED,
         )
 
 

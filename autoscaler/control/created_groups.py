@@ -48,7 +48,7 @@ class CreatedGroups:
         for pool in (pool for pool in settings.config.pools if pool.source):
             source, catalogue = self._offered_to(pool), before.get(pool.name)
             if not (catalogue and catalogue.is_current(settings, pool, source)):
-                catalogue = PoolCatalogue(self._gate, settings, pool, source)
+                catalogue = PoolCatalogue(self._gate, settings, pool, source, catalogue)
             self._catalogues[pool.name] = catalogue
         self._adapted = {name: each for name, each in self._adapted.items() if name in self._catalogues}
 
@@ -96,7 +96,9 @@ class CreatedGroups:
     def _described(self, group: Group, origin: kit.Origin) -> Group:
         entry = self._entry(group.id)
         offerings = entry.group.offerings if entry and entry.group and not group.seen else group.offerings
-        return replace(group, origin=origin, offerings=offerings, node_labels=entry.labels if entry else {})
+        labels, is_held = entry.labels if entry else {}, bool(entry) or origin.version == kit.Origin.ADOPTED
+        reserved = is_held and origin.capacity_type is kit.CapacityType.RESERVED
+        return replace(group, origin=origin, offerings=offerings, node_labels=labels, reserved=reserved)
 
     def being_created(self, sizes: Mapping[str, int], listed: Collection[str]) -> dict[str, Group]:
         """Those of these groups that are not listed yet, each with so many machines on their way."""

@@ -22,6 +22,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.PoolIsStatic: "Raise the replicas of NodePool {pool}.",
     reasons.SurplusHasPods: "Make room for its pods, or raise the replicas of its NodePool.",
     reasons.TooManyGroups: "Raise createdGroups.max in --config, or wait until a created group is empty.",
+    reasons.TooLittleChoice: f"Let the pod run on more values of {{label}}, or lower minValues {_IN_POOL}.",
     reasons.QuotaReached: "Raise the limit on {resource} in CapacityQuota {quota}.",
     reasons.QuotasUnreadable: "Install the CRD, let the autoscaler list and watch them, and mend any named.",
     reasons.ScaleUpLimited: "Wait, or raise --max-nodes-per-scaleup; a gang needs it to cover all its nodes.",
@@ -138,6 +139,8 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.PriceUnknown: "Tag the groups nodegroups/hourly-price, or give prices in --config.",
     reasons.SpotToSpotOff: f"Set allow.spotToSpot {_IN_POOL}.",
     reasons.TooFewSpotGroups: f"Add spot groups, or lower spotToSpotMinGroups {_IN_POOL}.",
+    reasons.CrowdsSpotType: f"Lower spotSpreadCost {_IN_POOL}, or set allow.spotToSpot there.",
+    reasons.Committed: "Nothing would be saved. If a savings plan has ended, take it out of --config.",
     reasons.TooFewValues: f"Add groups with other values of {{label}}, or lower minValues {_IN_POOL}.",
     reasons.SavesTooLittle: f"Lower savingThreshold {_IN_POOL}.",
 }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from autoscaler.planning import reasons
-from autoscaler.planning.disruption import GiveBackMemory, disrupt
+from autoscaler.planning.disruption import ConsolidationMemory, GiveBackMemory, disrupt
 from autoscaler.planning.model import Memory, NodeState, Plan, Situation
 from autoscaler.planning.provisioning import (
     ProvisioningMemory,
@@ -15,12 +15,21 @@ from autoscaler.planning.provisioning import (
     provision,
     repair,
     report_quotas,
+    shortlisted,
 )
 from autoscaler.planning.reasons import Reason
 
 
 def make_plan(situation: Situation) -> Plan:
     """Use each situation once: planning uses up its simulation."""
+    if not situation.settings.config.has_patterns:
+        return _plan(situation)
+    proposal = situation.memory.recall(ConsolidationMemory).proposal
+    situation, shortlist = shortlisted(situation, proposal.placement.groups if proposal else ())
+    return Plan(memory=Memory(parts=(shortlist,))) + _plan(situation)
+
+
+def _plan(situation: Situation) -> Plan:
     if situation.fleet.stale:
         return _stand_still(situation, reasons.StaleView(), situation.memory)
     if not (

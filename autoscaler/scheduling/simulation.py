@@ -94,6 +94,7 @@ class Simulation:
         self._counted_in: dict[PodClass, set[Hashable]] = defaultdict(set)
         self._layout: dict[Hashable, Any] = {}
         self._daemons: dict[TemplateNode, tuple[Daemons, list[PodClass]]] = {}
+        self._kept_free: Mapping[TemplateNode, Ints] = {}
         self._own_labels: dict[str, Mask] = {}
         self._journal: list[Callable[[], None]] = []
 
@@ -120,6 +121,11 @@ class Simulation:
 
     def daemons(self, template_node: TemplateNode) -> Daemons:
         return self._daemons_of(template_node)[0]
+
+    def free_when_new(self, template_node: TemplateNode) -> Ints:
+        """What its DaemonSet and static pods leave."""
+        daemons = self.daemons(template_node).landing
+        return self._for_pods(template_node) - sum(self.snapshot.demand(pod.shape) for pod in daemons)
 
     def of_layout(self, name: Hashable, compute: Callable[[], T]) -> T:
         """Something that pods have no bearing on, kept until a node comes, goes or is tainted."""
@@ -185,6 +191,15 @@ class Simulation:
         finally:
             self.undo(mark)
 
+    @contextmanager
+    def keeping_free(self, amounts: Mapping[TemplateNode, Ints]) -> Iterator[None]:
+        """The nodes that are added inside have so much less room."""
+        self._kept_free = amounts
+        try:
+            yield
+        finally:
+            self._kept_free = {}
+
     def place(self, pods: Sequence[Pod], rows: Sequence[int], *, with_devices: bool = True) -> None:
         """Put pods of one class on these rows, fit or not."""
         self._record_move(pods, rows, 1)
@@ -214,25 +229,27 @@ class Simulation:
         self._reserve(self.size)
         rows = list(range(first, self.size))
         origin, daemons = self.template_nodes[template_node], self._daemons_of(template_node)[1]
-        overhead = sum(self.snapshot.vector({**pod, PODS: 1}) for pod in template_node.static_pods)
-        self.origin[rows], self.alive[rows], self.free[rows] = (
-            origin,
-            True,
-            self.allocatable[origin] - overhead,
-        )
+        added = slice(first, self.size)
+        self.origin[added], self.alive[added], self.free[added] = origin, True, self._for_pods(template_node)
         for daemon in daemons:
             self._shift(daemon, rows, 1)
 
         def remove() -> None:
             for daemon in daemons:
                 self._shift(daemon, rows, -1)
-            self.alive[rows], self.size = False, first
+            self.alive[added], self.size = False, first
 
         self._record_layout(remove)
         for pod in filter(self.devices.needs, self.daemons(template_node).landing):
             for row in rows:
                 self._journal += self.devices.place(pod, row, f"{pod.key} on {row}")
         return rows
+
+    def _for_pods(self, template_node: TemplateNode) -> Ints:
+        room: Ints = self.allocatable[self.template_nodes[template_node]]
+        for pod in template_node.static_pods:
+            room = room - self.snapshot.vector({**pod, PODS: 1})
+        return room - self._kept_free[template_node] if template_node in self._kept_free else room
 
     def _has_own(self, key: str) -> Mask:
         """By origin, whether each node that is made from it has a value of its own for this label."""

@@ -88,15 +88,22 @@ def batch(random):
 WORKLOADS = {"services": services, "batch": batch}
 
 
-def lower_bound(apps):
-    """The linear programme in which pods and nodes can be split. It shares no code with the autoscaler."""
+def lower_bound(apps, offered):
+    """The linear programme in which pods and nodes can be split. It shares no code with the autoscaler.
+
+    `offered` has the cores, GiB and price of each machine.
+    """
+    worthwhile = []
+    for cores, gib, price in sorted(offered, key=lambda each: each[2]):
+        if not any(other[0] >= cores and other[1] >= gib for other in worthwhile):
+            worthwhile.append((cores, gib, price))
     lp = highspy.Highs()
     lp.silent()
     lp.setOptionValue("threads", 1)  # one process has one pool of threads, and the autoscaler asks for this
     shares = {app: [] for app in apps}
-    for spec in CATALOGUE.values():
-        nodes = lp.addVariable(obj=spec.price)
-        milli, mib = spec.cpu * 1000 - DAEMON_MILLI, spec.memory_gib * 1024 - DAEMON_MIB
+    for cores, gib, price in worthwhile:
+        nodes = lp.addVariable(obj=price)
+        milli, mib = cores * 1000 - DAEMON_MILLI, gib * 1024 - DAEMON_MIB
         here = {app: lp.addVariable() for app in apps if app.milli <= milli and app.mib <= mib}
         for app, share in here.items():
             shares[app].append(share)
@@ -111,6 +118,10 @@ def lower_bound(apps):
         lp.addConstr(sum(shares[app]) >= app.replicas)
     lp.minimize()
     return lp.getObjectiveValue()
+
+
+def _offer(spec):
+    return spec.cpu, spec.memory_gib, spec.price
 
 
 def app_pods(api):
@@ -135,7 +146,11 @@ def deploy(api, apps):
 
 def settle(api, loop, apps, quiet):
     """Watch until every pod runs and no node has come or gone for `quiet` seconds."""
-    total, bound, began = sum(app.replicas for app in apps), lower_bound(apps), time.monotonic()
+    total, bound, began = (
+        sum(app.replicas for app in apps),
+        lower_bound(apps, map(_offer, CATALOGUE.values())),
+        time.monotonic(),
+    )
     before = {pod["metadata"]["uid"] for pod in app_pods(api)}
     seen, state, changed, first = set(before), None, began, {}
     while True:

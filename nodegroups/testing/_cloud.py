@@ -79,6 +79,8 @@ class MachineType:
     gpus: int = field(default=0, kw_only=True)
     arch: str = field(default="amd64", kw_only=True)
     zones: Sequence[str] = field(default=("a", "b", "c"), kw_only=True)
+    reserved: int = field(default=0, kw_only=True)
+    """How many machines of it are reserved in each of its zones."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

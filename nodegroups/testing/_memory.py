@@ -152,6 +152,7 @@ class MemoryDriver:
         group, offerings = self._cloud.group(source.id), []
         for kind in (each for each in self._machine_types() if each.arch == group.spec.arch):
             prices = {CapacityType.ON_DEMAND: kind.price, CapacityType.SPOT: kind.spot_price}
+            prices[CapacityType.RESERVED] = kind.price if kind.reserved else None
             for zone, (capacity_type, price) in product(kind.zones, prices.items()):
                 origin = Origin(
                     pool=pattern.pool,
@@ -163,7 +164,8 @@ class MemoryDriver:
                 )
                 if price is not None:
                     node = self._cloud.node(_variant(group.spec, origin, kind, zone))
-                    offerings.append(Offering(origin=origin, template=node, price=price))
+                    limit = kind.reserved if capacity_type is CapacityType.RESERVED else None
+                    offerings.append(Offering(origin=origin, template=node, price=price, limit=limit))
         return offerings
 
     def created_group_id(self, origin: Origin) -> str:

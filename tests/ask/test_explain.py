@@ -12,7 +12,8 @@ from tests.ask.objects import CA, budget, busy_cluster, node, pod
 NEED_NO_REMEDY = {
     "they tell why something is done": """
         BelowMinSize CheapestFleet Consolidated Empty PodsAreExpected PodsNeedRoom Replaces Underused Unready
-        LaunchFailed NeverReady NeverRegistered SmallestFleet GracePeriodOver PodsHaveNotice SuccessorFirst
+        LaunchFailed NeverReady NeverRegistered SmallestFleet SpreadFleet GracePeriodOver
+        PodsHaveNotice SuccessorFirst
         AwaitsItsTurn AwaitsRoom NoLongerWanted Drifted Expired InterruptionNotice Retired Unhealthy""",
     "they pass by themselves": """
         AwaitsLanding AwaitsNode AwaitsPass BeingRemoved BeingValidated ExpectsPods FitsExistingNode

@@ -7,10 +7,14 @@ from tests.builders import World, group
 
 ZONE = "topology.kubernetes.io/zone"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
+CORES, TYPE = "nodegroups/instance-cpu", "node.kubernetes.io/instance-type"
 
 
 def requirement(key, operator, *values):
     return {"key": key, "operator": operator, "values": list(values)}
+
+
+ONE_ZONE = requirement(ZONE, "In", "zone-a")
 
 
 def pool(*requirements, name="any", pattern="web", **keys):
@@ -25,6 +29,11 @@ def world(*things, pools=(), pattern=None, keys=(), **flags):
     """The pattern itself cannot grow, unless another is given."""
     flags = {"expander": ("price",), "config": config(*pools, **dict(keys))} | flags
     return World(pattern or group("web", max_size=0), *things, **flags)
+
+
+def selling(world, *machine_types):
+    world.cloud.machine_types = machine_types
+    return world
 
 
 def types(world):

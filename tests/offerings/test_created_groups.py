@@ -8,12 +8,20 @@ from autoscaler.planning import reasons
 from nodegroups import Taint
 from nodegroups.testing import Fault, MachineType
 from tests.builders import HOUR, MINUTE, config_map, group, node, pod, pods
-from tests.offerings.scene import CAPACITY_TYPE, ZONE, config, pool, requirement, types, world
+from tests.offerings.scene import (
+    CAPACITY_TYPE,
+    CORES,
+    ONE_ZONE,
+    TYPE,
+    ZONE,
+    config,
+    pool,
+    requirement,
+    types,
+    world,
+)
 
 pytestmark = pytest.mark.slow
-
-CORES, TYPE = "nodegroups/instance-cpu", "node.kubernetes.io/instance-type"
-ONE_ZONE = requirement(ZONE, "In", "zone-a")
 
 
 @pytest.mark.parametrize(

@@ -213,4 +213,4 @@ class Context:
             Purchases.after(self.situation, self.orders),
             self.suspects.paused(self.situation.now),
         )
-        return Replacements(self.situation, self.candidates, purchases, paused)
+        return Replacements(self.situation, self.candidates, purchases, paused, self.going)

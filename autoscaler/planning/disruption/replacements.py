@@ -1,9 +1,10 @@
 """The offerings that may replace some nodes, whatever they cost."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from autoscaler.cluster import keys
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidate, Candidates, Nodes
+from autoscaler.planning.disruption.spot_rules import SpotRules
 from autoscaler.planning.model import Offering, Purchases, Situation
-from autoscaler.planning.provisioning import expander_of
+from autoscaler.planning.provisioning import contenders, expander_of
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.packing import Batch, settle_all
 
@@ -25,7 +27,12 @@ class Replacements:
     """What can be bought now, and the pools' rules on what may take a node's place."""
 
     def __init__(
-        self, situation: Situation, candidates: Candidates, purchases: Purchases, paused: Mapping[str, Reason]
+        self,
+        situation: Situation,
+        candidates: Candidates,
+        purchases: Purchases,
+        paused: Mapping[str, Reason],
+        going: Collection[str],
     ) -> None:
         """`paused` has the groups that are not to replace any node."""
         self._paused = paused
@@ -35,7 +42,12 @@ class Replacements:
         fleet = situation.fleet
         offerings = filter(None, (group.offering() for group in fleet.groups.values()))
         available = (each for each in offerings if not self.blocker(each))
-        self._offerings = sorted(available, key=lambda each: (each.price.hourly, each.group))
+        self._offerings = sorted(
+            available, key=lambda e: (e.price.hourly, purchases.would_create(e.group), e.group)
+        )
+        self.spot = SpotRules(situation, purchases.added, going)
+        self._reaches: dict[frozenset[str] | None, list[Offering]] = {}
+        self._rooms: dict[frozenset[str] | None, Ints] = {}
         self._free: dict[Offering, Ints] = {}
 
     def blocker(self, offering: Offering) -> Reason | None:
@@ -62,10 +74,18 @@ class Replacements:
             most |= {each: price for each in allowed if self._priority(each.group) <= rank}
         allowed = [each for each in allowed if each.price.hourly <= most[each]]
         asked = _asked(left)
-        offerings = [each for each in allowed if (self.free(each) >= asked).all() and self.holds(each, left)]
-        offerings.sort(key=lambda each: (*self._rank(each), each.price.hourly, each is not own))
+        offerings = list(filter(self.holder(left), (e for e in allowed if (self.free(e) >= asked).all())))
+        keeps_off_spot = self.spot.is_committed([old.name])
+        offerings.sort(
+            key=lambda e: (*self._rank(e), keeps_off_spot and e.spot, e.price.hourly, e is not own)
+        )
+        offerings = self.spot.least_crowded_first(offerings, left)
         if not offerings:
-            costs = {each: n * each.price.hourly for each in allowed if (n := self._how_many(each, left))}
+            costs = {
+                e: n * e.price.hourly
+                for e in self.worth_trying(allowed, left)
+                if (n := self._how_many(e, left))
+            }
             affordable = (each for each in costs if costs[each] <= most[each])
             offerings = sorted(affordable, key=lambda each: (*self._rank(each), costs[each]))[:1]
         if offerings:
@@ -80,27 +100,62 @@ class Replacements:
     def free(self, offering: Offering) -> Ints:
         """What a new node leaves for pods."""
         if offering not in self._free:
-            sim = self._situation.sim
-            with sim.trial():
-                (row,) = sim.add_nodes(offering.template_node, 1)
-                self._free[offering] = sim.free[row].copy()
+            self._free[offering] = self._situation.sim.free_when_new(offering.template_node).copy()
         return self._free[offering]
 
     def within_reach(self, old: Nodes) -> list[Offering]:
-        """What may be bought to save money: nothing that rests after a notice. Cheapest first."""
-        groups = self._situation.fleet.groups
-        return [each for each in self._of_pools(old) if groups[each.group].rests_since is None]
+        """What may be bought to save money: nothing that rests after a notice, or takes a last group.
+
+        Cheapest first. Do not change the list.
+        """
+        if (pools := _pools(old)) not in self._reaches:
+            groups, is_last = self._situation.fleet.groups, self.purchases.would_take_a_last_group
+            rested = (each for each in self._of_pools(old) if groups[each.group].rests_since is None)
+            self._reaches[pools] = [each for each in rested if not is_last(each.group)]
+        return self._reaches[pools]
 
     def _of_pools(self, old: Nodes) -> list[Offering]:
         """Those of their pools, unless the pools allow others."""
-        if all(each.pool.allow.groups_outside_pool for each in old):
+        if (names := _pools(old)) is None:
             return self._offerings
-        names = {each.pool.name for each in old}
         return [each for each in self._offerings if self._candidates.pools[each.group].name in names]
 
     def large_enough(self, old: Nodes, left: Sequence[Batch]) -> list[Offering]:
-        asked = _asked(left)
-        return [offering for offering in self.within_reach(old) if (self.free(offering) >= asked).all()]
+        return self.with_room_for(old, _asked(left))
+
+    def with_room_for(self, old: Nodes, asked: Ints | int) -> list[Offering]:
+        """Of those within reach."""
+        if not (offerings := self.within_reach(old)):
+            return []
+        if (pools := _pools(old)) not in self._rooms:
+            self._rooms[pools] = np.array(list(map(self.free, offerings)))
+        return list(compress(offerings, np.asarray((self._rooms[pools] >= asked).all(axis=1)).tolist()))
+
+    def worth_trying(self, offerings: Sequence[Offering], left: Sequence[Batch]) -> list[Offering]:
+        """Without those of created groups that another of the same rank dominates for these pods."""
+        created = defaultdict(list)
+        for each in offerings:
+            if self.purchases.groups[each.group].origin:
+                created[self._rank(each)].append([each])
+        kept = {
+            f[0]
+            for own in created.values()
+            for f in contenders(self._situation.sim, own, left, self.purchases)
+        }
+        return [each for each in offerings if each in kept or not self.purchases.groups[each.group].origin]
+
+    def holder(self, left: Sequence[Batch]) -> Callable[[Offering], bool]:
+        """`holds`, for offerings that have the room for these pods. It tries only one of each kind."""
+        kinds, known = self._situation.fleet.kinds, dict[Hashable, bool]()
+        mounts = any(batch.demand.volumes.own or batch.demand.volumes.shared for batch in left)
+
+        def holds(offering: Offering) -> bool:
+            limits = offering.template_node.attach_limits.items() if mounts else ()
+            if (kind := (kinds.get(offering.group, offering), *limits)) not in known:
+                known[kind] = self.holds(offering, left)
+            return known[kind]
+
+        return holds
 
     def _rank(self, offering: Offering) -> tuple[bool, float]:
         is_resting = self._situation.fleet.groups[offering.group].rests_since is not None
@@ -181,6 +236,12 @@ class Replacements:
     @cached_property
     def _priority(self) -> Callable[[str], float]:
         return cache(expander_of(self._situation).priority)
+
+
+def _pools(old: Nodes) -> frozenset[str] | None:
+    """The names of those that may replace them. None stands for all."""
+    is_free = all(each.pool.allow.groups_outside_pool for each in old)
+    return None if is_free else frozenset(each.pool.name for each in old)
 
 
 def _asked(left: Sequence[Batch]) -> Ints | int:

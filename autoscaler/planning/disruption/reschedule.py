@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -24,6 +25,7 @@ Places = Mapping[str, str | int]
 
 # Pods go to the first host that takes them, so the filters seldom need to see more than these.
 _FIRST_HOSTS = 32
+_MOST_CREATED_FALLBACKS = 8
 
 
 class Rescheduler:
@@ -106,8 +108,15 @@ class Rescheduler:
                 if not (found := self.place(left, np.array([row]))) and any(batch.pods for batch in left):
                     return reasons.NoReplacementFits(next(batch.pods[0].key for batch in left if batch.pods))
                 placed |= found
-            fallbacks = tuple(offerings[1:]) if len(bought) == 1 else ()
+            fallbacks = self._fallbacks(offerings[1:]) if len(bought) == 1 else ()
             return replace(self.placement(placed, bought), fallbacks=fallbacks)
+
+    def _fallbacks(self, offerings: Sequence[Offering]) -> tuple[Offering, ...]:
+        """A catalogue has hundreds, and each that is tried creates a group."""
+        groups, created = self._situation.fleet.groups, count()
+        return tuple(
+            e for e in offerings if not groups[e.group].origin or next(created) < _MOST_CREATED_FALLBACKS
+        )
 
     def no_room(self, pod: Pod) -> Reason:
         """For a pod that found none. It names the volume that pins it, or the device that it lacks."""

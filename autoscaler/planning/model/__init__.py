@@ -14,6 +14,7 @@ from autoscaler.planning.model.commands import (
     Stage,
     Validation,
 )
+from autoscaler.planning.model.commitments import unused_savings, with_reservations_paid
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
 from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, QueueRoom, Role
@@ -24,7 +25,7 @@ from autoscaler.planning.model.headroom import (
     buffer_of,
     placed_headroom,
 )
-from autoscaler.planning.model.limits import Purchases, RemainingLimits, room_for_groups
+from autoscaler.planning.model.limits import AMPLE_ROOM, Purchases, RemainingLimits, room_for_groups
 from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, is_below
 from autoscaler.planning.model.orders import DeleteGroup, Discard, Grow, Withdraw
 from autoscaler.planning.model.plan import Plan, Roll
@@ -32,5 +33,6 @@ from autoscaler.planning.model.remote_expander import RemoteExpander, RemoteOpti
 from autoscaler.planning.model.requests import Delivery, GiveBack, RequestOutcome, RequestState
 from autoscaler.planning.model.shares import Shares, limit_name
 from autoscaler.planning.model.situation import Memory, OutOfTime, Situation, WorkLimit
+from autoscaler.planning.model.spot_shares import SpotShares, Tally
 from autoscaler.planning.model.statuses import Cleanup, StatusCondition, StatusUpdate
 from autoscaler.planning.settings import SAVING_CAUSES

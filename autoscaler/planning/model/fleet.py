@@ -70,6 +70,7 @@ class Group:
     origin: Origin | None = None  # set if we created it, or would
     exists: bool = True
     """If not, it stands for an offering of a pool, and the first order for it creates it."""
+    reserved: bool = False  # whether its machines fill a reservation that still holds
     node_labels: Mapping[str, str] = field(default_factory=dict)  # those that we put on its nodes
     node_annotations: Mapping[str, str] = field(default_factory=dict)  # put there with the labels
 
@@ -125,6 +126,8 @@ class Fleet:
     deleting since before they registered."""
     unhealthy: reasons.ClusterUnhealthy | None = None
     unfinished: Sequence[str] = ()  # the created groups of which only parts exist
+    kinds: Mapping[str, int] = field(default_factory=dict)
+    """By group. Offerings of the shortlist that have the same number differ only in size and price."""
     stale: bool = False  # whether the snapshot may be behind the cluster
 
     @property

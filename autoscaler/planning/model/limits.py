@@ -22,6 +22,11 @@ from nodegroups import Origin
 _UNREAD, _PACE = "unread quotas", "nodes per scale-up"
 # How old a read may be while its group still counts as readable.
 _READ_AGE = 120
+_SPENDING, _MILLIONTHS = "spending", 10**6
+# The last groups that may be created are kept for pods that no other can take.
+_KEPT_BACK = 0.2
+AMPLE_ROOM = 500
+"""A created group that may grow by so many nodes is solved for as if it had no maximum."""
 
 
 @dataclass
@@ -160,6 +165,7 @@ class Purchases:
     _shares: dict[Offering, dict[str, int]] = field(default_factory=dict)
     new_groups: int = 0  # how many more may be created
     most_groups: int = 0
+    _cores: Counter[tuple[str, str]] = field(default_factory=Counter)  # of created groups, by pool and zone
 
     @classmethod
     def after(cls, situation: Situation, orders: Iterable[Grow] = ()) -> "Purchases":
@@ -167,6 +173,9 @@ class Purchases:
         purchases = cls(situation.fleet.groups, RemainingLimits.to_grow(situation))
         purchases.new_groups = room_for_groups(situation)
         purchases.most_groups = situation.settings.config.created_groups.max
+        for group in purchases.groups.values():
+            if group.origin and group.target and (offering := group.offering()):
+                purchases._count_cores(offering, group.target)
         for grow in orders:
             if offering := purchases.groups[grow.group].offering():
                 for _ in range(grow.nodes):
@@ -176,15 +185,19 @@ class Purchases:
     def size(self, group_id: str) -> int:
         return self.groups[group_id].target + self.added[group_id]
 
+    def room(self, group_id: str) -> int:
+        return self.groups[group_id].max_size - self.size(group_id)
+
     def blocker(self, offering: Offering) -> Reason | None:
         if self.size(offering.group) >= (max_size := self.groups[offering.group].max_size):
             return reasons.AtMaxSize(max_size)
-        if self.new_groups <= 0 and self._would_create(offering.group):
+        if self.new_groups <= 0 and self.would_create(offering.group):
             return reasons.TooManyGroups(self.most_groups)
         return self.limits.blocker(self.share(offering))
 
     def add(self, offering: Offering) -> None:
-        self.new_groups -= self._would_create(offering.group)
+        self.new_groups -= self.would_create(offering.group)
+        self._count_cores(offering, 1)
         self.added[offering.group] += 1
         self.zones[offering.group, offering.zone] += 1
         self.limits.take(self.share(offering))
@@ -193,18 +206,45 @@ class Purchases:
         """What one node counts for in each limit."""
         if offering not in self._shares:
             self._shares[offering] = self.limits.share_of_next(offering, self.groups[offering.group])
+            if _SPENDING in self.limits.left:
+                price = self.groups[offering.group].offerings[0].price
+                self._shares[offering][_SPENDING] = round(price.hourly * _MILLIONTHS)
         return self._shares[offering]
 
     def in_turn(self, offerings: Sequence[Offering]) -> list[Offering]:
-        """Those that may be bought: the smallest group first, and in a group the emptiest zone."""
+        """Those that may be bought: the smallest group first, and in a group the emptiest zone.
+
+        Created groups go by the zone where their pool has the fewest cores.
+        """
         allowed = (offering for offering in offerings if not self.blocker(offering))
-        return sorted(allowed, key=lambda each: (self.size(each.group), self.zones[each.group, each.zone]))
+        return sorted(allowed, key=self._turn)
 
     def copy(self) -> "Purchases":
-        return replace(self, limits=self.limits.copy(), zones=self.zones.copy(), added=self.added.copy())
+        zones, added, cores = self.zones.copy(), self.added.copy(), self._cores.copy()
+        return replace(self, limits=self.limits.copy(), zones=zones, added=added, _cores=cores)
 
-    def _would_create(self, group_id: str) -> bool:
+    def spending_at_most(self, hourly: float) -> "Purchases":
+        """A copy that also limits the price of all that is added from now on."""
+        copy = replace(self.copy(), _shares={})
+        copy.limits.left[_SPENDING] = round(hourly * _MILLIONTHS)
+        return copy
+
+    def would_create(self, group_id: str) -> bool:
         return not (self.groups[group_id].exists or self.size(group_id))
+
+    def would_take_a_last_group(self, group_id: str) -> bool:
+        return self.new_groups <= self.most_groups * _KEPT_BACK and self.would_create(group_id)
+
+    def _turn(self, offering: Offering) -> tuple[int, ...]:
+        group = offering.group
+        if (origin := self.groups[group].origin) is None:
+            return 0, 0, self.size(group), self.zones[group, offering.zone]
+        cores = self._cores[origin.pool, origin.zone]
+        return self.would_take_a_last_group(group), cores, self.would_create(group), self.size(group)
+
+    def _count_cores(self, offering: Offering, nodes: int) -> None:
+        if origin := self.groups[offering.group].origin:
+            self._cores[origin.pool, origin.zone] += nodes * offering.node.capacity.get(CPU, 0)
 
 
 def room_for_groups(situation: Situation) -> int:

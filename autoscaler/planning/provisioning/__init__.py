@@ -1,5 +1,7 @@
 """Adds nodes for pending pods."""
 
+from autoscaler.planning.provisioning.catalogue.contenders import contenders
+from autoscaler.planning.provisioning.catalogue.shortlist import Shortlist, shortlisted
 from autoscaler.planning.provisioning.empty_groups import delete_empty_groups
 from autoscaler.planning.provisioning.expanders import PRIORITY_CONFIG_MAP, expander_of
 from autoscaler.planning.provisioning.misfits import misfit

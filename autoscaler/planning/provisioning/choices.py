@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import filterfalse
+from itertools import filterfalse, groupby
 from typing import NamedTuple
 
 from autoscaler.cluster.pods import Pod
@@ -11,6 +11,7 @@ from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, OutOfTime, Purchases, Situation
 from autoscaler.planning.provisioning.balancing import similar_groups
+from autoscaler.planning.provisioning.catalogue.buyer import Buyer, Offer
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator, weighed
 from autoscaler.planning.provisioning.expanders import Expander, Option, deciding, expander_of
 from autoscaler.planning.provisioning.solver.search import cheapest_fleet
@@ -37,6 +38,8 @@ class Scope(NamedTuple):
     groups: Collection[str]
     rows: Callable[[], Ints]
     """The rows whose room is free, as they are after the choices so far."""
+    by_price: bool = False
+    """Whether the solver chooses by price, whatever the expander."""
 
 
 class Chooser:
@@ -56,8 +59,37 @@ class Chooser:
     @cached_property
     def expander(self) -> Expander:
         expander = expander_of(self._situation)
-        self.warnings += expander.warnings + expander.unmatched(list(self.offerings))
+        self.warnings += expander.warnings + expander.unmatched(self._made)
         return expander
+
+    @cached_property
+    def buyer(self) -> Buyer:
+        return Buyer(self._situation, self.offerings)
+
+    def in_stages(self, scope: Scope) -> list[Scope]:
+        """Its groups in the order in which they are bought from, where not all are chosen the same way.
+
+        Pools with a pattern go by price. They come before the other groups of their weight and priority.
+        """
+        settings = self._situation.settings
+        if not settings.config.has_patterns or deciding(settings.scale_up.expander) == "price":
+            return [scope]
+        groups = sorted((g for g in self.offerings if g in scope.groups), key=self._stages.__getitem__)
+        stages = groupby(groups, lambda group: not self._stages[group][1])
+        return [scope._replace(groups=set(each), by_price=by_price) for by_price, each in stages] or [scope]
+
+    @cached_property
+    def _stages(self) -> dict[str, tuple[float, bool]]:
+        return {group: (-self.expander.rank(group), not self._has_pattern(group)) for group in self.offerings}
+
+    def _has_pattern(self, group: str) -> bool:
+        config = self._situation.settings.config
+        return config.has_patterns and bool((pool := config.pool_of(group)) and pool.source)
+
+    @cached_property
+    def _made(self) -> list[str]:
+        """The groups that somebody made."""
+        return [group for group in self.offerings if not self._groups[group].origin]
 
     def limit(self, seconds: float) -> OutOfTime:
         return self._situation.work_limit(min(seconds, self._situation.settings.scale_up.max_binpacking_time))
@@ -65,7 +97,7 @@ class Chooser:
     def wanted(self, estimator: Estimator, scope: Scope) -> dict[str, list[Batch]]:
         """The groups that may grow, each with the batches that it might serve."""
         offered = ((group, each) for group, each in self.offerings.items() if group in scope.groups)
-        may_grow = {group: each for group, each in offered if scope.purchases.in_turn(each)}
+        may_grow = {group: each for group, each in offered if not all(map(scope.purchases.blocker, each))}
         return {group: batches for group, each in may_grow.items() if (batches := estimator.wanting(each))}
 
     def by_expander(self, estimator: Estimator, scope: Scope) -> Iterator[Choice]:
@@ -88,15 +120,33 @@ class Chooser:
             yield Choice(Estimate(), {}, refusal)
 
     def by_solver(
-        self, pending: list[Batch], scope: Scope, out_of_time: OutOfTime, *, ranked: bool = True
+        self,
+        pending: list[Batch],
+        scope: Scope,
+        out_of_time: OutOfTime,
+        *,
+        ranked: bool = True,
+        spread: bool = True,
     ) -> Iterator[Choice]:
-        """Solve for all pods among the groups that rank first, then for what is left among the next."""
+        """Solve for all pods among the groups that rank first, then for what is left among the next.
+
+        With `spread`, what is bought of a pool's spot offerings is spread over several types.
+        """
         wanted = self.wanted(Estimator(self._sim, pending), scope)
         ranks = {g: (self.failed_at(g, batches), -self.expander.rank(g)) for g, batches in wanted.items()}
         ranks = ranks if ranked else dict.fromkeys(ranks, (0, 0))
-        by_price = deciding(self._situation.settings.scale_up.expander) == "price"
+        by_price = scope.by_price or deciding(self._situation.settings.scale_up.expander) == "price"
         for rank in sorted(set(ranks.values())):
-            families = self._families([group for group in ranks if ranks[group] == rank], ranks)
+            groups = [group for group in ranks if ranks[group] == rank]
+            families = self._families([group for group in groups if not self._groups[group].origin], ranks)
+            if any(map(self._has_pattern, groups)):
+                created = [each for g in groups if self._groups[g].origin for each in self.offerings[g]]
+                offer = Offer(families, created, scope.purchases, scope.rows, out_of_time)
+                for estimate, chosen_by in self.buyer.buy(pending, offer, spread=spread):
+                    yield Choice(
+                        estimate, {offering.group: chosen_by for offering in estimate.nodes.values()}
+                    )
+                continue
             priced = families if by_price else weighed(families, pending)
             solution = cheapest_fleet(self._sim, pending, priced, scope.purchases, scope.rows(), out_of_time)
             nodes = solution.estimate.nodes
@@ -117,7 +167,7 @@ class Chooser:
 
     @cached_property
     def _similar(self) -> dict[str, list[Group]]:
-        return similar_groups(self._situation, [self._groups[group] for group in self.offerings])
+        return similar_groups(self._situation, [self._groups[group] for group in self._made])
 
     def _options(
         self, estimator: Estimator, scope: Scope, out_of_time: OutOfTime

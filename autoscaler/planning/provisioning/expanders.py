@@ -121,6 +121,8 @@ class Expander:
         return pool.weight * _PER_WEIGHT if pool else 0
 
     def _listed_priority(self, group: str) -> float:
+        if self._priorities and (origin := self._situation.fleet.groups[group].origin):
+            group = origin.pattern
         matched = (priority for priority, pattern in self._priorities if pattern.search(group))
         return max((priority for priority in matched if priority >= -1), default=-2)
 

@@ -1,36 +1,73 @@
 """Says why a pod, or a DaemonSet, does not fit a group's next node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from autoscaler.cluster.pods import Pod
-from autoscaler.cluster.resources import CPU, PODS
+from autoscaler.cluster.resources import CPU, MEMORY, PODS
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, Purchases, Situation
+from autoscaler.planning.provisioning.catalogue.min_values import MinValues
 from autoscaler.planning.reasons import Reason
-from autoscaler.scheduling.filters import DEVICES, ROOM, Demand, Filter
+from autoscaler.planning.settings import pool_of
+from autoscaler.scheduling.filters import DEVICES, FILTERS, ROOM, Demand, Filter
 from nodegroups import format_quantity
 
+# A pod that passes the earlier filters has come nearer to a node.
+_NEARNESS: dict[Filter | None, int] = {each: number for number, each in enumerate([*FILTERS, None])}
 
-def no_group_fits(situation: Situation, purchases: Purchases, demands: Sequence[Demand]) -> list[Reason]:
-    """For each demand, what rules out every group."""
+
+def no_group_fits(
+    situation: Situation,
+    purchases: Purchases,
+    demands: Sequence[Demand],
+    min_values: Mapping[str, MinValues],
+    barred: Callable[[str], Reason | None] = lambda _: None,
+) -> list[Reason]:
+    """For each demand, what rules out every group, unless `barred` tells first.
+
+    Of a pool's created groups and offerings it names one: that which comes nearest to taking the pod.
+    """
     sim, groups = situation.sim, situation.fleet.groups.values()
+    made = [group for group in groups if not group.origin]
+    pools: dict[str, list[Group]] = defaultdict(list)
+    for group in sorted((g for g in groups if g.origin and g.offerings), key=_largest_first):
+        pools[group.origin.pool if group.origin else ""].append(group)
+    # One that could be had tells more than one that is out of the question.
+    standing = {
+        g.id: (not barred(g.id), not situation.fleet.unavailable(g.offerings[0]), not g.status.cannot_grow)
+        for each in pools.values()
+        for g in each
+    }
+
+    def nearest(own: list[Group], failures: dict[int, Filter]) -> Group:
+        return max(
+            own, key=lambda g: (standing[g.id][0], _NEARNESS[failures.get(rows[g.id])], standing[g.id])
+        )
 
     def cause(group: Group, demand: Demand, failures: dict[int, Filter]) -> Reason:
+        if found := barred(group.id):
+            return found
         if (offering := group.offering()) is None:
             return group.unreadable or reasons.NoTemplate()
         if failed := failures.get(rows[group.id]):
             return misfit(demand, failed, offering, rows[group.id])
         if blocker := situation.fleet.unavailable(offering) or purchases.blocker(offering):
             return blocker
+        rule = min_values.get(pool_of(situation.settings, group.id).name) if min_values else None
+        if rule and (shortfall := rule.shortfall(demand)):
+            return shortfall
         # All groups' nodes were added at once, which can even out a spread that one node alone cannot.
         return reasons.DoesNotFit("PodTopologySpread", "its topology spread would be too uneven")
 
     def reason(demand: Demand) -> Reason:
         failures = demand.failed_filters(np.array(list(rows.values()), np.int64))
-        return reasons.NoGroupFits(tuple((group.id, cause(group, demand, failures)) for group in groups))
+        named = {pool: nearest(own, failures) for pool, own in pools.items()}
+        causes = ((group.id, cause(group, demand, failures)) for group in (*made, *named.values()))
+        return reasons.NoGroupFits(tuple(causes), tuple((group.id, pool) for pool, group in named.items()))
 
     with sim.trial():
         rows = {g.id: sim.add_nodes(each.template_node, 1)[0] for g in groups if (each := g.offering())}
@@ -41,6 +78,12 @@ def limited_groups(reason: Reason) -> list[str]:
     """Those of a `NoGroupFits` that the cluster's limits or a quota rule out."""
     causes = reason.groups if isinstance(reason, reasons.NoGroupFits) else ()
     return [group for group, why in causes if isinstance(why, reasons.LimitReached | reasons.QuotaReached)]
+
+
+def _largest_first(group: Group) -> tuple[bool, int, int]:
+    """But those that exist before all others."""
+    capacity = group.offerings[0].node.capacity
+    return not group.exists, -capacity.get(CPU, 0), -capacity.get(MEMORY, 0)
 
 
 def with_own_claims(reason: Reason, demand: Demand, pod: Pod) -> Reason:
@@ -54,7 +97,7 @@ def with_own_claims(reason: Reason, demand: Demand, pod: Pod) -> Reason:
             return reasons.DoesNotFit(cause.filter, words[cause.complaint])
         return cause
 
-    return reasons.NoGroupFits(tuple((group, own(cause)) for group, cause in reason.groups))
+    return replace(reason, groups=tuple((group, own(cause)) for group, cause in reason.groups))
 
 
 def misfit(demand: Demand, failed: Filter, offering: Offering, row: int) -> Reason:

@@ -51,7 +51,7 @@ def take_slice(situation: Situation, pending: list[Batch]) -> tuple[list[Batch],
         drawn = sorted(pending, key=lambda batch: (-batch.demand.shape.priority, situation.random.random()))
         later += (pod for batch in drawn[_SLICE_BATCHES:] for pod in batch.pods)
         pending = drawn[:_SLICE_BATCHES]
-    if not is_for_solver(situation, pending):
+    if not (is_for_solver(situation, pending) or situation.settings.config.has_patterns):
         return pending, later
     room = _SLICE_PODS_SOLVED
     for tier in by_priority(pending):

@@ -1,6 +1,7 @@
 """Decides which groups grow, and by how much, for all pending pods in one plan."""
 
 import math
+from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter
 
@@ -127,25 +128,34 @@ class _ScaleUp:
         self._placer, self._orders, self._pending = placer, orders, pending
         self._chooser, self._purchases = orders.chooser, orders.purchases
         self._scope = Scope(self._purchases, self._chooser.offerings, lambda: placer.rows)
-        self._estimator = Estimator(self._sim, pending)
         self._is_declined = False
 
+    @cached_property
+    def _estimator(self) -> Estimator:
+        return Estimator(self._sim, self._pending)
+
     def buy_for_pods(self) -> None:
+        late = False
+        for scope in self._chooser.in_stages(self._scope):
+            late = late or self._buy(scope)
+        self._explain_the_rest(late)
+
+    def _buy(self, scope: Scope) -> bool:
+        """Returns whether time ran out."""
         limit = self._chooser.limit
-        if is_for_solver(self._situation, self._pending):
-            self._buy_cheapest_fleet(limit(SLICE_TIME))
-            self._explain_the_rest(late=False)
-            return
-        if self._placer.lost_the_plan and self._chooser.wanted(self._estimator, self._scope):
+        if scope.by_price or is_for_solver(self._situation, self._pending):
+            self._buy_cheapest_fleet(scope, limit(SLICE_TIME))
+            return False
+        if self._placer.lost_the_plan and self._chooser.wanted(self._estimator, scope):
             self._release_guesses()
             rows = self._open_rows()
             solution = cheapest_fleet(self._sim, self._pending, [], self._purchases, rows, limit(SLICE_TIME))
             self._accept(Choice(solution.estimate, {}))
         out_of_time, late = limit(SLICE_TIME), False
-        for portion in self._portions():
+        for portion in self._portions(scope):
             estimator = self._estimator if portion is self._pending else Estimator(self._sim, portion)
-            late = late or self._buy_by_choices(estimator, out_of_time)
-        self._explain_the_rest(late)
+            late = late or self._buy_by_choices(estimator, scope, out_of_time)
+        return late
 
     def fill_to_minimum(self, group: Group) -> None:
         """These nodes come anyway, so pending pods get their room before any other is bought."""
@@ -156,23 +166,24 @@ class _ScaleUp:
             estimate.nodes[self._sim.add_nodes(turn[0].template_node, 1)[0]] = turn[0]
         self._placer.accept(estimate, self._pending)
 
-    def _portions(self) -> list[list[Batch]]:
+    def _portions(self, scope: Scope) -> list[list[Batch]]:
         """The expander chooses for each in turn. Later ones fill the room that earlier ones leave."""
-        if len(tiers := by_priority(self._pending)) > 1 and self._limits_bind():
+        if len(tiers := by_priority(self._pending)) > 1 and self._limits_bind(scope):
             return tiers
         return [self._pending]
 
-    def _limits_bind(self) -> bool:
+    def _limits_bind(self, scope: Scope) -> bool:
         """Whether pods must compete for nodes, so that priority has to come before a good packing."""
         with self._sim.trial():
-            table = OfferingTable(self._sim, list(self._chooser.offerings.values()), self._pending)
+            families = [each for group, each in self._chooser.offerings.items() if group in scope.groups]
+            table = OfferingTable(self._sim, families, self._pending)
             packing = Packing(table, self._pending, self._purchases, self._placer.rows)
             packing.buy_greedily(Estimate.waste)
             return packing.limited
 
-    def _buy_by_choices(self, estimator: Estimator, out_of_time: OutOfTime) -> bool:
+    def _buy_by_choices(self, estimator: Estimator, scope: Scope, out_of_time: OutOfTime) -> bool:
         """Returns whether time ran out."""
-        for choice in self._chooser.by_expander(estimator, self._scope):
+        for choice in self._chooser.by_expander(estimator, scope):
             if isinstance(choice.refusal, reasons.ExpanderDeclined):
                 self._is_declined = True
                 return False
@@ -181,20 +192,20 @@ class _ScaleUp:
                 return True
         return False
 
-    def _buy_cheapest_fleet(self, out_of_time: OutOfTime) -> None:
-        wanted = self._chooser.wanted(self._estimator, self._scope)
+    def _buy_cheapest_fleet(self, scope: Scope, out_of_time: OutOfTime) -> None:
+        wanted = self._chooser.wanted(self._estimator, scope)
         helped = dict.fromkeys(chain.from_iterable(wanted.values()))
         if not helped or self._placer.hold_displaced(list(helped)):
             return
-        self._placer.release_guesses(self._pending)
+        self._release_guesses()
         for choice in self._chooser.by_solver(
-            self._pending, self._scope._replace(rows=self._open_rows), out_of_time
+            self._pending, scope._replace(rows=self._open_rows), out_of_time
         ):
             self._accept(choice)
 
     def _release_guesses(self) -> None:
         self._placer.release_guesses(self._pending)
-        self._estimator = Estimator(self._sim, self._pending)
+        del self._estimator
 
     def _open_rows(self) -> Ints:
         """Those that the solver packs. Pods that follow others may be let onto any node by the new ones."""
@@ -208,7 +219,8 @@ class _ScaleUp:
         left = [batch for batch in self._pending if batch.pods]
         causes: list[Reason] = [reasons.WorkLimitReached()] * len(left)
         if left and not late:
-            causes = no_group_fits(self._situation, self._purchases, [batch.demand for batch in left])
+            demands = [batch.demand for batch in left]
+            causes = no_group_fits(self._situation, self._purchases, demands, self._chooser.buyer.min_values)
         if self._is_declined and not late:
             offered = set(chain.from_iterable(self._chooser.wanted(self._estimator, self._scope).values()))
             causes = [

@@ -143,6 +143,18 @@ class TooFewValues(Unconsolidatable):
     text = "minValues asks for {required} of {label}, and the cheaper groups have {found}"
 
 
+class CrowdsSpotType(Unconsolidatable):
+    workload: str
+    machine_type: str
+    pods: int
+    total: int
+    text = "{pods} of the {total} pods of {workload} would then be on spot machines of type {machine_type}"
+
+
+class Committed(Unconsolidatable):
+    text = "a reservation or a savings plan pays for it, and would be left unused"
+
+
 class SavesTooLittle(Unconsolidatable):
     saving: float
     pods: int

@@ -16,6 +16,13 @@ class TooManyGroups(Reason):
         return f"it would need a new group, and createdGroups.max allows only {count(self.most, 'group')}"
 
 
+class TooLittleChoice(Reason):
+    label: str
+    required: int
+    found: int
+    text = "minValues asks for {required} of {label}, and the offerings that hold it have {found}"
+
+
 class GroupStoodEmpty(Reason):
     waited: float
 

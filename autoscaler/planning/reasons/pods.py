@@ -40,6 +40,11 @@ class CheapestFleet(Reason):
         return f"{fleet}, costs {self.price:.3f} an hour, and none can cost less than {self.bound:.3f}{basis}"
 
 
+class SpreadFleet(CheapestFleet):
+    def __str__(self) -> str:
+        return f"with spot spread over several types, {super().__str__()}"
+
+
 class SmallestFleet(Reason):
     nodes: int
 
@@ -114,13 +119,23 @@ class TakenByDaemons(Reason):
 
 class NoGroupFits(Reason):
     groups: tuple[tuple[str, Reason], ...]  # what rules each group out
+    pools: tuple[tuple[str, str], ...] = ()
+    """Those of the groups that stand for all the offerings of a pool, each with its name."""
+
+    @property
+    def named(self) -> list[tuple[str, Reason]]:
+        """`groups`, with a pool in place of the group that stands for it."""
+        pools = {group: f"pool {pool}" for group, pool in self.pools}
+        return [(pools.get(group, group), reason) for group, reason in self.groups]
 
     def __str__(self) -> str:
-        if len(self.groups) <= 3:
-            causes = [f"{group}: {reason}" for group, reason in self.groups]
-        else:
-            alike = Counter(str(reason) for _, reason in self.groups)
-            causes = [f"{count(number, 'group')}: {text}" for text, number in alike.most_common()]
+        causes, made = (
+            [f"{name}: {reason}" for name, reason in self.named],
+            len(self.groups) - len(self.pools),
+        )
+        if made > 3:
+            alike = Counter(str(reason) for _, reason in self.groups[:made])
+            causes[:made] = [f"{count(number, 'group')}: {text}" for text, number in alike.most_common()]
         return f"no group can take it ({'; '.join(causes) or 'there are no groups'})"
 
 

@@ -15,7 +15,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.cluster.selectors import Requirement, Selector
 from autoscaler.planning.settings.conditions import parse_condition
-from autoscaler.planning.settings.offerings import CreatedGroups, NodeRequirement, parse_limits
+from autoscaler.planning.settings.offerings import CreatedGroups, NodeRequirement, SavingsPlan, parse_limits
 from autoscaler.planning.settings.schedule import Schedule
 from autoscaler.planning.settings.section import NEVER, Count, Duration, Section, seconds_of
 from nodegroups import CapacityType, GroupOptions, Pattern, parse_quantity
@@ -133,6 +133,7 @@ class Pool(Section, frozen=True):
     requirements: Annotated[tuple[NodeRequirement, ...], Meta(max_length=100)] = ()
     limits: dict[str, str | float] = msgspec.field(default_factory=dict)
     weight: Annotated[int, Meta(ge=0, le=100)] = 0
+    spot_spread_cost: _Ratio = 0.1
 
     def __post_init__(self) -> None:
         _ = self.wait, self.lifecycle, self.most
@@ -276,6 +277,7 @@ class Config(Section, frozen=True, kw_only=True):
     overrides: tuple[Overrides, ...] = ()
     max_disrupted_nodes: Count | None = None
     created_groups: CreatedGroups = CreatedGroups()
+    savings_plans: Annotated[tuple[SavingsPlan, ...], Meta(max_length=100)] = ()
 
     def __post_init__(self) -> None:
         names = [pool.name for pool in self.pools]
@@ -305,6 +307,10 @@ class Config(Section, frozen=True, kw_only=True):
         """Whether the group's pool permits buying a node of this size."""
         pool = self.pool_of(group_id)
         return pool is None or pool.max_node_size.admits(node)
+
+    @cached_property
+    def has_patterns(self) -> bool:
+        return any(pool.source for pool in self.pools)
 
     def pool_of(self, group_id: str) -> Pool | None:
         """The one that created the group, or else the first that names it."""

@@ -1,4 +1,4 @@
-"""The parts of `--config` that say which offerings a pool may buy, and how many groups may be created."""
+"""The parts of `--config` that say what a pool may buy, in how many groups, and what is prepaid."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from autoscaler.cluster import keys
+from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY, is_device, rounded
-from autoscaler.cluster.selectors import Requirement, int64
+from autoscaler.cluster.selectors import Requirement, Selector, int64, matches
 from autoscaler.planning.settings.section import Count, Duration, Section, seconds_of
 from nodegroups import parse_quantity
 
@@ -56,6 +57,24 @@ class CreatedGroups(Section, frozen=True):
     @cached_property
     def empty_time(self) -> float:
         return seconds_of("deleteAfter", self.delete_after, never=True)
+
+
+class SavingsPlan(Section, frozen=True):
+    """Spending on demand that is paid for already."""
+
+    hourly: Annotated[float, Meta(gt=0, le=1e9)]
+    requirements: Annotated[tuple[NodeRequirement, ...], Meta(max_length=100)] = ()
+
+    def __post_init__(self) -> None:
+        if any(each.min_values for each in self.requirements):
+            raise ValueError("minValues has no meaning for a savings plan; leave it out")
+
+    @cached_property
+    def selector(self) -> Selector:
+        return frozenset(each.requirement for each in self.requirements)
+
+    def covers(self, node: Node) -> bool:
+        return matches(self.selector, node.labels)
 
 
 def parse_limits(limits: Mapping[str, str | float]) -> dict[str, int]:

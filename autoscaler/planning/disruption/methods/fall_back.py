@@ -134,11 +134,14 @@ class _Returns:
         return self._rank(group.id), any(offering.spot for offering in group.offerings)
 
     def _has_fallen_back(self, each: Candidate) -> bool:
-        """A node that is new, unneeded or part of a minimum is left to the other methods."""
+        """A node that is new, unneeded, prepaid or part of a minimum is left to the other methods."""
         is_new = self._now - each.node.created < _FIRST_PAUSE and not self._situation.is_forecast
         if is_new or not (each.ready and each.pods) or each.name in self._situation.memory.unneeded_since:
             return False
-        return len(each.group.nodes) > each.group.min_size and bool(self._homes(each.group.id, each.spot))
+        if len(each.group.nodes) <= each.group.min_size or not self._homes(each.group.id, each.spot):
+            return False
+        may_be_committed = each.group.reserved or self._situation.settings.config.savings_plans
+        return not (may_be_committed and self._context.replacements.spot.is_committed([each.name]))
 
     def _find_open_homes(self, group_id: str, is_spot: bool) -> list[Group]:
         return [group for group in self._homes(group_id, is_spot) if not self._pause(group)]

@@ -1,14 +1,20 @@
 """The parts of the cluster that a gang can stay within: one for each value of its topology key."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from autoscaler.cluster.keys import HOSTNAME, ZONE
 from autoscaler.planning.model import Group, NodeState, Situation
+from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.planned_nodes import PlannedNodes
+from autoscaler.scheduling.packing import Batch
 
 _EACH_ITS_OWN = ("a value for each node",)
+_LIKELIEST = 12
 
 
 @dataclass
@@ -81,3 +87,28 @@ class Domains:
         if shown:
             return shown.pop() if len(shown) == 1 else None
         return "the nodes of", group.id
+
+
+def without_unlikely(
+    situation: Situation, orders: Orders, domains: list[Domain], pods: Sequence[Batch]
+) -> list[Domain]:
+    """Where each offering of a catalogue is a domain of its own, only the few that would cost least stay."""
+    sim, groups = situation.sim, situation.fleet.groups
+    lone = {d.groups[0]: d for d in domains if len(d.groups) == 1 and not groups[d.groups[0]].exists}
+    if len(lone) <= _LIKELIEST or not pods:
+        return domains
+    offerings = [groups[group].offerings[0] for group in lone]
+    rows = np.array([sim.template_nodes[each.template_node] for each in offerings], np.int64)
+    free = np.maximum([sim.free_when_new(each.template_node) for each in offerings], 0)
+    nodes = np.ceil((sum(b.demand.amounts * len(b.pods) for b in pods) / np.maximum(free, 1e-9)).max(axis=1))
+    for demand, number in ((batch.demand, len(batch.pods)) for batch in pods):
+        held = (free[:, demand.columns] // demand.amounts[demand.columns]).min(axis=1) * demand.suits(rows)
+        nodes = np.where(held > 0, np.maximum(nodes, np.ceil(number / np.maximum(held, 1))), math.inf)
+    ranks = {
+        each.group: (-orders.chooser.expander.rank(each.group), needed * each.price.hourly)
+        for each, needed in zip(offerings, nodes.tolist(), strict=True)
+        if needed <= min(orders.purchases.room(each.group), 1 if lone[each.group].one_node else math.inf)
+        and not orders.purchases.blocker(each)
+    }
+    left_out = lone.keys() - (sorted(ranks, key=ranks.__getitem__) or list(lone))[:_LIKELIEST]
+    return [domain for domain in domains if domain.rows or domain.groups[0] not in left_out]

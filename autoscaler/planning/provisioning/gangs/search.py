@@ -13,7 +13,7 @@ from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, OutOfTime, Situation
 from autoscaler.planning.provisioning.expanders import Option
-from autoscaler.planning.provisioning.gangs.domains import Domain
+from autoscaler.planning.provisioning.gangs.domains import Domain, without_unlikely
 from autoscaler.planning.provisioning.gangs.room import GangRoom
 from autoscaler.planning.provisioning.gangs.trials import Fit, Trial
 from autoscaler.planning.provisioning.misfits import limited_groups, no_group_fits, with_own_claims
@@ -87,6 +87,9 @@ class GangSearch:
             growing = [
                 d for d in domains if not self._shared.orders.chooser.offerings.keys().isdisjoint(d.groups)
             ]
+            growing = without_unlikely(
+                self._shared.situation, self._shared.orders, growing, self._selections[0]
+            )
             for pods, fit, solve in self._purchases():
                 trials = [self._try(pods, domain, fit, buy=True, solve=solve) for domain in growing]
                 if met := [trial for trial in trials if self._is_met(trial)]:
@@ -212,7 +215,10 @@ class GangSearch:
             options[Option(group, *figures, trial.placed.copy)] = trial
         chooser = self._shared.orders.chooser
         failures = {option: chooser.failed_at(option.group, self.everyone) for option in options}
-        choice = chooser.expander.choose([o for o in options if failures[o] == min(failures.values())])
+        untried = [option for option in options if failures[option] == min(failures.values())]
+        if all(self._shared.situation.fleet.groups[option.group].origin for option in untried):
+            return options[min(untried, key=lambda o: (-chooser.expander.rank(o.group), o.price_per_pod))]
+        choice = chooser.expander.choose(untried)
         if isinstance(choice, Reason):  # it has agreed to each alone
             return best[0]
         chosen, how = choice
@@ -225,15 +231,20 @@ class GangSearch:
             return trial.refusal
         (batch, reason), gang = self._obstacle(trial), self._gang
         assert isinstance(reason, reasons.NoGroupFits)
+        within = set(trial.domain.groups)
 
-        def cause(group: str, found: Reason) -> Reason:
+        def barred(group: str) -> Reason | None:
             if group in gang.avoid:
                 return reasons.AvoidedByGang()
-            is_apart = group not in trial.domain.groups or (trial.domain.one_node and trial.bought)
-            return reasons.OutsideDomain(gang.topology_key) if gang.topology_key and is_apart else found
+            is_apart = group not in within or (trial.domain.one_node and trial.bought)
+            return reasons.OutsideDomain(gang.topology_key) if gang.topology_key and is_apart else None
 
-        causes = tuple((group, cause(group, found)) for group, found in reason.groups)
-        return with_own_claims(reasons.NoGroupFits(causes), batch.demand, batch.pods[0])
+        if reason.pools:  # which offering stands for a pool depends on which are barred
+            rules = self._shared.orders.chooser.buyer.min_values
+            (reason,) = no_group_fits(self._shared.situation, trial.purchases, [batch.demand], rules, barred)
+        else:
+            reason = reasons.NoGroupFits(tuple((group, barred(group) or why) for group, why in reason.groups))
+        return with_own_claims(reason, batch.demand, batch.pods[0])
 
     def _obstacle(self, trial: Trial) -> tuple[Batch, Reason]:
         """The first pods that are left. If a limit holds those, others that would keep it short without one.
@@ -241,10 +252,10 @@ class GangSearch:
         Buffers give up their nodes for a gang that waits on a limit, and would do so in vain, for ever.
         """
         situation, (first, *others) = self._shared.situation, (batch for batch in trial.left if batch.pods)
-        (reason,) = no_group_fits(situation, trial.purchases, [first.demand])
+        (reason,) = no_group_fits(situation, trial.purchases, [first.demand], {})
         others = [batch for batch in others if not batch.follows_others]
         if others and limited_groups(reason):
-            found = no_group_fits(situation, trial.purchases, [batch.demand for batch in others])
+            found = no_group_fits(situation, trial.purchases, [batch.demand for batch in others], {})
             stuck = [
                 (batch, why) for batch, why in zip(others, found, strict=True) if not limited_groups(why)
             ]

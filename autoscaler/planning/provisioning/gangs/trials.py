@@ -82,10 +82,15 @@ class Trial:
         self.purchases = self.purchases.copy()
         chooser, scope = self._orders.chooser, Scope(self.purchases, self.domain.groups, self._open_rows)
         solve = solve and not chooser.expander.may_decline  # the solver would not ask it
-        if solve or is_for_solver(self._situation, self.left):
-            self._accept(chooser.by_solver(self.left, scope, out_of_time, ranked=not solve), stop=False)
-        else:
-            self._accept(chooser.by_expander(Estimator(self._sim, self.left), scope), stop=True)
+        for stage in [scope] if solve else chooser.in_stages(scope):
+            if self.is_done:
+                return
+            if solve or stage.by_price or is_for_solver(self._situation, self.left):
+                # A gang fails with any of its nodes, so more types would only add to the risk.
+                choices = chooser.by_solver(self.left, stage, out_of_time, ranked=not solve, spread=False)
+                self._accept(choices, stop=False)
+            else:
+                self._accept(chooser.by_expander(Estimator(self._sim, self.left), stage), stop=True)
 
     def _accept(self, choices: Iterable[Choice], *, stop: bool) -> None:
         for estimate, chosen_by, refusal in choices:

@@ -1,17 +1,20 @@
 """Cutting stock: column generation, a dive that rounds it, and an integer search over the last bins."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from autoscaler.cluster.snapshot import Ints, Mask
 from autoscaler.planning.model import OutOfTime
 from autoscaler.planning.provisioning.solver.linear_program import Floats, LinearProgram, Optimum
-from autoscaler.planning.provisioning.solver.problem import Problem
-
-Bin = tuple[int, Ints]
-"""Its kind, and how many of each item it holds."""
+from autoscaler.planning.provisioning.solver.pricing import fill_bins, most_promising
+from autoscaler.planning.provisioning.solver.problem import Bin, Problem
+from autoscaler.planning.provisioning.solver.refilling import refill
 
 _FIRST_ROUNDS, _LATER_ROUNDS, _ALL_ROUNDS = 40, 4, 150
 _TRIES = 128
+# With more items than this, the integer search over a catalogue takes a second.
+_FEW_ITEMS = 6
 _KEPT_COLUMNS, _INTEGER_COLUMNS = 300, 120
 _LAST_BINS = 5
 # Beyond this many bins, a better choice of the last few saves too little to be worth a search.
@@ -36,13 +39,16 @@ class _Search:
         self._penalties = 10.0 ** (1 + np.maximum(problem.urgency - problem.urgency.max() + 3, 0))
         self._penalties *= 10 / self._penalties.min()
         self._left, self._limits = problem.demand.copy(), problem.limits.copy()
+        kinds = np.arange(len(problem.prices))
+        self._is_distinct = np.isin(kinds, kinds if problem.types is None else problem.types)
         self._kinds, self._patterns = self._pure_columns()
         self._bins: list[Bin] = []
 
     def run(self) -> list[Bin]:
-        rounds, ending = _FIRST_ROUNDS, None
+        rounds, ending, values = _FIRST_ROUNDS, None, None
         while self._left.any() and (optimum := self._relax(rounds)):
             amounts = optimum.values[len(self._left) :]
+            values = optimum.duals[: len(self._left)] if values is None else values
             if ending is None and amounts.sum() <= _LAST_BINS and len(self._bins) <= _SMALL_FLEET:
                 columns = self._best(optimum, _INTEGER_COLUMNS)
                 ending = len(self._bins), self._left.copy(), self._limits.copy(), *columns
@@ -50,8 +56,12 @@ class _Search:
                 break
             self._kinds, self._patterns = self._best(optimum, _KEPT_COLUMNS)
             rounds = _LATER_ROUNDS
-        if ending and not self._out_of_time():
+        is_catalogue = self._problem.types is not None
+        if ending and not self._out_of_time() and not (is_catalogue and len(self._left) > _FEW_ITEMS):
             self._search_ending(*ending)
+        if is_catalogue and values is not None and len(self._bins) <= _SMALL_FLEET:
+            problem = replace(self._problem, prices=self._prices)
+            return refill(problem, self._bins, values, self._random, self._out_of_time)
         return self._bins
 
     def _pure_columns(self) -> tuple[Ints, Ints]:
@@ -67,7 +77,7 @@ class _Search:
         return kinds.ravel(), patterns.reshape(-1, len(items))
 
     def _affordable(self) -> Mask:
-        return np.asarray((self._problem.uses <= self._limits + 1e-9).all(axis=1))
+        return np.asarray(self._is_distinct & (self._problem.uses <= self._limits + 1e-9).all(axis=1))
 
     def _program(self) -> LinearProgram:
         """Its first columns leave an item out, at a penalty."""
@@ -104,7 +114,13 @@ class _Search:
         items = len(self._left)
         usable = np.flatnonzero(self._affordable() & self._problem.holds[:, self._left > 0].any(axis=1))
         in_use = self._kinds[optimum.values[items:] > _TINY]
-        halves = self._random.permutation(usable), in_use
+        others = self._random.permutation(usable)
+        if self._problem.types is not None:
+            prices = self._prices - self._problem.uses @ optimum.duals[items:]
+            others = most_promising(
+                self._problem, others, prices, optimum.duals[:items], self._left, self._random
+            )
+        halves = others, in_use
         kinds = np.concatenate([np.resize(half, _TRIES // 2 if len(half) else 0) for half in halves])
         patterns = fill_bins(self._problem, kinds, optimum.duals[:items], self._left, self._random)
         kinds, patterns = self._tidy(kinds, patterns)
@@ -150,7 +166,7 @@ class _Search:
         """A bin that lost items in rounding may fit a cheaper kind, unless other bins may need that."""
         problem = self._problem
         fits = (problem.room >= pattern @ problem.sizes).all(axis=1) & (problem.holds >= pattern).all(axis=1)
-        cheaper = np.flatnonzero(fits & (self._prices < self._prices[kind]))
+        cheaper = np.flatnonzero(fits & self._is_distinct & (self._prices < self._prices[kind]))
         bins = min(self._left.sum() - pattern.sum() + 1, 2 * _LAST_BINS)
         cheaper = cheaper[(problem.uses[cheaper] * bins <= self._limits).all(axis=1)]
         return int(cheaper[self._prices[cheaper].argmin()]) if len(cheaper) else kind
@@ -167,36 +183,3 @@ class _Search:
         if better := self._program().solve_in_whole_numbers(cost * (1 - 1e-4)):
             del self._bins[start:]
             self._take(np.rint(better.values[len(left) :]).astype(np.int64))
-
-
-def fill_bins(problem: Problem, kinds: Ints, values: Floats, left: Ints, random: np.random.Generator) -> Ints:
-    """New columns: for each of `kinds`, a greedy knapsack on perturbed values. All run side by side."""
-    patterns = np.zeros((len(kinds), len(left)), np.int64)
-    items = np.flatnonzero(left)
-    sizes, clashes = problem.sizes[items], problem.clashes[np.ix_(items, items)]
-    allowed = np.minimum(problem.holds[np.ix_(kinds, items)], left[items])
-    # Worthless items still fill gaps, which helps rounding.
-    plain = np.maximum(values[items], 1e-9)
-    noise = random.choice([0, 0.02, 0.1, 0.3, 0.6], len(kinds))
-    worth = plain * np.exp(random.normal(size=allowed.shape) * noise[:, None])
-    large_first = random.uniform(0.35, 0.5, (len(kinds), 1))
-    room, tries = problem.room[kinds], np.arange(len(kinds))
-    while len(tries):
-        for resource in range(room.shape[1]):
-            allowed[sizes[:, resource] > room[:, resource, None]] = 0
-        # Squared shares of what is left favour the item that is shaped like the gap.
-        bulk = np.maximum(room, 1) ** -2.0 @ (sizes**2).T
-        best = np.where(allowed > 0, worth / bulk**large_first, -1).argmax(axis=1)
-        each = np.arange(len(tries))
-        fit = (room / np.maximum(sizes[best], 1e-9) + 1e9 * (sizes[best] == 0)).min(axis=1)
-        copies = np.minimum(allowed[each, best], np.maximum(fit // 3, 1).astype(np.int64))
-        patterns[tries, items[best]] += copies
-        room = room - copies[:, None] * sizes[best]
-        allowed[each, best] -= copies
-        allowed[clashes[best]] = 0
-        # A value that never changed would take one item for as long as it fits.
-        worth[each, best] = plain[best] * np.exp(random.normal(size=len(tries)) * noise[tries])
-        going = copies > 0
-        tries, room, allowed = tries[going], room[going], allowed[going]
-        worth, large_first = worth[going], large_first[going]
-    return patterns

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from autoscaler.cluster.snapshot import Ints
-from autoscaler.planning.model import Offering
+from autoscaler.planning.model import Offering, Purchases
 from autoscaler.planning.provisioning.solver.linear_program import Floats, LinearProgram
 from autoscaler.scheduling.devices.amounts import DeviceAmounts, device_amounts
 from autoscaler.scheduling.packing import Batch
@@ -30,6 +30,10 @@ class OfferingTable:
             self.free: Ints = np.maximum(sim.free[rows], 0)
             """By offering, what its DaemonSet and static pods leave."""
             self.holds = {batch: _holds(batch, rows) for batch in pending}
+
+    def is_catalogue(self, purchases: Purchases) -> bool:
+        """Whether it has offerings of a pattern. Those are too many to try each."""
+        return any(purchases.groups[offering.group].origin for offering in self.offerings)
 
     def devices(self, pending: Sequence[Batch], rows: Ints) -> DeviceAmounts:
         """What these pods take of devices. The room is by offering, and then for these rows."""

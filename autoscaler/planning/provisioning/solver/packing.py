@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Offering, Purchases
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
-from autoscaler.planning.provisioning.solver.cutting import Bin
 from autoscaler.planning.provisioning.solver.offering_table import OfferingTable
-from autoscaler.planning.provisioning.solver.problem import Problem
+from autoscaler.planning.provisioning.solver.problem import Bin, Problem
 from autoscaler.scheduling.packing import Batch
 from autoscaler.scheduling.reserved import fill_reserved
 
 # How many batches and nodes, in all, a greedy answer may try before it stops comparing families.
 _GREEDY_EFFORT = 3000
+# How many of a catalogue it compares.
+_LIKELIEST_TYPES = 2
 
 
 class Packing:
@@ -73,7 +75,12 @@ class Packing:
         reserved: list[Counter[int]] = [Counter() for _ in problem.parts]
         unused = [iter(alike) for alike in existing]
         choices = [(self._offerings_for(problem, *each), *each) for each in bins]
-        for offerings, kind, pattern in sorted(choices, key=lambda choice: len(choice[0])):
+        choices.sort(key=lambda choice: len(choice[0]))
+        if problem.types is not None:
+            choices = [
+                choices[index] for index in _first_of_each_type(problem, [each[1:] for each in choices])
+            ]
+        for offerings, kind, pattern in choices:
             if kind >= len(self._table.offerings):
                 row = next(unused[kind - len(self._table.offerings)])
             elif turn := self._purchases.in_turn(offerings):
@@ -121,8 +128,17 @@ class Packing:
         rate = np.ceil(nodes) * table.prices / np.maximum(served, 1e-9) ** 2
         wanted = [family for family in table.families if served[family].any()]
         wanted.sort(key=lambda family: rate[family][served[family] > 0].min())
-        families = ([table.offerings[kind] for kind in family] for family in wanted)
-        return [family for family in families if self._purchases.in_turn(family)]
+        families = filter(self._purchases.in_turn, ([table.offerings[kind] for kind in f] for f in wanted))
+        if not table.is_catalogue(self._purchases):
+            return list(families)
+        if not any(not batch.independent for batch in waiting):
+            return list(islice(families, _LIKELIEST_TYPES))
+        # The best type of one zone is seldom that of the next, and pods that spread need all zones at once.
+        by_zone: dict[str | None, Offering] = {}
+        for offering in chain.from_iterable(ranked := list(families)):
+            if not self._purchases.blocker(offering):
+                by_zone.setdefault(offering.zone, offering)
+        return [list(by_zone.values()), *ranked[1:_LIKELIEST_TYPES]] if ranked else []
 
     def _add(self, offering: Offering) -> int:
         (row,) = self._sim.add_nodes(offering.template_node, 1)
@@ -136,3 +152,14 @@ class Packing:
             self._rest[batch].pods = self._rest[batch].pods[len(rows) :]
             self.turns.append((batch, len(rows)))
         return bool(rows)
+
+
+def _first_of_each_type(problem: Problem, bins: Sequence[Bin]) -> list[int]:
+    """An order in which, if groups run out, they go to the types that pods can least do without."""
+    choice = np.count_nonzero(problem.holds, axis=0)
+    order = sorted(range(len(bins)), key=lambda index: choice[bins[index][1] > 0].min())
+    firsts = {bins[index][0]: index for index in reversed(order)}
+    return [
+        *(index for index in order if firsts[bins[index][0]] == index),
+        *sorted(set(order) - set(firsts.values())),
+    ]

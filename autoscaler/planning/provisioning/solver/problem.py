@@ -11,7 +11,7 @@ import numpy as np
 
 from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.snapshot import Ints, Mask
-from autoscaler.planning.model import Purchases
+from autoscaler.planning.model import AMPLE_ROOM, Purchases
 from autoscaler.planning.provisioning.estimate import Estimate
 from autoscaler.planning.provisioning.solver.linear_program import Floats
 from autoscaler.planning.provisioning.solver.offering_table import OfferingTable
@@ -19,6 +19,8 @@ from autoscaler.scheduling import topology
 from autoscaler.scheduling.packing import Batch
 
 Alike = Sequence[Sequence[int]]
+Bin = tuple[int, Ints]
+"""Its kind, and how many of each item it holds."""
 
 _MOST_ITEMS = 80
 
@@ -46,6 +48,8 @@ class Problem:
     prices: Floats
     uses: Floats  # by kind and limit
     limits: Floats
+    types: Ints | None = None
+    """For a catalogue, the kinds without those that only repeat another in a different zone."""
 
 
 def pose(
@@ -63,18 +67,30 @@ def pose(
     for family in table.families:  # a bin may be bought from any of them
         room[family], prices[family] = room[family].min(axis=0), prices[family].mean()
     uses, limits = _limits(table, purchases, [len(alike) for alike in existing])
+    holds = np.reshape([_holds(item) for item in items], (len(items), len(room))).T
     return Problem(
         parts=items,
         sizes=np.hstack([sizes, devices.sizes]),
         demand=demand,
         urgency=np.unique([item[0].batch.demand.shape.priority for item in items], return_inverse=True)[1],
-        holds=np.reshape([_holds(item) for item in items], (len(items), len(room))).T,
+        holds=holds,
         clashes=_clashes([item[0].batch if len(item) == 1 else None for item in items]),
         room=np.maximum(room, 0),
         prices=np.pad(prices, (0, len(rows))),
         uses=uses,
         limits=limits,
+        types=_types(table, holds, uses) if table.is_catalogue(purchases) else None,
     )
+
+
+def _types(table: OfferingTable, holds: Ints, uses: Floats) -> Ints:
+    """Where zones make no difference, one stands for all."""
+    distinct = {
+        (n, holds[k].tobytes(), uses[k].tobytes()): k
+        for n, family in enumerate(table.families)
+        for k in family
+    }
+    return np.array([*distinct.values(), *range(len(table.offerings), len(holds))], np.int64)
 
 
 def _parts(table: OfferingTable, batch: Batch, pods: int, rows: Ints, greedy: Estimate) -> list[BatchPart]:
@@ -163,13 +179,17 @@ def _limits(table: OfferingTable, purchases: Purchases, existing: Sequence[int])
     """The groups' bounds, the cluster's limits, and that each row exists once."""
     rows = len(existing)
     offerings, groups = table.offerings, list(dict.fromkeys(offering.group for offering in table.offerings))
-    shares = [purchases.share(offering) for offering in offerings]
+    groups = [g for g in groups if not (purchases.groups[g].origin and purchases.room(g) >= AMPLE_ROOM)]
+    shares, bounded = (
+        [purchases.share(offering) for offering in offerings],
+        {g: i for i, g in enumerate(groups)},
+    )
     left = {name: amount or 0 for name, amount in purchases.limits.left.items()}
     uses = np.zeros((len(offerings) + rows, len(groups) + len(left) + rows))
-    below_maximum = (purchases.groups[group].max_size - purchases.size(group) for group in groups)
-    limits = np.array([*below_maximum, *left.values(), *existing], float)
+    limits = np.array([*map(purchases.room, groups), *left.values(), *existing], float)
     for kind, (offering, share) in enumerate(zip(offerings, shares, strict=True)):
-        uses[kind, groups.index(offering.group)] = 1
+        if offering.group in bounded:
+            uses[kind, bounded[offering.group]] = 1
         uses[kind, len(groups) : len(groups) + len(left)] = [share.get(name, 0) for name in left]
     uses[len(offerings) :, len(groups) + len(left) :] = np.eye(rows)
     scale = np.maximum(uses.max(axis=0, initial=0), 1)  # bytes would be out of the LP's numeric range

@@ -60,7 +60,7 @@ def cheapest_fleet(
         with sim.trial():
             packing = Packing(table, pending, purchases, open_rows)
             _search(packing, table, purchases, greedy.estimate, out_of_time)
-        chosen = min(greedy, packing, key=lambda each: _rank(each.estimate))
+        chosen = min(greedy, packing, key=lambda each: rank_of(each.estimate))
     best = _install(sim, chosen, purchases)
     unplaced = sum(len(batch.pods) - len(rows) for batch, rows in best.placed.items())
     return Solution(best, unplaced, best.price(), lower_bound(table, best.pods_on_new_nodes()))
@@ -88,7 +88,8 @@ def _search(
     packing.buy_greedily(Estimate.price_per_pod)
 
 
-def _rank(estimate: Estimate) -> tuple[list[int], float, int]:
+def rank_of(estimate: Estimate) -> tuple[list[int], float, int]:
+    """The better answer has the lower: by the pods placed of each priority, the price, and the nodes."""
     placed: Counter[int] = Counter()
     for batch, rows in estimate.placed.items():
         placed[batch.demand.shape.priority] += len(rows)

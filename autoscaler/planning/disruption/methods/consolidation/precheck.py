@@ -74,8 +74,7 @@ class SingleNodePrecheck:
         """Whether its own group is large enough for these pods, and no cheaper one is."""
         replacements = self._savings.context.replacements
         asked = sum(self._situation.snapshot.demand(shape) * number for shape, number in left)
-        priced = filter(self._savings.is_priced, replacements.within_reach([each]))
-        large = [offering for offering in priced if (replacements.free(offering) >= asked).all()]
+        large = list(filter(self._savings.is_priced, replacements.with_room_for([each], asked)))
         if not (self._savings.is_priced(each) and any(other.group == each.group.id for other in large)):
             return False
         return not is_below(large[0].price.hourly, each.price.hourly)

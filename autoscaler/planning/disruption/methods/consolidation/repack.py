@@ -131,6 +131,8 @@ class Repacker:
         table = OfferingTable(sim, self._families(window, waiting), waiting)
         offered = np.reshape([table.holds[batch] for batch in waiting], (len(waiting), -1)).T
         kinds = _undominated(table, offered)
+        if len(kinds) > _MOST_OFFERINGS:
+            kinds = self._along_the_range(table, kinds, waiting)
         homes = {pod.key: each.name for each in window for pod in sim.pods_on(each.row)}
         counts = [Counter(homes[pod.key] for pod in batch.pods) for batch in waiting]
         pods = np.array([[count[each.name] for count in counts] for each in window])
@@ -154,11 +156,24 @@ class Repacker:
             devices=taken.shape[1],
         )
 
+    def _along_the_range(self, table: OfferingTable, kinds: Ints, waiting: Sequence[Batch]) -> Ints:
+        """Some of these, which come cheapest first. Of a catalogue, the best value at each level of price."""
+        if not table.is_catalogue(self._replacements.purchases):
+            return kinds[np.linspace(0, len(kinds) - 1, _MOST_OFFERINGS).round().astype(np.int64)]
+        load = np.sum([batch.demand.amounts * len(batch.pods) for batch in waiting], axis=0)
+        worth = table.free @ self._rates(table.offerings, load) / np.maximum(table.prices, 1e-9)
+        return np.array([level[worth[level].argmax()] for level in np.array_split(kinds, _MOST_OFFERINGS)])
+
     def _families(self, old: Nodes, waiting: Sequence[Batch]) -> list[list[Offering]]:
         """What the solver may buy, each offering in a family of its own."""
         offerings, upcoming = self._cheaper(old), set(self._situation.upcoming.groups.values())
         if any(each.group in upcoming for each in offerings):  # a run that was killed may have bought those
             return []
+        if any(each.spot for each in offerings) and self._replacements.spot.is_committed(
+            [e.name for e in old]
+        ):
+            offerings = [each for each in offerings if not each.spot]
+        offerings = self._replacements.worth_trying(offerings, waiting)
         return [[offering] for offering in offerings if self._any_zone_will_do(offering, waiting)]
 
     def _cheaper(self, old: Nodes) -> list[Offering]:
@@ -214,12 +229,11 @@ class Repacker:
 
 
 def _undominated(table: OfferingTable, holds: Ints) -> Ints:
-    """The offerings that no cheaper one matches; if those are many, some from all along the price range."""
+    """The offerings that no cheaper one matches, cheapest first."""
     kept: list[int] = []
     for kind in np.argsort(table.prices, kind="stable").tolist():
         has_the_room = (table.free[kept] >= table.free[kind]).all(axis=1)
         holds_the_pods = (holds[kept] >= holds[kind]).all(axis=1)
         if holds[kind].any() and not (has_the_room & holds_the_pods).any():
             kept.append(kind)
-    picks = np.linspace(0, len(kept) - 1, min(len(kept), _MOST_OFFERINGS)).round().astype(np.int64)
-    return np.array(kept, np.int64)[picks]
+    return np.array(kept, np.int64)

@@ -40,6 +40,8 @@ class Savings:
         self.context = context
         self._screening = screening
         situation = context.situation
+        self._has_patterns = situation.settings.config.has_patterns
+        self._may_be_committed = self._has_patterns or situation.settings.config.savings_plans
         self._trusts_estimates = situation.settings.consolidation.replace_on_estimates
         spare = nodes_above_minimum(situation)
         empty = (e for e in screening.nodes.values() if not e.pods and e.name not in screening.receiving)
@@ -59,6 +61,8 @@ class Savings:
     def with_one_node(self, old: Nodes, search: Search, planned: Places | None = None) -> Command | Reason:
         """Delete them, or replace them by one node. `planned` says where to try each pod first."""
         names, hosts = [each.name for each in old], [self.gaps, self._idle_rows]
+        if self._has_patterns:
+            hosts.insert(0, self.context.replacements.spot.same_types(names, self.gaps))
         choose = partial(self._cheaper_offerings, old)
         placement = self.context.rescheduler.try_with_new_nodes(names, hosts, choose, planned)
         return placement if isinstance(placement, Reason) else self.propose(old, search, placement)
@@ -74,7 +78,22 @@ class Savings:
             share = sum(each.pool.saving_threshold * each.price.hourly for each in old)
             if not is_below(after + min(sum(map(self._screening.disruption_cost, old)), share), before):
                 return reasons.SavesTooLittle(before - after, len(placement.destinations))
-        return saving_command(old, search, placement, kept_busy)
+        command = saving_command(old, search, placement, kept_busy)
+        if self._may_be_committed and self.context.replacements.spot.wastes_commitment(
+            command.nodes, placement
+        ):
+            return reasons.Committed()
+        if crowding := self.crowding(command):
+            reason, worth = crowding
+            if not (search is Search.SINGLE_NODE and command.saving and command.saving.hourly > worth):
+                return reason
+        return command
+
+    def crowding(self, command: Command) -> tuple[Reason, float] | None:
+        """As `SpotRules` has it. Only a lone node that saves so much may go all the same, and only last."""
+        if not self._has_patterns:
+            return None
+        return self.context.replacements.spot.crowding(set(command.nodes), command.placement)
 
     def is_priced(self, each: Candidate | Offering) -> bool:
         return self._trusts_estimates or not each.price.estimated
@@ -86,18 +105,26 @@ class Savings:
         replacements, price = self.context.replacements, price_of(old)
         switch_for = replacements.switch_for(old, left)
         large = list(filter(self.is_priced, replacements.large_enough(old, left)))
+        holds, groups = replacements.holder(left), self.context.situation.fleet.groups
 
         def suits(offering: Offering) -> bool:
-            return not switch_for(offering) and replacements.holds(offering, left)
+            return not switch_for(offering) and holds(offering)
 
+        reserved = (
+            each for each in large if groups[each.group].reserved and is_below(each.price.hourly, price)
+        )
+        if paid_for := list(filter(suits, reserved)):
+            return paid_for
         spot_to_spot = all(each.spot for each in old) and any(suits(each) for each in large if each.spot)
         if spot_to_spot and not all(each.pool.allow.spot_to_spot for each in old):
             return reasons.SpotToSpotOff()
         cheaper = [e for e in large if is_below(e.price.hourly, price) and (e.spot or not spot_to_spot)]
         offerings = _without_types_that_we_have(old, list(filter(suits, cheaper)))
+        if self._may_be_committed and replacements.spot.is_committed([each.name for each in old]):
+            offerings = [each for each in offerings if not each.spot] or offerings
         if not offerings:
             for each in cheaper:
-                if (switch := switch_for(each)) and replacements.holds(each, left):
+                if (switch := switch_for(each)) and holds(each):
                     return reasons.NotAllowed(each.group, switch)
             if any(map(suits, large)):
                 return reasons.NoCheaperGroup(price)
@@ -107,8 +134,8 @@ class Savings:
         if spot_to_spot and len(old) == 1:
             # With dearer ones among the fallbacks, the new node might be replaced next.
             lists = (offerings[:size] for size in range(1, len(offerings) + 1))
-            return next(each for each in lists if not too_little_choice(old, each, spot_to_spot=True))
-        return offerings
+            offerings = next(each for each in lists if not too_little_choice(old, each, spot_to_spot=True))
+        return replacements.spot.least_crowded_first(offerings, left)
 
 
 def _without_types_that_we_have(old: Nodes, offerings: list[Offering]) -> list[Offering]:

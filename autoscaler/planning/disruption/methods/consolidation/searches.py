@@ -91,6 +91,8 @@ class Searches:
             self.unfinished.add(search)
         if search is not Search.EMPTY and not each.pods:
             return False
+        if each.group.reserved and search in (Search.MULTI_NODE, Search.REPACK):
+            return False
         # What a trial has taken from a budget is no reason for a node to stay.
         if blocker and search in (Search.EMPTY, Search.SINGLE_NODE):
             self._memory.verdicts[each.name] = blocker
@@ -131,20 +133,25 @@ class Searches:
         for each in self._screening.candidates:
             if each.name not in self._memory.tried:
                 by_pool[each.pool.name].append(each)
-        out_of_time = self.work_limit()
+        out_of_time, last_resort = self.work_limit(), None
         for each in filter(None, chain.from_iterable(zip_longest(*by_pool.values()))):
             if out_of_time():
+                if last_resort:
+                    break
                 self.unfinished.add(Search.SINGLE_NODE)
                 return None
             self._memory.tried.add(each.name)
             if self._may_go(each, Search.SINGLE_NODE, self._context.budgets):
                 outcome = self._precheck.try_node(each)
-                if isinstance(outcome, Command):
+                if not isinstance(outcome, Command):
+                    self._memory.verdicts[each.name] = outcome
+                elif self._savings.crowding(outcome):
+                    last_resort = last_resort or outcome
+                else:
                     self._memory.tried.clear()
                     return outcome
-                self._memory.verdicts[each.name] = outcome
         self._memory.tried.clear()
-        return None
+        return last_resort
 
     def _repack(self) -> Command | None:
         """If time runs out, the next pass goes on with the next set of like nodes."""
