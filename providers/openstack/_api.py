@@ -114,13 +114,15 @@ class Api:
         except msgspec.DecodeError as error:
             raise CloudError(f"{what} gave a reply that is not understood: {error}") from error
 
-    def post(self, service: str, path: str, body: Mapping[str, object], *, version: str) -> None:
+    def write(
+        self, service: str, method: str, path: str, body: Mapping[str, object] | None = None, *, version: str
+    ) -> None:
         """Send a write once. Only a 401, which changes nothing, makes the SDK send it again."""
-        what = f"{service} POST {path}"
+        what = f"{service} {method} {path}"
         with _translated(what, CloudError):
             proxy = self._proxy(service)
         with _translated(what, OutcomeUnknown):
-            reply = proxy.post(path, json=body, **_options(version))
+            reply = proxy.request(path, method, json=body, **_options(version))
         status = reply.status_code
         _check(reply, what, OutcomeUnknown if status >= 500 else Conflict if status == 409 else Refused)
 

@@ -11,7 +11,7 @@ from providers.openstack._credentials import Credentials
 from providers.openstack._heat import Heat
 from providers.openstack._magnum import Cluster, Magnum
 from providers.openstack._nova import VERSION, Nova
-from providers.openstack._rules import needs_trust_from_credential, resize_denial
+from providers.openstack._rules import creation_denial, needs_trust_from_credential, resize_denial
 from providers.openstack._settings import Backend, Settings, detect_backend
 
 _REACH = "Check that it is up, and that `region` and `os-endpoint-type` in --cloud-config match the catalog."
@@ -28,7 +28,7 @@ class Checks:
         self._api, self._credentials, self._settings = api, credentials, settings
         self._magnum, self._nova = Magnum(api, settings.cluster), Nova(api, clock)
 
-    def run(self, groups: Sequence[GroupState[Any]]) -> Iterator[Check]:
+    def run(self, groups: Sequence[GroupState[Any]], *, creates_groups: bool) -> Iterator[Check]:
         if self._credentials.verify is False:
             remedy = "Set ca-file in --cloud-config, and take out tls-insecure."
             yield Check("TLS", Verdict.WARNING, "certificates are not verified", remedy)
@@ -52,6 +52,7 @@ class Checks:
         else:
             yield self._check_microversion()
             yield from self._check_driver(sign_in, cluster, backend) if backend else ()
+            yield from self._check_creation(sign_in, backend) if backend and creates_groups else ()
         yield from self._check_nova_and_glance(backend, groups)
         yield from map(self._check_quota, groups)
         yield Check("quotas of volumes and ports", Verdict.NOT_CHECKED, "Cinder and Neutron are not called")
@@ -77,6 +78,25 @@ class Checks:
         else:
             found = "Magnum has no dry run, and its driver calls other services with our credentials"
             yield Check("permission to resize", Verdict.NOT_CHECKED, found, "Try it with --canary GROUP.")
+
+    def _check_creation(self, sign_in: SignIn, backend: Backend) -> Iterator[Check]:
+        subject = "permission to create and delete node groups"
+        if denial := creation_denial(sign_in, backend, reaches_zero=self._magnum.reaches_zero):
+            yield Check(subject, Verdict.FAILED, denial.cause, denial.remedy)
+        elif sign_in.roles == {"reader"}:
+            yield Check(subject, Verdict.FAILED, "the sign-in has only the role reader", _PERMIT)
+        else:
+            yield Check(subject, Verdict.NOT_CHECKED, "Magnum has no dry run")
+        result = partial(Check, "Nova's quota of server groups")
+        try:
+            self._nova.limits()
+        except CloudError as error:
+            yield result(Verdict.NOT_CHECKED, str(error))
+            return
+        if shortage := self._nova.server_group_shortage():
+            yield result(Verdict.WARNING, shortage, "Have it raised: each node group needs one.")
+        else:
+            yield result(Verdict.PASSED, "there is room for another node group")
 
     def _check_nova_and_glance(
         self, backend: Backend | None, groups: Sequence[GroupState[Any]]

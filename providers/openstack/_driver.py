@@ -1,4 +1,4 @@
-"""Reads Magnum's node groups in few calls, and resizes them."""
+"""Reads Magnum's node groups in few calls, resizes them, and creates others like them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nodegroups import (
+    BadConfiguration,
     Check,
     Clock,
     CloudError,
@@ -15,14 +16,19 @@ from nodegroups import (
     LaunchError,
     NodeGroupsError,
     NodesSpec,
+    Offering,
+    Origin,
     OutcomeUnknown,
+    Pattern,
     Refused,
 )
 from providers.openstack._api import Api
 from providers.openstack._capi import ClusterApi, Sorting
 from providers.openstack._checks import Checks
+from providers.openstack._copies import Copies
+from providers.openstack._creator import Creator
 from providers.openstack._credentials import Credentials
-from providers.openstack._heat import Heat
+from providers.openstack._heat import Heat, HeatRead
 from providers.openstack._magnum import Cluster, Detail, Magnum, Summary
 from providers.openstack._member_list import MemberList
 from providers.openstack._nova import Nova, Server, launch_error
@@ -32,7 +38,9 @@ from providers.openstack._rules import (
     auto_healer,
     bounds,
     cluster_warnings,
+    creation_denial,
     group_status,
+    is_discovered,
     require_drivable,
     resize_denial,
     select,
@@ -53,6 +61,8 @@ _STILL_FAILING = "its earlier requests are still failing, and cannot be withdraw
 class Seen:
     """What a write needs from the read before it."""
 
+    cluster: Cluster
+    backend: Backend
     group: Detail
     record: Record
     member_list: MemberList
@@ -76,7 +86,7 @@ class _Survey:
 
 
 class MagnumDriver:
-    """The `Driver` for one Magnum cluster's node groups."""
+    """The `Driver` and `CreatingDriver` for one Magnum cluster's node groups."""
 
     def __init__(self, api: Api, credentials: Credentials, settings: Settings, clock: Clock) -> None:
         self.backend = settings.backend
@@ -86,6 +96,9 @@ class MagnumDriver:
         self._heat, self.capi = Heat(api, self._nova), ClusterApi(self._nova)
         self._templates = Templates(api, self._nova, clock, credentials.region)
         self._writer = Writer(self._magnum, clock)
+        self._copies = Copies(self._nova, self._templates, settings)
+        self._creator = Creator(self._magnum, self._nova, self._writer, clock)
+        self._uses_patterns = False
         self._checks = partial(Checks, api, credentials, settings, clock)
         self._records: dict[str, Record] = {}
 
@@ -93,7 +106,7 @@ class MagnumDriver:
         survey = self._survey(self._nova.follow_servers)
         if survey.backend is Backend.HEAT:
             survey = replace(survey, cannot_shrink=survey.cannot_shrink or self._heat_outage(survey.cluster))
-        chosen, refused = select(self._settings, survey.groups)
+        chosen, refused = select(self._settings, survey.groups, with_created=self._uses_patterns)
         self._records = records = {g.uuid: self._records.get(g.uuid) or Record() for g in chosen}
         self.capi.forget_all_but(survey.servers or ())
         now = self._clock.now()
@@ -112,15 +125,16 @@ class MagnumDriver:
             found = dict(zip(chosen, pool.map(alone, chosen), strict=True))
         self.warnings = cluster_warnings(self._settings, survey.cluster, survey.backend, survey.groups)
         self.warnings += self._nova.optional.warnings()
-        return {**refused, **{group.id: state for group, state in found.items() if state}}
+        ids = {group: (records[group.uuid].detail or group).id for group in found}
+        return {**refused, **{ids[group]: state for group, state in found.items() if state}}
 
     def read(self, group_id: str) -> GroupState[Seen]:
         # Heat's members do not depend on Nova's list, so a large project need not be listed in full.
         survey = self._survey(
             self._nova.follow_servers if self.backend is Backend.HEAT else self._nova.servers
         )
-        for group, spec in select(self._settings, survey.groups)[0].items():
-            if group.id == group_id:
+        for group, spec in select(self._settings, survey.groups, with_created=self._uses_patterns)[0].items():
+            if group_id == group.id or (group.may_be_created and group_id == group.name):
                 survey.details_due.add(group.uuid)
                 survey.stacks_due.add(group.uuid)
                 if state := self._read_group(survey, group, spec, self._records.get(group.uuid) or Record()):
@@ -149,7 +163,33 @@ class MagnumDriver:
         return {}
 
     def run_checks(self, groups: Sequence[GroupState[Seen]]) -> Iterator[Check]:
-        return self._checks().run(groups)
+        return self._checks().run(groups, creates_groups=self._uses_patterns)
+
+    def use_patterns(self, patterns: Sequence[Pattern]) -> None:
+        self._uses_patterns = True
+
+    def read_offerings(self, pattern: Pattern, source: GroupState[Seen] | None) -> Sequence[Offering]:
+        seen = self._copyable(source)
+        return self._copies.offerings(pattern.pool, seen.group, seen.cluster, seen.backend)
+
+    def created_group_id(self, origin: Origin) -> str:
+        return origin.name
+
+    def create(self, offering: Offering, pattern: Pattern, source: GroupState[Seen] | None) -> None:
+        seen = self._copyable(source)
+        self._creator.create(offering.origin, seen.group.uuid, seen.backend)
+
+    def destroy(self, group: GroupState[Seen]) -> None:
+        self._writer.delete(group.native.group.uuid)
+
+    def _copyable(self, source: GroupState[Seen] | None) -> Seen:
+        if source is None:
+            raise BadConfiguration("Magnum has no node classes. Name a node group as the pattern.")
+        seen = source.native
+        denial = creation_denial(self._api.sign_in(), seen.backend, reaches_zero=self._magnum.reaches_zero)
+        if obstacle := denial or self.capi.doubt_about_names(seen.backend, seen.cluster.stack_id or ""):
+            raise BadConfiguration(str(obstacle))
+        return seen
 
     def _note_removal(self, record: Record, names: list[str]) -> None:
         with record.lock:
@@ -195,7 +235,7 @@ class MagnumDriver:
             group = record.detail
             if (group.node_count, group.status) != (listed.node_count, listed.status):
                 record.listed = None  # it changed between the two reads, so neither is to be kept
-            if spec is None and group.max_node_count is None:
+            if not (spec or (self._uses_patterns if group.origin else is_discovered(self._settings, group))):
                 return None
             try:
                 self._read_member_list(survey, group, record, now)
@@ -206,6 +246,9 @@ class MagnumDriver:
     def _read_member_list(self, survey: _Survey, group: Detail, record: Record, now: float) -> None:
         if survey.sorting:
             record.member_list = self._capi_member_list(survey, survey.sorting, group, record, now)
+            return
+        if group.unfinished:  # its stack may be missing
+            record.member_list, record.heat = MemberList(), HeatRead()
             return
         moving = (group.status or "").endswith("_IN_PROGRESS") or record.heat.in_motion
         due = record.member_list_read is None or (
@@ -234,7 +277,7 @@ class MagnumDriver:
         self, survey: _Survey, group: Detail, spec: NodesSpec | None, record: Record, now: float
     ) -> GroupState[Seen]:
         member_list = record.member_list
-        declared = read_declared(group, self._settings.sections.get(group.name))
+        declared = read_declared(group, self._settings.sections)
         low, high = bounds(group, spec, declared.warnings, reaches_zero=self._magnum.reaches_zero)
         template = self._templates.build(survey.backend, group, declared)
         ours = member_list.staying & record.named(now)
@@ -251,10 +294,12 @@ class MagnumDriver:
             max_size=high,
             target=group.node_count,
             instances=tuple((replace(each, repaired_by=healer) for each in members) if healer else members),
-            native=Seen(group, record, member_list, leaving),
+            native=Seen(survey.cluster, survey.backend, group, record, member_list, leaving),
             template=template,
             options=declared.options,
             declared_price=declared.price,
+            origin=group.origin if self._uses_patterns else None,
+            unfinished=group.unfinished and self._uses_patterns and not members,
             status=replace(
                 status,
                 cannot_grow=status.cannot_grow or (_STILL_FAILING if failing else None),

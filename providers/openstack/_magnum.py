@@ -6,11 +6,16 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from nodegroups import BadConfiguration, CloudError
+from nodegroups import BadConfiguration, CloudError, Origin
 from providers.openstack._api import Ambiguous, Api, NotFound, next_query
 
 # Minor microversions
 _NODE_GROUPS, _SIZE_ZERO, _NODE_LABELS = 9, 10, 14
+
+_CREATED_WITH = (
+    *("name", "role", "flavor_id", "image_id", "docker_volume_size", "labels"),
+    *("node_labels", "node_taints", "node_count", "min_node_count", "max_node_count"),
+)
 
 Labels = dict[str, str | int | float | bool | None]
 
@@ -44,10 +49,20 @@ class Summary(Struct, frozen=True):
     flavor_id: str | None = None
     image_id: str | None = None
     stack_id: str | None = None
+    is_default: bool | None = None
 
     @property
     def id(self) -> str:
         return f"{self.name}-{self.uuid.partition('-')[0]}"
+
+    @property
+    def may_be_created(self) -> bool:
+        """Whether its details are worth reading for the mark, which the list does not show."""
+        return self.name.startswith("ng-") and self.role != "master" and not self.is_default
+
+    @property
+    def leaving(self) -> bool:
+        return (self.status or "").startswith("DELETE_")
 
     @property
     def updating(self) -> bool:
@@ -69,6 +84,24 @@ class Detail(Summary, frozen=True):
     labels: Labels | None = None
     node_labels: dict[str, str] | None = None
     node_taints: list[dict[str, str | None]] | None = None
+    docker_volume_size: int | None = None
+
+    @property
+    def origin(self) -> Origin | None:
+        if not self.may_be_created:
+            return None
+        return Origin.from_tags(self.name, {key: self.label(key) for key in self.labels or ()})
+
+    @property
+    def id(self) -> str:
+        """A created group's must be known before Magnum has given it a UUID."""
+        return self.name if self.origin else super().id
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it is a created group whose creation or deletion has not ended."""
+        is_partial = self.leaving or self.status in ("CREATE_IN_PROGRESS", "CREATE_FAILED")
+        return is_partial and not self.node_count and self.origin is not None
 
     def label(self, key: str) -> str:
         value = (self.labels or {}).get(key)
@@ -128,11 +161,26 @@ class Magnum:
     def group(self, uuid: str) -> Detail:
         return self._api.get("Magnum", self._path(f"/nodegroups/{uuid}"), Detail, version=self.version)
 
+    def find_group(self, uuid_or_name: str) -> Detail | None:
+        try:
+            return self.group(uuid_or_name)
+        except NotFound:
+            return None
+
+    def create_group(self, group: Detail) -> None:
+        """What is left out would be the cluster's or none, so each field that the group has is sent."""
+        fields = {name: getattr(group, name) for name in _CREATED_WITH}
+        body = {name: value for name, value in fields.items() if value not in (None, {}, [])}
+        self._api.write("Magnum", "POST", self._path("/nodegroups"), body, version=self.version)
+
+    def delete_group(self, uuid: str) -> None:
+        self._api.write("Magnum", "DELETE", self._path(f"/nodegroups/{uuid}"), version=self.version)
+
     def resize(self, uuid: str, count: int, remove: Sequence[str]) -> None:
         body: dict[str, object] = {"nodegroup": uuid, "node_count": count}
         if remove:
             body["nodes_to_remove"] = list(remove)
-        self._api.post("Magnum", self._path("/actions/resize"), body, version=self.version)
+        self._api.write("Magnum", "POST", self._path("/actions/resize"), body, version=self.version)
 
     @property
     def version(self) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec import Struct, field
 
-from nodegroups import Clock, LaunchError, LaunchFailure, TtlCache
+from nodegroups import Clock, Conflict, LaunchError, LaunchFailure, TtlCache
 from providers.openstack._api import Api, NotFound, next_query
 from providers.openstack._optional import OptionalReads, Without
 
@@ -80,7 +80,9 @@ class Flavor(Struct, frozen=True):
     vcpus: int
     ram: int
     disk: int = 0
-    extra_specs: dict[str, str] = {}
+    extra_specs: dict[str, str] | None = None
+    """None if the cloud's policy hides them."""
+    disabled: bool = field(name="OS-FLV-DISABLED:disabled", default=False)
 
 
 class _Link(Struct):
@@ -171,20 +173,38 @@ class Nova:
         found = server.fault.message or self.optional.attempt(Without.FAULT, remembered, about=server.id)
         return found or f"server {server.name} did not start"
 
+    def flavors(self) -> list[Flavor]:
+        return self._flavors.get("", lambda: [f for p in self._pages("flavors", {}) for f in p.flavors])
+
+    def flavor_named(self, name: str) -> Flavor:
+        """Never by id, as one flavor's name can be another's id."""
+        if found := [flavor for flavor in self.flavors() if flavor.name == name]:
+            return found[0]
+        raise Conflict(f"Nova no longer lists flavor {name}")
+
     def flavor(self, id_or_name: str) -> Flavor:
         def unlisted() -> list[Flavor]:  # a disabled flavor can still be read by its id
             path = f"/flavors/{quote(id_or_name, safe='')}"
             return [self._api.get("Nova", path, _OneFlavor, version=VERSION).flavor]
 
-        listed = self._flavors.get("", lambda: [f for p in self._pages("flavors", {}) for f in p.flavors])
+        listed = self.flavors()
         found = [f for f in listed if f.id == id_or_name] or [f for f in listed if f.name == id_or_name]
         return (found or self._flavors.get(id_or_name, unlisted))[0]
 
-    def quota_room(self, flavor: Flavor) -> tuple[int, str] | None:
-        """How many more servers of this flavor the quota allows, and why. None if it sets no limit."""
-        limits = self._limits.get(
+    def limits(self) -> dict[str, int]:
+        return self._limits.get(
             None, lambda: self._api.get("Nova", "/limits", _LimitsReply, version=VERSION).limits.absolute
         )
+
+    def server_group_shortage(self) -> str | None:
+        """Why the project may not have one more server group, if Nova says."""
+        limits = self.optional.attempt(Without.LIMITS, self.limits) or {}
+        most, used = limits.get("maxServerGroups", -1), limits.get("totalServerGroupsUsed", 0)
+        return f"the project uses {used} of its quota of {most}" if 0 <= most <= used else None
+
+    def quota_room(self, flavor: Flavor) -> tuple[int, str] | None:
+        """How many more servers of this flavor the quota allows, and why. None if it sets no limit."""
+        limits = self.limits()
         rooms = [
             (
                 max(0, limits[most] - limits.get(used, 0)) // needed,

@@ -35,6 +35,7 @@ class MagnumProvider(DriverProvider[Seen]):
             gpu_label="magnum.openstack.org/gpu",
             balancing_ignored_labels=[CINDER_ZONE_LABEL, *(backend.group_label for backend in Backend)],
             settle_time=SETTLE_TIME,
+            cluster_name=settings.cluster,
         )
 
     def match_key(self, provider_id: str) -> str:
@@ -55,7 +56,8 @@ class MagnumProvider(DriverProvider[Seen]):
         # The label outranks the server's name, from the next refresh on.
         if UUID.fullmatch(server_id := self.match_key(node.provider_id)):
             self._driver.capi.note_node(server_id, label)
-        return member if member and backend.spell(member.group_id.rpartition("-")[0]) == label else None
+        names = (member.group_id.rpartition("-")[0], member.group_id) if member else ()  # or a created one's
+        return member if label in map(backend.spell, names) else None
 
     def warnings(self) -> Sequence[str]:
         return [*super().warnings(), *self._driver.warnings]

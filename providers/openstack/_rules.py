@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from nodegroups import BadConfiguration, GroupStatus, NodesSpec
 from providers.openstack._api import SignIn
-from providers.openstack._capi import USE_CLUSTER_API
+from providers.openstack._capi import IGNORES_NAMES, USE_CLUSTER_API
 from providers.openstack._magnum import Cluster, Detail, Summary
 from providers.openstack._record import Record
 from providers.openstack._settings import Backend, Settings
 
 _UPGRADE = "Magnum is upgrading it, or updating it for another reason than its size"
 _RESIZE = "Magnum does not show the end of its resize yet"
+# The limits of the pool and of the cluster are what bind.
+_CREATED_MAX_SIZE = 1000
 _HEALER = "magnum-auto-healer"
 _DEPLOYED = "the Cluster Autoscaler that Magnum deployed in kube-system"
 
@@ -25,7 +27,7 @@ class Denial(NamedTuple):
 
 
 def select(
-    settings: Settings, groups: Sequence[Summary]
+    settings: Settings, groups: Sequence[Summary], *, with_created: bool
 ) -> tuple[dict[Summary, NodesSpec | None], dict[str, BadConfiguration]]:
     """The groups to manage with their `--nodes`, and why some of those are refused."""
     groups = [group for group in groups if group.status != "DELETE_COMPLETE"]
@@ -45,7 +47,13 @@ def select(
             chosen[group] = spec
             continue
         refused[spec.name] = BadConfiguration(problem)
+    if with_created:
+        chosen |= {group: None for group in groups if group.may_be_created and group not in chosen}
     return chosen, refused
+
+
+def is_discovered(settings: Settings, group: Detail) -> bool:
+    return group.role in settings.roles and group.max_node_count is not None
 
 
 def require_drivable(cluster: Cluster, backend: Backend) -> None:
@@ -65,6 +73,25 @@ def resize_denial(sign_in: SignIn, cluster: Cluster, backend: Backend) -> Denial
         return Denial(
             "Heat fails a resize by an application credential that is not the cluster owner's",
             "Use the owner's credential, the cluster's trust, or a password.",
+        )
+    return None
+
+
+def creation_denial(sign_in: SignIn, backend: Backend, *, reaches_zero: bool) -> Denial | None:
+    """Why no group should be created in this cluster, where that can be told without trying."""
+    if backend is Backend.CAPI_HELM:
+        return Denial(
+            f"{IGNORES_NAMES}, so a created group could never be emptied",
+            f"To create groups, {USE_CLUSTER_API}.",
+        )
+    if not reaches_zero:
+        return Denial(
+            "Magnum before API version 1.10 cannot empty a group", "Upgrade it, or use groups that exist."
+        )
+    if backend is Backend.HEAT and sign_in.is_restricted:
+        return Denial(
+            "Heat needs a trust for each new stack, and a restricted application credential gets none",
+            "Use a password, or use groups that exist.",
         )
     return None
 
@@ -99,6 +126,8 @@ def bounds(
 ) -> tuple[int, int]:
     """Magnum refuses a count outside its own bounds, whatever `--nodes` says."""
     low, high = group.min_node_count or 0, group.max_node_count or 0
+    if group.origin and not spec:
+        return 0, high or _CREATED_MAX_SIZE
     if spec:
         magnums = f"Magnum's own bounds for it are {low}..{high or 'unlimited'}"
         low, high = max(low, spec.min_size), min(high or spec.max_size, spec.max_size)

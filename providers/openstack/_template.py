@@ -1,6 +1,7 @@
 """What a group's next node will be, from its flavor, its image and what is declared about it."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec import Struct
@@ -9,25 +10,37 @@ from nodegroups import Clock, CloudError, Declared, NodeTemplate, TtlCache
 from providers._common.gcfg import Section
 from providers._common.shapes import Shape, node_template
 from providers.openstack._api import Api, NotFound
-from providers.openstack._magnum import Detail
+from providers.openstack._flavors import ARCHITECTURES
+from providers.openstack._magnum import Detail, Labels
 from providers.openstack._nova import Flavor, Nova
 from providers.openstack._settings import UUID, Backend
 
 CINDER_ZONE_LABEL = "topology.cinder.csi.openstack.org/zone"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+GPU = "nvidia.com/gpu"
+# A created group's flavor has the same devices as its pattern's, so what is declared of those holds for it.
+_SHARED_RESOURCES = ("pods", GPU)
+_OF_THE_FLAVOR = re.compile(
+    r"nodegroups[/_]hourly-price$|[/_]instance-[a-z]+$|node-template[/_]resources[/_](?!pods$|nvidia.com[/_]gpu$)",
+    re.IGNORECASE,
+)
 # Operators name PCI aliases freely, and also use them for network cards and disks.
 _GPU_ALIAS = re.compile(
     r"gpu|nvidia|tesla|[rg]tx|(?<![a-z0-9])(?:[abhpv][12]00|[tl]4|l40s?|a[134]0)(?![0-9])"
 )
 
 
-class _Image(Struct):
+class Image(Struct):
+    """One of Glance's images."""
+
     architecture: str | None = None
     hw_architecture: str | None = None
+    min_ram: int = 0
+    min_disk: int = 0
+    virtual_size: int | None = None
 
 
 class _Images(Struct):
-    images: list[_Image]
+    images: list[Image]
 
 
 class Templates:
@@ -35,7 +48,7 @@ class Templates:
 
     def __init__(self, api: Api, nova: Nova, clock: Clock, region: str) -> None:
         self._api, self._nova, self._region = api, nova, region
-        self._architectures: TtlCache[str, str] = TtlCache(clock, 6 * 3600, retry=60)
+        self._images: TtlCache[str, Image] = TtlCache(clock, 6 * 3600, retry=60)
 
     def build(self, backend: Backend, group: Detail, declared: Declared) -> NodeTemplate | None:
         """None if the flavor, the architecture or a taint is unknown. Doubts go to `declared.warnings`."""
@@ -49,8 +62,7 @@ class Templates:
             return None
         if not (arch := declared.labels.get("kubernetes.io/arch") or self._architecture(group, declared)):
             return None
-        volume = group.label("boot_volume_size")
-        disk = (int(volume) if volume.isdecimal() else 0) or flavor.disk
+        disk = boot_volume_size(group.labels) or flavor.disk
         shape = Shape(
             name=flavor.name,
             cpu=flavor.vcpus,
@@ -72,40 +84,69 @@ class Templates:
             )
         )
 
+    def image(self, group: Detail) -> Image:
+        return self._images.get(group.image_id or "", lambda: self._read_image(group.image_id or ""))
+
     def _architecture(self, group: Detail, declared: Declared) -> str | None:
-        image = group.image_id or ""
         try:
-            return self._architectures.get(image, lambda: self._read_architecture(image))
+            image = self.image(group)
         except CloudError as error:
             declared.warnings.append(
-                f"no template, as image {image!r} cannot be read; "
-                f'declare the label kubernetes.io/arch under [NodeGroup "{group.name}"] in --cloud-config '
-                f"({error})"
+                f"no template, as image {group.image_id or ''!r} cannot be read; "
+                f'declare the label kubernetes.io/arch under [NodeGroup "{_section_name(group)}"] '
+                f"in --cloud-config ({error})"
             )
             return None
+        found = (image.hw_architecture or image.architecture or "x86_64").lower()
+        return ARCHITECTURES.get(found, found)
 
-    def _read_architecture(self, id_or_name: str) -> str:
+    def _read_image(self, id_or_name: str) -> Image:
         images = []
         if UUID.fullmatch(id_or_name):
             with suppress(NotFound):
-                images = [self._api.get("Glance", f"/images/{id_or_name}", _Image)]
+                images = [self._api.get("Glance", f"/images/{id_or_name}", Image)]
         else:
             images = self._api.get("Glance", "/images", _Images, query={"name": id_or_name}).images
         if not images:
             raise NotFound("Glance has no such image")
-        found = (images[0].hw_architecture or images[0].architecture or "x86_64").lower()
-        return _ARCHITECTURES.get(found, found)
+        return images[0]
 
 
-def read_declared(group: Detail, section: Section | None) -> Declared:
-    """Magnum's `node_labels` and `node_taints`, then the group's labels, then the cloud config."""
+def boot_volume_size(labels: Labels | None) -> int:
+    size = str((labels or {}).get("boot_volume_size"))
+    return int(size) if size.isdecimal() else 0
+
+
+def is_of_the_flavor(key: str) -> bool:
+    """Whether a label of a group or of its nodes would be untrue with another flavor."""
+    return _OF_THE_FLAVOR.search(key) is not None
+
+
+def read_declared(group: Detail, sections: Mapping[str, Section]) -> Declared:
+    """Magnum's `node_labels` and `node_taints`, then the group's labels, then the cloud config.
+
+    A created group takes its pattern's section, apart from what that says of the flavor.
+    """
+    declared = _read_declared(group, sections.get(_section_name(group)))
+    if group.origin:
+        declared.price = None
+        declared.resources = {name: n for name, n in declared.resources.items() if name in _SHARED_RESOURCES}
+        declared.labels = {key: value for key, value in declared.labels.items() if not is_of_the_flavor(key)}
+    return declared
+
+
+def _section_name(group: Detail) -> str:
+    return origin.pattern.rpartition("-")[0] if (origin := group.origin) else group.name
+
+
+def _read_declared(group: Detail, section: Section | None) -> Declared:
     declared = Declared.from_tags({key: group.label(key) for key in group.labels or ()})
     declared.labels = (group.node_labels or {}) | declared.labels
     tagged, declared.taints = declared.taints, []
     native = [f"{t.get('key')}={t.get('value') or ''}:{t.get('effect')}" for t in group.node_taints or ()]
     declared.add_taints(",".join([*native, *map(str, tagged)]), source="node_taints")
     for key, values in section.values.items() if section else ():
-        source = f'{key} of [NodeGroup "{group.name}"]'
+        source = f'{key} of [NodeGroup "{_section_name(group)}"]'
         for value in values:
             if key == "labels":
                 declared.add_labels(value, source=source)
@@ -124,10 +165,11 @@ def read_declared(group: Detail, section: Section | None) -> Declared:
 
 
 def _gpus(flavor: Flavor, declared: Declared) -> int:
-    counts = [flavor.extra_specs.get("resources:VGPU", "0")]
-    for device in filter(None, flavor.extra_specs.get("pci_passthrough:alias", "").split(",")):
+    specs = flavor.extra_specs or {}
+    counts = [specs.get("resources:VGPU", "0")]
+    for device in filter(None, specs.get("pci_passthrough:alias", "").split(",")):
         alias, _, count = device.strip().partition(":")
-        if "nvidia.com/gpu" in declared.resources:
+        if GPU in declared.resources:
             break
         if _GPU_ALIAS.search(alias.lower()):
             counts.append(count or "1")

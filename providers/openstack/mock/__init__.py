@@ -1,13 +1,16 @@
 """OpenStack on loopback: Keystone, Magnum, Nova, Heat and Glance, for the real SDK to talk to."""
 
+from collections.abc import Sequence
+
 from werkzeug import Request, Response
 
 from nodegroups import Clock, Context, Provider
 from providers.openstack import plugin
-from providers.openstack.mock._cluster import HEAT, REGION, MockCluster
+from providers.openstack.mock._cluster import CAPI_HELM, HEAT, REGION, MockCluster
 from providers.openstack.mock._heat import Heat
 from providers.openstack.mock._keystone import PASSWORD, TRUST_ID, USER_ID, Keystone
 from providers.openstack.mock._magnum import serve_magnum
+from providers.openstack.mock._node_groups import NodeGroups
 from providers.openstack.mock._nova import Nova, serve_glance
 from providers.openstack.mock._wire import Failure, error_reply, reply, throttle
 
@@ -20,6 +23,8 @@ class OpenStackCloud(MockCluster):
     def __init__(self, clock: Clock, driver: str = HEAT) -> None:
         super().__init__(clock, driver)
         self.keystone, self.heat, self._nova = Keystone(), Heat(self), Nova(self)
+        self.node_groups = NodeGroups(self)
+        self.creates_groups = driver != CAPI_HELM
         self.outages: dict[str, int] = {}
         """The error status to give to each request whose method and path start so, as `GET /nova`."""
         (self.folder / "cloud.conf").write_text(
@@ -40,7 +45,12 @@ class OpenStackCloud(MockCluster):
     def create_provider(self) -> Provider:
         return plugin.create(self.context())
 
+    def created_parts(self) -> Sequence[str]:
+        self.node_groups.advance()
+        return super().created_parts()
+
     def handle(self, request: Request) -> Response:
+        self.node_groups.advance()
         self.conduct()
         service = request.path.split("/")[1]
         try:
@@ -66,7 +76,9 @@ class OpenStackCloud(MockCluster):
         self.keystone.check(request)
         match path:
             case ["magnum", "v1", *rest]:
-                return serve_magnum(self, request, rest, without_trust=self.keystone.refuses_trusts(request))
+                return serve_magnum(
+                    self, self.node_groups, request, rest, without_trust=self.keystone.refuses_trusts(request)
+                )
             case ["nova", "v2.1", *rest]:
                 return self._nova.serve(request, rest)
             case ["heat", "v1", _, *rest]:

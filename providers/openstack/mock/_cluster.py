@@ -10,11 +10,11 @@ from nodegroups import Clock, Declared, LaunchFailure, NodeTemplate
 from nodegroups.testing import Fault, GroupSpec, SimulatedGroup, SimulatedInstance
 from providers._common.mock_server import HttpCloud
 from providers._common.mock_tags import device_tags
+from providers.openstack.mock._flavors import DISK_GIB, USUAL_FLAVORS, MockFlavor, flavor_name
 
 HEAT, CLUSTER_API, CAPI_HELM = DRIVERS = ("heat", "magnum-cluster-api", "magnum-capi-helm")
 REGION = "RegionOne"
 OWNER_ID = "mock-user-id"
-DISK_GIB = 50
 SERVER_DELETED = LaunchFailure.OTHER
 """As a member's `failure`: the driver still counts it, but Nova no longer has its server."""
 _RESIZABLE = (
@@ -29,10 +29,6 @@ def uuid_of(*words: object) -> str:
 
 def timestamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def flavor_name(spec: GroupSpec) -> str:
-    return f"c{spec.cpu}.m{spec.memory_gib}" + (f".g{spec.gpus}" if spec.gpus else "")
 
 
 def _suffix(*words: object) -> str:
@@ -51,6 +47,8 @@ class NodeGroupRow:
     image_id: str
     min_node_count: int
     max_node_count: int | None
+    flavor_id: str
+    docker_volume_size: int | None = None
     role: str = "worker"
     labels: dict[str, str] = field(default_factory=dict)
     status: str = "CREATE_COMPLETE"
@@ -96,8 +94,12 @@ class MockCluster(HttpCloud):
         self.core_quota = -1
         """What Nova's limits show. Only the fault `OVER_QUOTA` makes launches fail."""
         self.images = {uuid_of("amd64"): "x86_64", uuid_of("arm64"): "aarch64"}
-        self.extra_specs: dict[str, dict[str, str]] = {}
+        self.server_group_quota = -1
+        self.flavors = dict(USUAL_FLAVORS)
+        self.extra_specs = {name: flavor.extra_specs for name, flavor in self.flavors.items()}
         """By flavor name."""
+        self.marked: set[str] = set()
+        """The names of the groups that were created with the mark of an origin."""
         self.rows: dict[str, NodeGroupRow] = {}
         self.resizes: list[Resize] = []
         self._queue: deque[Resize] = deque()
@@ -220,21 +222,25 @@ class MockCluster(HttpCloud):
                 uuid_of(spec.arch),
                 spec.min_size,
                 spec.max_size,
+                flavor_name(spec),
                 labels={
                     "availability_zone": self.zone(spec),
                     **price,
                     **device_tags(spec, Declared.DEVICES_KEY),
                 },
             )
-            specs = {"pci_passthrough:alias": f"nvidia-a100:{spec.gpus}"} if spec.gpus else {}
-            self.extra_specs.setdefault(flavor_name(spec), specs)
+            flavor = self.flavors.setdefault(
+                flavor_name(spec), MockFlavor(spec.cpu, spec.memory_gib, spec.gpus)
+            )
+            self.extra_specs.setdefault(flavor_name(spec), flavor.extra_specs)
             return group_id
 
     def resize(self, group_id: str, size: int) -> None:
         with self.lock:
             super().resize(group_id, size)
-            if not (self.has(Fault.OUT_OF_CAPACITY, group_id) or self.has(Fault.OVER_QUOTA, group_id)):
-                group = self.group(group_id)
+            group = self.group(group_id)
+            fails = self.has(Fault.OUT_OF_CAPACITY, group_id) or self.has(Fault.OVER_QUOTA, group_id)
+            if not fails and (group.origin is None or self.sells(group.origin)):
                 for member in group.staying():  # each update of a stack tries its failed members again
                     if member.failure not in (None, SERVER_DELETED):
                         member.failure, member.boots_at = None, self.clock.now() + group.spec.boot_time
@@ -248,7 +254,7 @@ class MockCluster(HttpCloud):
             (self.delete_server if self.driver == HEAT else super().preempt)(machine_id)
 
     def group_id(self, spec: GroupSpec) -> str:
-        return f"{spec.name}-{uuid_of('group', spec.name)[:8]}"
+        return spec.name if spec.name in self.marked else f"{spec.name}-{uuid_of('group', spec.name)[:8]}"
 
     def member_id(self, group: SimulatedGroup, serial: int) -> str:
         if self.driver == HEAT:

@@ -5,7 +5,8 @@ import re
 from werkzeug import Request, Response
 
 from providers._common.mock_server import DropConnection
-from providers.openstack.mock._cluster import HEAT, MockCluster, flavor_name, uuid_of
+from providers.openstack.mock._cluster import HEAT, MockCluster, uuid_of
+from providers.openstack.mock._node_groups import NodeGroups
 from providers.openstack.mock._wire import Document, Failure, page, reply, throttle
 
 _LISTED = ("uuid", "name", "role", "flavor_id", "image_id", "node_count", "is_default", "status", "stack_id")
@@ -14,7 +15,9 @@ _NOT_THE_BOUNDS = {"min_node_count": 0, "max_node_count": None}
 _TAG = "k8s.io/cluster-autoscaler/node-template"
 
 
-def serve_magnum(cloud: MockCluster, request: Request, path: list[str], *, without_trust: bool) -> Response:
+def serve_magnum(
+    cloud: MockCluster, node_groups: NodeGroups, request: Request, path: list[str], *, without_trust: bool
+) -> Response:
     minor = _microversion(cloud, request)
     if path[:1] != ["clusters"] or path[1:2] not in ([cloud.cluster_name], [cloud.cluster_uuid]):
         raise Failure(404, f"Cluster {''.join(path[1:2])} could not be found.")
@@ -33,6 +36,15 @@ def serve_magnum(cloud: MockCluster, request: Request, path: list[str], *, witho
                 return reply(_master(cloud))
             throttle(cloud, request, group_id := _find(cloud, name))
             return reply(_group(cloud, group_id, minor))
+        case "POST", ["nodegroups"]:
+            _require(minor, 9)
+            node_groups.create(body := request.get_json())
+            return _accepted(cloud, body["name"], reply(body, 202))
+        case "DELETE", ["nodegroups", name]:
+            _require(minor, 9)
+            throttle(cloud, request, group_id := _find(cloud, name))
+            node_groups.delete(group_id)
+            return _accepted(cloud, group_id, Response(status=204))
         case "POST", ["actions", "resize"]:
             _require(minor, 7)
             return _resize(cloud, request, minor, without_trust)
@@ -83,9 +95,13 @@ def _resize(cloud: MockCluster, request: Request, minor: int, without_trust: boo
             f"min_node_count = {row.min_node_count}, max_node_count = {row.max_node_count}",
         )
     cloud.enqueue(group_id, count, names, without_trust=without_trust)
+    return _accepted(cloud, group_id, reply({"uuid": cloud.cluster_uuid}, 202))
+
+
+def _accepted(cloud: MockCluster, group_id: str, response: Response) -> Response:
     if cloud.loses_reply(group_id):
         raise DropConnection
-    return reply({"uuid": cloud.cluster_uuid}, 202)
+    return response
 
 
 def _cluster(cloud: MockCluster, minor: int) -> Document:
@@ -131,7 +147,8 @@ def _group(cloud: MockCluster, group_id: str, minor: int) -> Document:
         "uuid": row.uuid,
         "name": row.name,
         "role": row.role,
-        "flavor_id": flavor_name(group.spec),
+        "flavor_id": row.flavor_id,
+        "docker_volume_size": row.docker_volume_size,
         "image_id": row.image_id,
         "node_count": group.target if row.ignored_count is None else row.ignored_count,
         "min_node_count": row.min_node_count,

@@ -9,11 +9,9 @@ from werkzeug import Request, Response
 from nodegroups import LaunchFailure
 from nodegroups.testing import SimulatedGroup
 from providers.openstack.mock._cluster import (
-    DISK_GIB,
     HEAT,
     SERVER_DELETED,
     MockCluster,
-    flavor_name,
     timestamp,
     uuid_of,
 )
@@ -98,11 +96,10 @@ class Nova:
 
     def _flavors(self, request: Request) -> list[Document]:
         asked = re.fullmatch(r"compute 2\.(\d+)", request.headers.get("OpenStack-API-Version", ""))
-        shapes = {flavor_name(group.spec): group.spec for group in self._cloud.groups.values()}
         return [
-            {"id": uuid_of(name), "name": name, "vcpus": s.cpu, "ram": s.memory_gib * 1024, "disk": DISK_GIB}
+            {"id": uuid_of(name), "name": name, "vcpus": s.cpu, "ram": s.memory_gib * 1024, "disk": s.disk}
             | ({"extra_specs": self._cloud.extra_specs[name]} if asked and int(asked[1]) >= 61 else {})
-            for name, s in shapes.items()
+            for name, s in self._cloud.flavors.items()
             if name in self._cloud.extra_specs
         ]
 
@@ -110,7 +107,12 @@ class Nova:
         groups = [self._cloud.group(group_id) for group_id in self._cloud.groups]
         used = sum(group.spec.cpu * len(group.staying()) for group in groups)
         exhausted = any(group.failure is LaunchFailure.OVER_QUOTA for group in groups)
-        return {"maxTotalCores": used if exhausted else self._cloud.core_quota, "totalCoresUsed": used}
+        return {
+            "maxTotalCores": used if exhausted else self._cloud.core_quota,
+            "totalCoresUsed": used,
+            "maxServerGroups": self._cloud.server_group_quota,
+            "totalServerGroupsUsed": len(groups) + 1,  # and the control plane's
+        }
 
 
 def serve_glance(cloud: MockCluster, request: Request, path: list[str]) -> Response:
