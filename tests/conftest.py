@@ -3,14 +3,15 @@ import gc
 import pytest
 
 from nodegroups.testing.conformance._honesty import HonestyChecks
+from nodegroups.testing.conformance._offerings import OfferingChecks
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """These checks judge the kit above all, so the quick tests run them on the cloud in memory only."""
+    """These checks take long or judge the kit above all, so the quick tests run them in memory only."""
     for item in items:
         if (
-            getattr(item, "originalname", None) in vars(HonestyChecks)
+            getattr(item, "originalname", None) in vars(HonestyChecks) | vars(OfferingChecks)
             and item.path.name != "test_memory_cloud.py"
         ):
             item.add_marker(pytest.mark.slow)
