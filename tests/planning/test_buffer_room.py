@@ -141,6 +141,13 @@ def test_an_unhealthy_node_is_no_room():
     assert world.deleted == ["ill"]
 
 
+def test_an_unhealthy_node_that_is_going_is_not_taken_back_as_room():
+    world = world_with(group(min_size=1, max_size=1), node("ill"), buffer(), repair_after=MINUTE).run(1)
+    set_condition(world, "ill", "KernelDeadlock")
+
+    assert (world.run(3 * MINUTE).deleted, free_places(world)) == (["ill"], 1)
+
+
 def test_the_room_returns_to_a_preferred_group():
     groups = group("spot", spot=True, price=0.3, boot_time=60), group("web", price=1)
     flags = {"return_to_preferred_groups": True, "scale_down_unneeded_time": 10 * MINUTE}

@@ -4,13 +4,14 @@ from unittest.mock import patch
 
 import pytest
 
-from autoscaler.cluster.keys import OLD_CONSUMES, SAFE_TO_EVICT
+from autoscaler.cluster.keys import HARD_TAINT, OLD_CONSUMES, SAFE_TO_EVICT
 from autoscaler.planning import reasons
 from nodegroups import CloudError, OutcomeUnknown
 from nodegroups.testing._memory import MemoryDriver
 from tests.builders import HOUR, MINUTE, World, config_map, group, grown, node, pod, pod_template
 from tests.live.scenes import LiveWorld
 from tests.planning.gangs import gang
+from tests.planning.lifecycle import set_condition
 from tests.planning.requests import (
     ATOMIC,
     CHECK,
@@ -205,6 +206,26 @@ def test_a_booking_holds_its_nodes_for_ten_minutes_across_a_restart(flags):
         "True/CapacityReservationTimeExpired",
     )
     assert world.launches == {"web": 2}
+
+
+@pytest.mark.slow
+def test_a_booking_keeps_an_unhealthy_node_that_is_its_only_room():
+    world = serving(node("n1"), request("r", 1), replace_drifted_nodes=True, scan_interval=30).run(1)
+    set_condition(world, "n1", "KernelDeadlock")
+    world.cloud.change_template("web")
+
+    assert (world.run(9 * MINUTE).deleted, says(world, "r")) == ([], FOUND)
+    assert world.run(3 * MINUTE).deleted == ["n1"]
+
+
+@pytest.mark.slow
+def test_an_unhealthy_node_that_is_going_is_not_taken_back_for_a_request():
+    world = serving(group(min_size=1, max_size=1, boot_time=60), node("ill"), repair_after=MINUTE).run(1)
+    set_condition(world, "ill", "KernelDeadlock")
+    world.run_until(lambda: HARD_TAINT in world.taints("ill"))
+
+    assert not is_provisioned(world.add(request("r", 1)).run(20), "r")
+    assert world.deleted == ["ill"]
 
 
 def test_a_booking_that_loses_its_room_buys_nothing():

@@ -60,7 +60,9 @@ class PendingPodPlacer:
         nodes, rows = situation.snapshot.nodes, situation.snapshot.rows
         ready = (rows[name] for name in nodes if self._fleet.states[name] is NodeState.READY)
         unhealthy = {rows[name] for name in situation.unhealthy}
-        self.ready = [row for row in ready if not (self._sim.leaving[row] or row in unhealthy)]
+        staying = [row for row in ready if not self._sim.leaving[row]]
+        self.ready = [row for row in staying if row not in unhealthy]
+        self.unhealthy = [row for row in staying if row in unhealthy]  # though Ready
         zoned = (group for group in self._fleet.groups.values() if len(group.offerings) > 1)
         self.zones = Counter((g.id, nodes[name].labels.get(ZONE)) for g in zoned for name in g.nodes)
 
@@ -278,10 +280,14 @@ class PendingPodPlacer:
             self.needed_again.setdefault(name, reasons.NeededAgain(pod.key))
 
     def _take_back_tainted_nodes(self, left: list[Batch]) -> None:
+        """An unhealthy one is no room once it is back. Only a pod that the scheduler then binds gains."""
+        virtual = self._situation.snapshot.virtual
         for row in self.tainted_rows() if left else ():
-            mark = self._sim.mark()
+            mark, takers = self._sim.mark(), left
+            if self._sim.node(row).name in self._situation.unhealthy:
+                takers = [batch for batch in left if any(pod.key not in virtual for pod in batch.pods)]
             self._sim.set_leaving(row, False)
-            if placed := settle_all(left, np.array([row])):
+            if placed := settle_all(takers, np.array([row])):
                 self.explain(placed)
                 self.take_back(row, placed[0][0])
             else:

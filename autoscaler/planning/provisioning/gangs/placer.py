@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
+
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Gang, GangOutcome, GangState, OutOfTime, Role, Situation
@@ -19,6 +21,7 @@ from autoscaler.planning.provisioning.gangs.trials import Trial
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.placer import PendingPodPlacer
 from autoscaler.planning.reasons import Reason
+from autoscaler.scheduling.packing import batches, settle_all
 
 # How long the solver may search, for all gangs together.
 _SOLVING_TIME = 1
@@ -89,6 +92,7 @@ class GangPlacer:
             self._rest.append((rest, near))
         elif rest.pods:
             placed += self._place_some(rest, near)
+            placed += self._place_on_unhealthy_nodes(rest, {pod.key for pod, _ in placed})
         self.outcomes[gang.key] = self._outcome(whole, placed, found)
         return True
 
@@ -165,6 +169,13 @@ class GangPlacer:
         trial, cause = search.as_many_as_fit(near)
         self._explain((pod for batch in trial.left for pod in batch.pods), cause)
         return self._commit(gang, trial, whole=False)
+
+    def _place_on_unhealthy_nodes(self, gang: Gang, placed: set[str]) -> list[tuple[Pod, int]]:
+        """A booking buys nothing, so it keeps the only room where the scheduler would put its pods."""
+        if not (rows := self._placer.unhealthy):
+            return []
+        left = batches(self._sim, (pod for pod in gang.pods if pod.key not in placed))
+        return settle_all(left, np.array(rows, np.int64))
 
     def _commit(self, gang: Gang, trial: Trial, *, whole: bool = True) -> list[tuple[Pod, int]]:
         """Do a trial again, for good. Returns the pods with their rows."""

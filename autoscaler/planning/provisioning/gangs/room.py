@@ -28,7 +28,7 @@ class GangRoom:
     def __init__(self, situation: Situation, placer: PendingPodPlacer, waiting: Sequence[Pod]) -> None:
         self._situation, self._sim, self._placer, self._waiting = situation, situation.sim, placer, waiting
         self._domains: dict[str, Domains] = {}
-        self.tainted = set(placer.tainted_rows())
+        self.tainted = {r for r in placer.tainted_rows() if self._sim.node(r).name not in situation.unhealthy}
         self.unplanned = situation.upcoming.groups.keys() - placer.planned.rows
         """The upcoming rows that no plan of ours is known for, as after a restart."""
         rows = situation.snapshot.rows
