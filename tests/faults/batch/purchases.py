@@ -43,7 +43,12 @@ class Purchases:
         self._origins = [*(each for each in self._origins if each.sight.era == self.era), origin]
         # Not so a gang, which holds no room while it waits, and may be let in under a limit by any removal.
         if isinstance(grow.reason, reasons.BufferNeedsRoom):
-            is_churn = self._trial.promises.has_shrunk_in_peace(grow.group)
+            drained = self._trial.batch.removals.drained_first[grow.group]
+            gone = sorted(drained - {each.node_name for each in self._trial.cloud.machines(grow.group)})[
+                : grow.nodes
+            ]
+            drained.difference_update(gone)
+            is_churn = self._trial.promises.has_shrunk_in_peace(grow.group) and len(gone) < grow.nodes
             require(not is_churn, 8, f"{grow.group} grew for {names}, to replace a node just removed")
 
     def _check_not_twice(self, origin, grow):

@@ -1,6 +1,6 @@
 """Promises 7, 16, 19, 20 and 21, where a node of a batch cluster is removed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from tests.faults.ageing import SAVING
@@ -26,10 +26,17 @@ class Removals:
     def __init__(self, trial):
         self._trial, self._truth = trial, trial.api.truth
         self._begun = {}
+        self.drained_first = defaultdict(set)
+        """By group, the nodes that had to go while it could not grow. A buffer may buy one for each."""
 
     def tainted(self, origin, node):
         command = next(each for each in origin.plan.commands if node.name in each.nodes)
         self._begun[node.uid] = removal = _Removal(command.cause, tuple(command.nodes))
+        trial, group_id = self._trial, origin.fleet.members[node.name].group_id
+        grown = trial.sizes() + Counter([group_id])
+        can_grow = grown[group_id] <= trial.specs[group_id].max_size and trial.may_grow_to(grown, group_id)
+        if not (can_grow or command.cause in SAVING):
+            self.drained_first[group_id].add(node.name)
         was_ready = any(host.name == node.name for host in origin.sight.view.open_hosts())
         if was_ready and command.cause in _ROOM_FIRST:
             removal.harms = self._harms(origin.sight.view, node.name, removal, origin.sight.at)
