@@ -119,6 +119,47 @@ def test_a_pool_buys_types_that_no_group_has_and_finds_them_after_a_restart(clou
     assert restarted.created_groups() == {}
 
 
+@pytest.mark.long  # moto takes seconds to describe every type
+def test_a_node_class_buys_with_no_group_and_its_template_is_deleted_after_a_restart(cloud, moto):
+    subnet = moto.ec2.describe_subnets()["Subnets"][0]
+    moto.eks.create_cluster(
+        name="classy", roleArn="arn:aws:iam::123456789012:role/eks", resourcesVpcConfig={}
+    )
+    spec = {
+        "amiFamily": "AL2023",
+        "amiSelectorTerms": [{"id": moto.images["amd64"]}],
+        "instanceProfile": "nodes",
+        "subnetSelectorTerms": [{"id": subnet["SubnetId"]}],
+        "securityGroupSelectorTerms": [{"name": "default"}],
+    }
+    node_class = {"kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec}
+    settings = {
+        "discovery": [],
+        "cluster_name": "classy",
+        "node_classes": True,
+        "flags": {"aws-prices": False},
+    }
+    provider, restarted = cloud.open(**settings), cloud.open(**settings)
+    provider.use_patterns([Pattern(pool="general", node_class=node_class)])
+    provider.refresh()
+    origins = (each.origin for each in provider.catalogue("general").offerings)
+    origin = next(each for each in origins if each.machine_type == "m5.xlarge")
+
+    provider.create_group(origin)
+    provider.node_groups()[0].increase_size(1)
+
+    restarted.use_patterns([])
+    restarted.refresh()
+    (group,) = restarted.node_groups()
+    (instance,) = group.instances()
+    (listed,) = moto.ec2.describe_instances(InstanceIds=[instance.id])["Reservations"][0]["Instances"]
+    assert (listed["InstanceType"], listed["SubnetId"]) == ("m5.xlarge", subnet["SubnetId"])
+    group.delete_nodes([instance.id])
+    restarted.delete_group(group.id)
+    named = [{"Name": "launch-template-name", "Values": [origin.name]}]
+    assert not moto.ec2.describe_launch_templates(Filters=named)["LaunchTemplates"]
+
+
 def test_an_eks_node_group_gives_its_taints(cloud, moto):
     role = "arn:aws:iam::123456789012:role/eks"
     moto.eks.create_cluster(name="prod", roleArn=role, resourcesVpcConfig={})
