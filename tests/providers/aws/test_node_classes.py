@@ -268,6 +268,17 @@ def test_on_bottlerocket_the_users_settings_stay_but_for_those_that_join_it(pool
     assert commands["000-mount-instance-storage"]["commands"][1] == ["apiclient", "ephemeral-storage", "bind"]
 
 
+def test_in_an_ipv6_cluster_a_machine_has_such_an_address_and_its_dns_has_too(aws, pool):
+    aws.cloud.account.eks.clusters["prod"].kubernetes_network_config = {"serviceIpv6Cidr": "fd30:1c53::/108"}
+
+    data = pool.use(ipPrefixCount=1, **BOTTLEROCKET).launch()
+
+    (interface,) = data["NetworkInterfaces"]
+    assert interface.items() >= {"PrimaryIpv6": True, "Ipv6AddressCount": 1, "Ipv6PrefixCount": 1}.items()
+    settings = tomllib.loads(base64.b64decode(data["UserData"]).decode())["settings"]
+    assert settings["kubernetes"]["cluster-dns-ip"] == "fd30:1c53::a"
+
+
 def test_custom_user_data_is_passed_on_as_it_is_and_needs_no_eks(aws, pool):
     given = "join --taint=team=shop:NoSchedule\r\n"
     pool.restart("self-managed")
