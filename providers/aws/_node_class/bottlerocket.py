@@ -1,11 +1,10 @@
 """User data for Bottlerocket: the user's TOML, with the settings for joining written over it."""
 
 import ipaddress
-import json
 import re
 import tomllib
-from collections.abc import Iterator
-from typing import Any
+
+import tomli_w
 
 from nodegroups import BadConfiguration
 from providers.aws._api import Json
@@ -37,7 +36,7 @@ def user_data(spec: Spec, joining: Joining, image_name: str) -> str:
         del kubernetes["node-taints"]
     if spec.instance_store_policy:
         _table(document, "settings", "bootstrap-commands")["000-mount-instance-storage"] = _mount(image_name)
-    return "\n".join(_lines(document)) + "\n"
+    return tomli_w.dumps(document)
 
 
 def _parse(text: str) -> Json:
@@ -82,27 +81,3 @@ def _mount(image_name: str) -> Json:
         "essential": True,
         "mode": "always",
     }
-
-
-def _lines(table: Json, path: tuple[str, ...] = ()) -> Iterator[str]:
-    """As TOML, which the standard library only reads."""
-    values = {key: value for key, value in table.items() if not isinstance(value, dict)}
-    if path and (values or not table):
-        yield f"[{'.'.join(map(_key, path))}]"
-    yield from (f"{_key(key)} = {_value(value)}" for key, value in values.items())
-    for key in (key for key in table if key not in values):
-        yield from _lines(table[key], (*path, key))
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _value(key)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_key(key)} = {_value(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)
