@@ -1,7 +1,7 @@
 """What `DriverProvider` knows of offerings: which patterns are in use, and what each gives."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Generic, NamedTuple, Protocol, runtime_checkable
@@ -11,7 +11,7 @@ from nodegroups._driver import GroupState, T
 from nodegroups._errors import BadConfiguration, CloudError, Conflict
 from nodegroups._guarded import read_error, translating
 from nodegroups._offerings import Catalogue, Offering, Pattern
-from nodegroups._origin import CapacityType, Origin
+from nodegroups._origin import CapacityType, Origin, looks_created
 
 _TTL = 300
 # For a read that failed, or whose prices may still arrive.
@@ -115,7 +115,8 @@ class Catalogues(Generic[T]):
                     self.driver.use_patterns(patterns)
             self._told = patterns
 
-    def read(self, groups: Mapping[str, GroupState[T]]) -> None:
+    def read(self, groups: Mapping[str, GroupState[T]], skipped: Collection[str]) -> None:
+        """`skipped` are the groups that were found, and could not be read."""
         reads, catalogues = {}, {}
         for pattern in self._told or ():
             before = self._reads.get(pattern.pool, {})
@@ -125,7 +126,9 @@ class Catalogues(Generic[T]):
                 key: self._read(pattern, source, before.get(key), is_doubted)
                 for key, source in _sources(pattern, groups)
             }
-            catalogues[pattern.pool] = self._catalogue(pattern, reads[pattern.pool], before)
+            catalogues[pattern.pool] = self._catalogue(
+                pattern, reads[pattern.pool], before, _among(skipped, pattern)
+            )
         self._reads, self._catalogues = reads, catalogues
 
     def recipe(self, origin: Origin) -> Recipe[T]:
@@ -156,12 +159,19 @@ class Catalogues(Generic[T]):
         return _Read(pattern, source, kept if kept == offerings else offerings, None, first, due)
 
     def _catalogue(
-        self, pattern: Pattern, reads: Mapping[str, _Read[T]], before: Mapping[str, _Read[T]]
+        self,
+        pattern: Pattern,
+        reads: Mapping[str, _Read[T]],
+        before: Mapping[str, _Read[T]],
+        skipped: list[str],
     ) -> Catalogue:
-        unmatched = [name for name in pattern.groups if not any(_matches(key, name) for key in reads)]
+        unmatched = [
+            name for name in pattern.groups if not any(_matches(i, name) for i in (*reads, *skipped))
+        ]
         problems = [
             f"no managed group is {name!r}; name one that `autoscaler groups` lists" for name in unmatched
         ]
+        problems += (f"{group_id} is skipped; mend what its own warning names" for group_id in skipped)
         problems += (
             f"{key}: {read.problem}" if key else read.problem for key, read in reads.items() if read.problem
         )
@@ -175,7 +185,7 @@ class Catalogues(Generic[T]):
         for offering in (each for read in reads.values() for each in read.offerings or ()):
             found.setdefault(_machine(offering.origin), offering)
         self._by_machine[pattern.pool] = found
-        complete = not unmatched and all(read.offerings is not None for read in reads.values())
+        complete = not (unmatched or skipped) and all(read.offerings is not None for read in reads.values())
         return Catalogue(offerings=list(found.values()), problems=problems, complete=complete)
 
 
@@ -199,6 +209,11 @@ def _sources(
         yield "", None
     for name in pattern.groups:
         yield from ((i, state) for i, state in groups.items() if not state.origin and _matches(i, name))
+
+
+def _among(group_ids: Collection[str], pattern: Pattern) -> list[str]:
+    made = (group_id for group_id in sorted(group_ids) if not looks_created(group_id))
+    return [group_id for group_id in made if any(_matches(group_id, name) for name in pattern.groups)]
 
 
 def _machine(origin: Origin) -> tuple[str, ...]:

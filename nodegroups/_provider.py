@@ -84,7 +84,8 @@ class DriverProvider(Generic[T]):
                     warnings.append(f"skipping group {group_id}: {state}")
             self.__publish(groups, began)
             self.__warnings = warnings
-            self.__catalogues.read({group_id: group.state for group_id, group in groups.items()})
+            states = {group_id: group.state for group_id, group in groups.items()}
+            self.__catalogues.read(states, skipped=found.keys() - groups.keys())
 
     def refresh_group(self, group_id: str) -> None:
         """Read one known group again, without waiting for a `refresh` that another group holds up.

@@ -180,3 +180,15 @@ def test_a_driver_without_the_ability_says_so(cloud):
 
     assert (catalogue.offerings, catalogue.complete) == ([], False)
     assert "cannot create groups" in catalogue.problems[0]
+
+
+def test_a_catalogue_is_not_complete_while_one_of_its_patterns_is_skipped(cloud):
+    """Or the nodes that were made from that pattern would count as drifted."""
+    cloud.add_group(GroupSpec("web-b"))
+    cloud.inject(Fault.THROTTLED_READS, "web-b")
+
+    catalogue = using(cloud.open(), "web*").catalogue("any")
+
+    assert catalogue.offerings
+    assert not catalogue.complete
+    assert "web-b is skipped" in catalogue.problems[0]
