@@ -12,4 +12,5 @@ def answer(subject: str, view: View, snapshot: Snapshot, recent: Sequence[tuple[
     from autoscaler.explain.running import answer_from_loop  # not loaded until someone asks
 
     plan = replace(view.plan, rolls=view.rolls)
-    return answer_from_loop(subject, snapshot, view.fleet, plan, view.settings, view.time, recent)
+    fleet = replace(view.fleet, groups=view.offered)
+    return answer_from_loop(subject, snapshot, fleet, plan, view.settings, view.time, recent)

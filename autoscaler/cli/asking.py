@@ -34,6 +34,7 @@ from nodegroups.kube import Client
 
 _AFRESH = "Planned afresh, with timers counted as elapsed and no limit on removals at once."
 _NO_DRIFT = "drift cannot be inferred from nodes; to see it, add --cloud-provider or --groups"
+_NO_OFFERINGS = "a pattern's offerings are known only to its cloud; give --cloud-provider, without --groups"
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -224,7 +225,9 @@ class Question:
         self, dump: Sequence[Manifest], listings: Sequence[Manifest], context: Context
     ) -> groups.Found:
         cloud, snapshot = self._line.cloud, self._evidence.snapshot
+        has_patterns = any(pool.source for pool in self._line.settings.config.pools)
         if listings:
+            self._evidence.warnings += [_NO_OFFERINGS] * has_patterns
             return groups.listed_groups(listings, context)
         dumped = None
         if not all(manifest.built_in for manifest in dump):
@@ -238,6 +241,7 @@ class Question:
             has_some = provider.node_groups() or self._line.settings.karpenter.karpenter_node_pools
             return groups.Found(provider, [] if has_some else [NO_GROUP])
         self._evidence.warnings += dumped.warnings() if dumped else ()
+        self._evidence.warnings += [_NO_OFFERINGS] * has_patterns
         if any(each.replace_drifted_nodes for each in all_lifecycles(self._line.settings)):
             self._evidence.warnings.append(_NO_DRIFT)
         snapshot.karpenter.needs_classes = False

@@ -31,6 +31,9 @@ def choose_group(name: str, diagnosis: Diagnosis, report: Report, *, is_confirme
         group = survey.fleet.groups[find_group(name, survey.fleet.groups)]
     except NodeGroupsError as error:
         return failure("starting", error)
+    if group.origin:
+        found = f"nothing was changed, as the autoscaler keeps this group for pool {group.origin.pool}"
+        return not_started(found, "Name a group that you made, such as the pool's pattern.", group.id)
     if refused := refusal(survey, group.id) or failed_check(report, group.id):
         return refused
     if not is_confirmed:

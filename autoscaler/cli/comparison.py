@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from autoscaler.cli.groups import origin_json
 from autoscaler.cli.idle_settings import idle_settings
 from autoscaler.cli.terminal import print_table
 from autoscaler.control.notes import Act
@@ -59,6 +60,8 @@ class Comparison:
             for what, why in outcome.unmet.items()
         }
         idle = [f"{each.name}: {why}." for each, _ in self.results for why in idle_settings(each.settings)]
+        if self.provider and self.scenario.machine_types:
+            idle.append(f"machineTypes are not used, as the mock of {self.provider} sells its own.")
         return [*self.scenario.notes, *idle, *prices, *list(warnings)[:10]]
 
     def print_table(self) -> None:
@@ -106,6 +109,8 @@ class Comparison:
             "their waits, in all": span(sum(outcome.waits)),
             "longest wait": span(max(outcome.waits, default=0)),
         }
+        if any(other.origins for _, other in self.results):
+            figures["groups created"] = f"{sum(each.act == Act.CREATE_GROUP for each in outcome.decisions):,}"
         causes = sorted({cause for _, other in self.results for cause in other.removals})
         if not set(causes) <= set(SAVING_CAUSES):
             figures |= {f"nodes removed: {cause}": f"{outcome.removals[cause]:,}" for cause in causes}
@@ -138,6 +143,7 @@ def _as_json(contender: Contender, outcome: Outcome) -> dict[str, Any]:
                 "nodeHours": round(account.node_hours, 4),
                 "launches": account.launches,
                 "nodesAtEnd": outcome.samples[-1].nodes[name],
+                "origin": origin_json(outcome.origins.get(name)),
             }
             for name, account in outcome.groups.items()
         ],

@@ -7,15 +7,18 @@ from contextlib import closing
 from fractions import Fraction
 from typing import Any
 
-from autoscaler.cli.cloud import Cloud
+from autoscaler.cli.cloud import Cloud, path
 from autoscaler.cli.output_flags import OUTPUT
-from autoscaler.cli.parsing import parse
+from autoscaler.cli.parsing import Option, parse
 from autoscaler.cli.terminal import plain, print_table
+from autoscaler.cli.values import switch
 from nodegroups import (
     CloudError,
     Instance,
     NodeGroup,
     NodeTemplate,
+    OfferingSource,
+    Origin,
     PriceSource,
     Provider,
     ReplacingGroup,
@@ -26,22 +29,45 @@ from nodegroups import (
 from nodegroups._device_json import pools_to_json
 
 NO_GROUP = "No group was found. Check --nodes, --node-group-auto-discovery, and the groups' tags."
+_POOL_FLAGS = [
+    Option("config", path, "as for `run`; also show its pools' offerings and created groups"),
+    Option("karpenter-node-pools", switch, "likewise for the NodePools of the cluster", False),
+]
 
 
 def main(argv: Sequence[str]) -> int:
     cloud = Cloud(argv)
     summary = "Show the groups that a provider finds. It changes nothing."
-    flags = parse("groups", summary, {**cloud.flags, "output": [OUTPUT]}, argv)
-    with closing(cloud.plugin.create(cloud.context(flags, read_only=True))) as provider:
-        provider.refresh()
-        groups = [_describe(group, provider) for group in provider.node_groups()]
-        warnings = list(provider.warnings())
+    flags = parse("groups", summary, {**cloud.flags, "pools": _POOL_FLAGS, "output": [OUTPUT]}, argv)
+    context, given = cloud.context(flags, read_only=True), None
+    if flags["config"] or flags["karpenter_node_pools"]:
+        from autoscaler.cli.group_pools import Pools
+
+        given = Pools(flags, context)
+    with closing(cloud.plugin.create(context)) as provider:
+        pools = given.refresh(provider) if given else []
+        if not given:
+            provider.refresh()
+        origins = provider.created_groups() if isinstance(provider, OfferingSource) else {}
+        groups = [_describe(group, provider, origins.get(group.id)) for group in provider.node_groups()]
+        warnings = [*provider.warnings(), *(given.warnings if given else ())]
+    unfinished = sorted(origins.keys() - {group["id"] for group in groups})
+    warnings += (f"{group_id}: only parts of it exist" for group_id in unfinished)
     if flags["output"] == "json":
         report = {
             "version": 1,
             "provider": cloud.name,
             "gpuLabel": provider.gpu_label,
             "groups": groups,
+            "pools": [
+                {
+                    "name": p.name,
+                    "offerings": p.offerings,
+                    "machineTypes": p.machine_types,
+                    "problems": p.problems,
+                }
+                for p in pools
+            ],
             "warnings": warnings,
         }
         print(json.dumps(report, indent=2))
@@ -50,8 +76,17 @@ def main(argv: Sequence[str]) -> int:
     if groups:
         headings = ["GROUP", "MIN", "MAX", "SIZE", "NEXT NODE", "ZONES", "TAINTS"]
         print_table(headings, (_row(names[group["id"]], group) for group in groups))
-    else:
+    elif not any(pool.offerings for pool in pools):
         print(NO_GROUP)
+    if created := [(names[group["id"]], group["origin"]) for group in groups if group["origin"]]:
+        print()
+        keys = ("pool", "machineType", "zone", "capacityType")
+        rows = ([name, *map(origin.get, keys), _source(origin, names)] for name, origin in created)
+        print_table(["CREATED GROUP", "POOL", "TYPE", "ZONE", "CAPACITY TYPE", "FROM"], rows)
+    if pools:
+        print()
+        print_table(["POOL", "OFFERINGS", "TYPES"], ([p.name, p.offerings, p.machine_types] for p in pools))
+    warnings += (f"pool {pool.name}: {problem}" for pool in pools for problem in pool.problems)
     for group in groups:
         blocks = (
             f"cannot {verb}: {why}" for verb in ("grow", "shrink") if (why := group[f"cannot{verb.title()}"])
@@ -69,6 +104,10 @@ def _short_names(ids: Sequence[str]) -> dict[str, str]:
     return {group_id: tail if counts[tail] == 1 else group_id for group_id, tail in tails.items()}
 
 
+def _source(origin: Mapping[str, Any], names: Mapping[str, str]) -> str:
+    return "(adopted)" if origin["adopted"] else names.get(origin["pattern"], str(origin["pattern"]))
+
+
 def _price(group: NodeGroup, provider: Provider) -> float | None:
     if not isinstance(provider, PriceSource):
         return None
@@ -76,7 +115,7 @@ def _price(group: NodeGroup, provider: Provider) -> float | None:
     return provider.group_price(group.id) if declared is None else declared
 
 
-def _describe(group: NodeGroup, provider: Provider) -> dict[str, Any]:
+def _describe(group: NodeGroup, provider: Provider, origin: Origin | None) -> dict[str, Any]:
     status, template = group.status(), group.template_node_info()
     warnings, size = list(status.warnings), None
     try:
@@ -97,6 +136,20 @@ def _describe(group: NodeGroup, provider: Provider) -> dict[str, Any]:
         "cannotShrink": status.cannot_shrink,
         "canReplace": isinstance(group, ReplacingGroup) and group.can_replace(),
         "warnings": warnings,
+        "origin": origin_json(origin),
+    }
+
+
+def origin_json(origin: Origin | None) -> dict[str, Any] | None:
+    if origin is None:
+        return None
+    return {
+        "pool": origin.pool,
+        "pattern": origin.pattern,
+        "machineType": origin.machine_type,
+        "zone": origin.zone,
+        "capacityType": origin.capacity_type.value,
+        "adopted": origin.version == Origin.ADOPTED,
     }
 
 

@@ -6,7 +6,7 @@ from autoscaler.cli.parsing import Option, Unsupported
 from autoscaler.cli.values import switch
 
 SCHEDULER_CONFIG = "scheduler-config-file"
-_NO_NEW_GROUPS = "groups are never created or deleted"
+_NO_NEW_GROUPS = "groups are created only for a pool with a pattern; see createdGroups in --config"
 _ONLY_STDERR = "logs go to stderr only, unbuffered; see --logging-format and -v"
 _ONE_PLAN = "one plan covers all pending pods and may grow many groups; --max-binpacking-time bounds it"
 _OTHER_PROVIDER = "it belongs to another provider"

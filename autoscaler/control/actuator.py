@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from functools import partial
 
 from autoscaler.control.disruption import CommandExecutor, set_soft_taint
-from autoscaler.control.notes import Act, Note
+from autoscaler.control.notes import Act, Note, purpose
 from autoscaler.control.tasks import Dependencies
 from autoscaler.control.writer import Finished, is_transient
 from autoscaler.planning import reasons
@@ -30,7 +30,7 @@ class Actuator:
         self._discards: dict[Discard, Future[object]] = {}
         self._soft_tainting: Future[None] | None = None
         self._swept: set[str] = set()
-        self._creating: dict[str, Origin] = {}
+        self._creating: dict[str, Origin] = {}  # those that we have ordered, until they are seen to exist
         self._problems: dict[str, str] = {}
         """By group; under "" for soft taints."""
 
@@ -62,6 +62,8 @@ class Actuator:
         readable = {group.id for group in fleet.groups.values() if not group.unreadable}
         new_groups = readable - self._swept
         self._swept = (self._swept | readable) & fleet.groups.keys()
+        for group in (each for each in fleet.groups.values() if each.exists):
+            self._created(group.id)  # its first increase may have failed
         self._forget({*fleet.groups, *fleet.unfinished})
         self.executor.undo_leftovers(fleet, new_groups)
         if not self._deps.settings.scale_down.max_bulk_soft_taint_count:  # then no plan will lift them
@@ -114,6 +116,7 @@ class Actuator:
     def _forget(self, groups: Collection[str]) -> None:
         history, snapshot, now = self._deps.history, self._deps.snapshot, self._deps.clock.now()
         self._problems = {key: text for key, text in self._problems.items() if key in groups or not key}
+        self._creating = {group: origin for group, origin in self._creating.items() if group in groups}
         for times in (history.grown_at, history.shrunk_at, history.removal_failed_at):
             # The latest time is kept even if its group is gone, as a pause may be the whole cluster's.
             for group in times.keys() - groups - {max(times, key=times.__getitem__, default="")}:
@@ -126,6 +129,10 @@ class Actuator:
         elif now - history.stranded_at >= STRANDED_TIME:
             history.stranded = ()
 
+    def _created(self, group: str) -> None:
+        if origin := self._creating.pop(group, None):
+            self._deps.tell(Note(Act.CREATE_GROUP, (group,), detail=purpose(origin)))
+
     def _deleted_group(self, order: DeleteGroup, error: BaseException | None) -> None:
         if error:
             self._problems[order.group] = f"{order.group} is empty, but could not be deleted: {error}"
@@ -134,14 +141,10 @@ class Actuator:
             self._deps.tell(Note(Act.DELETE_GROUP, (order.group,), order.reason))
 
     def _resized(self, order: Grow | Withdraw, resized: Finished, now: float) -> None:
-        error, origin = resized.error, self._creating.pop(order.group, None)
-        if origin and not error:
-            machine = ", ".join(filter(None, [origin.machine_type, origin.zone, origin.capacity_type]))
-            self._deps.tell(
-                Note(Act.CREATE_GROUP, (order.group,), detail=f"for pool {origin.pool} ({machine})")
-            )
+        error = resized.error
         after = order.size + (order.nodes if isinstance(order, Grow) else -order.requests)
         if error is None:
+            self._created(order.group)
             self._problems.pop(order.group, None)
             act = Act.GROW if isinstance(order, Grow) else Act.WITHDRAW
             self._deps.tell(Note(act, (order.group,), order.reason, f"from {order.size} to {after}", order))

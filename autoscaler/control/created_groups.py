@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import nodegroups as kit
 from autoscaler.cluster.snapshot import Snapshot
@@ -26,6 +27,19 @@ _MOST_FAILURES = 8
 _Market = tuple[str, str, str, bool]
 
 
+class PoolSummary(NamedTuple):
+    """What a pool that creates groups may buy."""
+
+    name: str
+    offerings: int  # those that it admits
+    machine_types: int
+    problems: list[str]
+
+    def __str__(self) -> str:
+        types = reasons.count(self.machine_types, "machine type")
+        return f"{reasons.count(self.offerings, 'offering')} of {types}"
+
+
 class CreatedGroups:
     """Keeps each pool's catalogue, and describes a created group by it until its own nodes tell more."""
 
@@ -40,6 +54,10 @@ class CreatedGroups:
     def warnings(self) -> list[str]:
         own = (warning for each in self._catalogues.values() for warning in each.warnings)
         return [*self._settings.karpenter.warnings, *own]
+
+    @property
+    def pools(self) -> list[PoolSummary]:
+        return [_summary(catalogue) for catalogue in self._catalogues.values()]
 
     def read(self, settings: Settings) -> None:
         """Call it before the groups are observed, and `describe` after."""
@@ -155,6 +173,19 @@ def patterns_in_use(
             patterns.append(pool.source)
     may_have_some = settings.karpenter.karpenter_node_pools or any(map(looks_created, known_groups))
     return patterns if patterns or may_have_some else None
+
+
+def has_own_back_off(group: Group) -> bool:
+    """Not so for the thousands of offerings that wait only because like ones have failed."""
+    return group.backed_off is not None and (group.exists or group.failed_at is not None)
+
+
+def _summary(catalogue: PoolCatalogue) -> PoolSummary:
+    name, entries = catalogue.pool.name, catalogue.entries.values()
+    problems = [each.removeprefix(f"pool {name}: ") for each in catalogue.warnings]
+    if not (entries or problems):
+        problems.append("the cloud offers no machine type that its pattern can run")
+    return PoolSummary(name, len(entries), len({e.offering.origin.machine_type for e in entries}), problems)
 
 
 def _market(group: Group) -> _Market:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.control.notes import Act, Note, Tell
-from autoscaler.planning.model import INTERRUPTED, Command, Fleet, Grow, NodeState, Plan
+from autoscaler.control.notes import Act, Note, Tell, purpose
+from autoscaler.planning.model import INTERRUPTED, Command, Fleet, Group, Grow, NodeState, Plan
 from autoscaler.planning.reasons import Reason, count, span
 from autoscaler.planning.settings import Settings
 
@@ -47,6 +47,7 @@ class DryRun:
         self._wanted: dict[str, int] = {}  # by group, the target that we would have reached
         self._targets: dict[str, int] = {}
         self._verdicts: _Verdicts = {}  # by managed node, why we would keep it; None if we find it unneeded
+        self._began_at: float | None = None
         self._reported_at: float | None = None
         self._changed = False
 
@@ -54,15 +55,16 @@ class DryRun:
         """Returns the groups that count as grown."""
         if fleet.stale:
             return []
-        grown = self._note_their_growth(fleet)
+        grown = self._note_their_growth(fleet, snapshot)
+        self._began_at = now if self._began_at is None else self._began_at
         self._served &= snapshot.unbound.keys() | {pod for grow in plan.grow for pod in grow.pods}
-        grown += [grow.group for grow in plan.grow if self._would_grow(grow)]
+        grown += [grow.group for grow in plan.grow if self._would_grow(grow, fleet.groups[grow.group])]
         self._would_repair(plan)
         self._note_their_removals(plan, fleet, snapshot)
         for command in plan.commands:
             if new := [name for name in command.nodes if name not in self.comparison.only_ours]:
                 self.comparison.only_ours.update(dict.fromkeys(new, (now, command.reason)))
-                self._would(new, command.reason, _outcome(command))
+                self._would(new, command.reason, _outcome(command, fleet))
         self._reported_at = now if self._reported_at is None else self._reported_at
         if self._changed and now - self._reported_at >= _REPORT_TIME:
             self.report(now)
@@ -85,10 +87,13 @@ class DryRun:
             if (ours := seen.we_add[group]) != (theirs := seen.they_add[group]):
                 self._tell(Note(Act.COMPARE, (group,), None, f"grew by {theirs}; we would have added {ours}"))
 
-    def _note_their_growth(self, fleet: Fleet) -> list[str]:
+    def _note_their_growth(self, fleet: Fleet, snapshot: Snapshot) -> list[str]:
         """Their scale-up starts our cooldown too: we would have made it, had they not been first."""
         before = self._targets
-        groups = fleet.groups.values()
+        groups = [group for group in fleet.groups.values() if group.exists]
+        if (began := self._began_at) is not None:  # Karpenter's first machine of a type is a new group
+            for group in (each for each in groups if each.origin and each.id not in before):
+                before[group.id] = sum(snapshot.nodes[name].created < began for name in group.nodes)
         self._targets = {g.id: before.get(g.id, -1) if g.unreadable else g.target for g in groups}
         added = {i: size - before[i] for i, size in self._targets.items() if 0 <= before.get(i, -1) < size}
         self.comparison.they_add.update(added)
@@ -96,7 +101,7 @@ class DryRun:
         self._wanted = {i: size for i, size in self._wanted.items() if before.get(i) == self._targets.get(i)}
         return list(added)
 
-    def _would_grow(self, grow: Grow) -> bool:
+    def _would_grow(self, grow: Grow, group: Group) -> bool:
         """Returns whether it is news. Pods that stay pending may get another group in each plan."""
         after, earlier = grow.size + grow.nodes, self._wanted.get(grow.group, grow.size)
         if self._served.issuperset(grow.pods) if grow.pods else after <= earlier:
@@ -104,7 +109,8 @@ class DryRun:
         self._served.update(grow.pods)
         self._wanted[grow.group] = max(after, earlier)
         self.comparison.we_add[grow.group] += max(0, after - earlier)
-        self._would([grow.group], grow.reason, f"would grow from {grow.size} to {after}")
+        first = f"be created {purpose(group.origin)}, and " if group.origin and not group.exists else ""
+        self._would([grow.group], grow.reason, f"would {first}grow from {grow.size} to {after}")
         return True
 
     def _would_repair(self, plan: Plan) -> None:
@@ -115,6 +121,8 @@ class DryRun:
         for lost in plan.discard:
             detail = f"would be deleted from {lost.group}"
             repairs[lost.group, lost.instance] = lost.instance, lost.reason, detail
+        for empty in plan.delete_groups:
+            repairs[empty.group, None] = empty.group, empty.reason, "would be deleted"
         for key, (subject, reason, detail) in repairs.items():
             if key not in self._told:
                 self._would([subject], reason, detail)
@@ -136,14 +144,19 @@ class DryRun:
         self._tell(Note(Act.WOULD, tuple(subjects), reason, detail))
 
 
-def _outcome(command: Command) -> str:
+def _outcome(command: Command, fleet: Fleet) -> str:
     if command.cause == INTERRUPTED:
         return "would be drained"
     if command.removals[0].in_place:
         return f"would be drained, and then replaced in {command.removals[0].group}"
     if bought := Counter(offering.group for offering in command.placement.replacements):
-        return "would be replaced by " + ", ".join(f"{number} in {group}" for group, number in bought.items())
+        parts = (f"{number} in {_named(fleet.groups[group])}" for group, number in bought.items())
+        return f"would be replaced by {', '.join(parts)}"
     return "would be removed" if command.saving else f"would be removed from {command.removals[0].group}"
+
+
+def _named(group: Group) -> str:
+    return f"a new group {purpose(group.origin)}" if group.origin and not group.exists else group.id
 
 
 def _verdicts(plan: Plan, fleet: Fleet, snapshot: Snapshot, before: _Verdicts) -> _Verdicts:

@@ -1,6 +1,6 @@
 """Observe, plan, act."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
@@ -30,7 +30,7 @@ from autoscaler.control.tasks import Dependencies
 from autoscaler.control.write_audit import stop_warnings
 from autoscaler.control.writer import Writer
 from autoscaler.planning.checkpoint import checkpoint_of, restored
-from autoscaler.planning.model import Fleet, Memory, Plan, RemoteExpander, Situation, WorkLimit
+from autoscaler.planning.model import Fleet, Group, Memory, Plan, RemoteExpander, Situation, WorkLimit
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Settings
@@ -91,6 +91,8 @@ class Loop:
         self._random = Random(seed)
         self.snapshot = Snapshot()
         self.fleet: Fleet | None = None
+        self.offered: Mapping[str, Group] = {}
+        """The groups that the last plan chose from: those of `fleet`, and those that could be created."""
         self.plan: Plan | None = None
         self.pause = Pause()
         self.dry_run = DryRun(tell) if dry_run else None
@@ -260,6 +262,7 @@ class Loop:
         with self._timed("updateClusterState"):
             self.fleet = self._observe(now)
             with_offerings = self._observer.with_offerings(self.fleet, now)
+            self.offered = with_offerings.groups
         self._listener.follow(deps.settings, self.fleet.groups)
         situation = Situation(
             snapshot=self.snapshot,
@@ -274,7 +277,7 @@ class Loop:
         )
         self.plan = make_plan(situation)
         if self.dry_run:
-            grown = self.dry_run.follow(self.plan, self.fleet, self.snapshot, now)
+            grown = self.dry_run.follow(self.plan, with_offerings, self.snapshot, now)
             deps.history.grown_at |= dict.fromkeys(grown, now)
         elif not self._stopping:
             if not self.plan.memory.interrupted:

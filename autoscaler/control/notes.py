@@ -8,6 +8,7 @@ from enum import StrEnum
 from autoscaler.control.rolls import RollState, main_blocker, progress, shown, state_of
 from autoscaler.planning.model import Command, Discard, Grow, Plan, Remove, Withdraw
 from autoscaler.planning.reasons import Reason, RequestFailed, count
+from nodegroups import Origin
 
 
 class Act(StrEnum):
@@ -57,6 +58,12 @@ class Note:
         more = f"and {len(self.subjects) - 1} more" if len(self.subjects) > 1 else ""
         what = " ".join(filter(None, [*self.subjects[:1], more, self.detail]))
         return f"{what}: {self.reason}" if self.reason else what
+
+
+def purpose(origin: Origin) -> str:
+    """What a created group is for, in words."""
+    machine = ", ".join(filter(None, [origin.machine_type, origin.zone, origin.capacity_type]))
+    return f"for pool {origin.pool} ({machine})"
 
 
 Tell = Callable[[Note], None]

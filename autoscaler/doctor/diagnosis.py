@@ -16,6 +16,7 @@ from autoscaler.doctor.controllers import check_controllers
 from autoscaler.doctor.groups import check_groups, lacks_price
 from autoscaler.doctor.nodes import check_nodes
 from autoscaler.doctor.permissions import check_cluster
+from autoscaler.doctor.pools import check_pools
 from autoscaler.doctor.report import Area, Report
 from autoscaler.doctor.survey import Survey, Surveyor
 from autoscaler.doctor.templates import check_templates
@@ -61,12 +62,12 @@ class Diagnosis:
 
     def run(self) -> None:
         with ExitStack() as stack:
-            gate = self._check_cloud(stack)
+            gate, has_listed = self._open_cloud(stack)
             client = self._sign_in_to_cluster(stack)
             snapshot = self._check_cluster(client) if client else None
             if gate:
-                self._collect(Area.GROUPS, "reading the groups", partial(self._check_groups, gate, snapshot))
-            else:
+                self._check_cloud(gate, snapshot, has_listed)
+            if not (gate and has_listed):
                 self._skip(Area.GROUPS, "bounds, status and prices", "the cloud")
             self._check_survey()
             if client and snapshot is not None:
@@ -75,23 +76,30 @@ class Diagnosis:
             else:
                 self._skip(Area.CONTROLLERS, "other autoscalers", "the cluster")
 
-    def _check_cloud(self, stack: ExitStack) -> Gate | None:
-        """The gate, if the groups could be listed."""
+    def _open_cloud(self, stack: ExitStack) -> tuple[Gate | None, bool]:
+        """The gate, and whether the groups could be listed."""
         setup = self._setup
         try:
             provider = within(setup.timeout, partial(setup.create, setup.context))
         except NodeGroupsError as error:
             self._report.add(Area.CLOUD, [failure("the provider's settings", error)])
-            return None
+            return None, False
         stack.callback(close_provider, provider)
         gate = Gate(provider)
-        has_listed = self._collect(Area.CLOUD, "sign-in", partial(self._sign_in_to_cloud, gate, provider))
+        return gate, self._collect(Area.CLOUD, "sign-in", partial(self._sign_in_to_cloud, gate, provider))
+
+    def _check_cloud(self, gate: Gate, snapshot: Snapshot | None, has_listed: bool) -> None:
+        """It follows the cluster, whose NodePools are patterns too: those need further permissions."""
+        surveyor = Surveyor(gate, snapshot, self.settings, self._clock.now())
+        if surveyor.use_patterns() and has_listed:
+            self._collect(Area.CLOUD, "created groups", partial(_list_created_groups, gate))
         subject = "the provider's own checks"
         nothing = Check(
             "endpoints and permissions", Verdict.NOT_CHECKED, "this provider has no checks of its own"
         )
-        self._report.add(Area.CLOUD, collect(setup.timeout, subject, gate.run_checks) or [nothing])
-        return gate if has_listed else None
+        self._report.add(Area.CLOUD, collect(self._setup.timeout, subject, gate.run_checks) or [nothing])
+        if has_listed:
+            self._collect(Area.GROUPS, "reading the groups", partial(self._check_groups, gate, surveyor))
 
     def _sign_in_to_cloud(self, gate: Gate, provider: Provider) -> Iterator[Check]:
         gate.refresh()
@@ -140,9 +148,8 @@ class Diagnosis:
         self._report.add(Area.CLUSTER, _check_node_pools(self.settings))
         return evidence.snapshot
 
-    def _check_groups(self, gate: Gate, snapshot: Snapshot | None) -> Iterator[Check]:
+    def _check_groups(self, gate: Gate, surveyor: Surveyor) -> Iterator[Check]:
         # Read again after the nodes, or a node that has just joined would match no machine.
-        surveyor = Surveyor(gate, snapshot, self.settings, self._clock.now())
         for attempt in range(_PRICE_REFRESHES):
             self._clock.sleep(_PRICE_WAIT if attempt else 0)
             gate.refresh()
@@ -151,6 +158,7 @@ class Diagnosis:
                 break
         if self.survey:
             yield from check_groups(self.survey, gate.warnings())
+            yield from check_pools(self.survey)
 
     def _check_survey(self) -> None:
         survey = self.survey
@@ -171,6 +179,12 @@ class Diagnosis:
 
     def _skip(self, area: Area, subject: str, unread: str) -> None:
         self._report.add(area, [Check(subject, Verdict.NOT_CHECKED, f"{unread} was not read")])
+
+
+def _list_created_groups(gate: Gate) -> tuple[Check, ...]:
+    """Only its failure is a finding."""
+    gate.refresh()
+    return ()
 
 
 def _check_node_pools(settings: Settings) -> Iterator[Check]:

@@ -9,7 +9,7 @@ from autoscaler.doctor.survey import Survey
 from autoscaler.planning.model import Group, PriceOrigin
 from autoscaler.planning.reasons import count
 from autoscaler.planning.settings import Settings, pool_of
-from nodegroups import Check, Declared, Instance, Verdict
+from nodegroups import Check, Declared, Instance, Origin, Verdict
 
 _AS_IT_SAYS = "Mend the cause that the message names; the provider's documentation has the details."
 _ORIGINS = {
@@ -24,7 +24,7 @@ def check_groups(survey: Survey, warnings: Sequence[str]) -> Iterator[Check]:
     """`warnings` are the provider's."""
     if groups := survey.fleet.groups:
         yield Check("discovery", Verdict.PASSED, f"{count(len(groups), 'group')}: {some_of(groups)}")
-    else:
+    elif not any(pool.offerings for pool in survey.pools):  # a node class needs no group
         remedy = "Check --nodes, --node-group-auto-discovery, the region, and the groups' tags."
         yield Check("discovery", Verdict.FAILED, "no group was found", remedy)
     yield from map(_check_warning, map(str, warnings))
@@ -34,8 +34,9 @@ def check_groups(survey: Survey, warnings: Sequence[str]) -> Iterator[Check]:
             yield Check("reading it", Verdict.FAILED, str(group.unreadable), _AS_IT_SAYS, group.id)
             continue
         yield _check_bounds(group, survey.settings)
+        can = "shrink, and as an adopted group never grows" if _is_adopted(group) else "grow and shrink"
         yield from list(_status_findings(group, survey.readings[group.id].instances)) or [
-            Check("status", Verdict.PASSED, "it can grow and shrink", group_id=group.id)
+            Check("status", Verdict.PASSED, f"it can {can}", group_id=group.id)
         ]
         yield _check_price(group, survey.settings)
 
@@ -44,6 +45,10 @@ def lacks_price(group: Group, settings: Settings) -> bool:
     """Whether these settings decide by its price, and that is only an estimate."""
     is_used = "price" in settings.scale_up.expander or pool_of(settings, group.id).consolidates
     return is_used and any(offering.price.estimated for offering in group.offerings)
+
+
+def _is_adopted(group: Group) -> bool:
+    return group.origin is not None and group.origin.version == Origin.ADOPTED
 
 
 def _check_warning(text: str) -> Check:
@@ -77,7 +82,8 @@ def _check_bounds(group: Group, settings: Settings) -> Check:
 
 def _status_findings(group: Group, instances: Sequence[Instance]) -> Iterator[Check]:
     warning, status = partial(Check, "status", Verdict.WARNING, group_id=group.id), group.status
-    for verb, why in (("grow", status.cannot_grow), ("shrink", status.cannot_shrink)):
+    cannot_grow = None if _is_adopted(group) else status.cannot_grow
+    for verb, why in (("grow", cannot_grow), ("shrink", status.cannot_shrink)):
         if why:
             yield warning(f"it cannot {verb}: {why}", "Wait if that will pass; otherwise mend that cause.")
     errors = filter(None, [status.launch_error, *(instance.error for instance in instances)])

@@ -1,11 +1,12 @@
 """The groups and the cluster as the loop would see them now."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
 from autoscaler.cluster.snapshot import Snapshot
+from autoscaler.control.created_groups import PoolSummary, patterns_in_use
 from autoscaler.control.gate import Gate, GroupReading
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, Pause, read_pause
@@ -26,6 +27,7 @@ class Survey:
     """Without one, the snapshot is empty."""
     settings: Settings
     now: float
+    pools: Sequence[PoolSummary] = ()  # those that create groups
 
     @property
     def pause(self) -> Pause:
@@ -55,8 +57,15 @@ class Surveyor:
             for group_id, learned in stored_templates(self._snapshot).items():
                 self._observer.tracker(group_id, now).learned = learned
 
+    def use_patterns(self) -> bool:
+        """Tell the provider of the pools' patterns, as the loop does. Returns whether it was told."""
+        patterns = patterns_in_use(self._settings, self._snapshot, self._observer.known_groups)
+        self._gate.use_patterns(patterns)
+        return patterns is not None
+
     def take(self, now: float) -> Survey:
         fleet = self._observer.observe(self._settings, now)
         readable = (group for group in fleet.groups.values() if not group.unreadable)
-        readings = {group.id: self._gate.read_group(group.id, group.options) for group in readable}
-        return Survey(fleet, readings, self._snapshot, self._has_cluster, self._settings, now)
+        created = self._observer.created
+        readings = {g.id: created.amend(g.id, self._gate.read_group(g.id, g.options)) for g in readable}
+        return Survey(fleet, readings, self._snapshot, self._has_cluster, self._settings, now, created.pools)

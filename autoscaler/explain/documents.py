@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from autoscaler.planning.reasons import Reason
+from nodegroups import Origin
 
 
 class _Part(Struct, rename="camel", kw_only=True):
@@ -71,6 +72,8 @@ class Document(_Part, kw_only=True):
     warnings: list[str] = []
     back_offs: list[BackOff] = []
     recent: list[Action] = []
+    create_groups: list["NewGroup"] = []
+    """Of the groups that the answer buys from."""
 
 
 class GroupEntry(_Part):
@@ -83,6 +86,27 @@ class GroupEntry(_Part):
     size_after: int
     hourly_price: float | None
     price_source: str | None
+
+
+class NewGroup(_Part):
+    """A group that does not exist yet, and that the first order for it creates."""
+
+    group: str
+    pool: str
+    machine_type: str
+    zone: str
+    capacity_type: str
+
+    @classmethod
+    def of(cls, group: str, origin: Origin) -> "NewGroup":
+        return cls(group, origin.pool, origin.machine_type, origin.zone, origin.capacity_type.value)
+
+
+class DeletedGroup(_Part):
+    """An empty group that we created, and that the plan deletes."""
+
+    group: str
+    reason: Why
 
 
 class Growth(_Part):
@@ -279,6 +303,7 @@ class PlanDocument(Document, kw_only=True):
     gangs: list[Gang] = []
     requests: list[Request] = []
     buffers: list[Buffer] = []
+    delete_groups: list[DeletedGroup] = []
     added: Addition | None = None
     cluster_autoscaler: TheirFlags | None = None
 
@@ -289,6 +314,12 @@ class GroupVerdict(_Part):
     group: str
     reason: Advice | None
     """None if a new node of the group could take the pod."""
+    pool: str | None = None
+    """Set if the group stands for all the offerings of this pool."""
+
+    @property
+    def title(self) -> str:
+        return f"pool {self.pool}" if self.pool else self.group
 
 
 class Rejection(_Part):

@@ -14,9 +14,9 @@ from autoscaler.explain import documents as d
 from autoscaler.explain.buffers import buffer_entry
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.gangs import gang_entry_of, gang_of
-from autoscaler.explain.remedies import advise
+from autoscaler.explain.remedies import advise, group_verdicts
 from autoscaler.explain.requests import explain_request
-from autoscaler.explain.summary import destinations, roll_entry, wanted
+from autoscaler.explain.summary import destinations, new_groups, roll_entry, wanted
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import (
     Rescheduler,
@@ -41,6 +41,8 @@ _SPELLINGS |= dict.fromkeys((_REQUEST, "provisioningrequests", "provreq", "provr
 _BUFFER = "capacitybuffer"
 _SPELLINGS |= dict.fromkeys((_BUFFER, "capacitybuffers", "cb"), _BUFFER)
 
+Answer = d.PodDocument | d.NodeDocument | d.RequestDocument | d.BufferDocument
+
 
 class Subject(NamedTuple):
     """The object that is asked about."""
@@ -63,9 +65,24 @@ class Subject(NamedTuple):
         return f"{self.kind}/{self.key}"
 
 
-def explain(
-    forecast: Forecast, subject: Subject
-) -> d.PodDocument | d.NodeDocument | d.RequestDocument | d.BufferDocument:
+def explain(forecast: Forecast, subject: Subject) -> Answer:
+    document = _answer(forecast, subject)
+    document.create_groups = new_groups(forecast, _bought_from(forecast, document))
+    return document
+
+
+def _bought_from(forecast: Forecast, document: Answer) -> Iterable[str]:
+    if isinstance(document, d.NodeDocument):
+        return (each.group for each in document.buys)
+    if isinstance(document, d.RequestDocument):
+        return document.request.buys
+    if isinstance(document, d.PodDocument) and document.to:
+        new_nodes = (each[document.to].group for each in forecast.bought.values() if document.to in each)
+        return [document.to, *new_nodes, *(document.gang.buys if document.gang else ())]
+    return ()
+
+
+def _answer(forecast: Forecast, subject: Subject) -> Answer:
     snapshot = forecast.snapshot
     if subject.kind == _BUFFER:
         require(subject, snapshot.buffers)
@@ -255,20 +272,19 @@ def _pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
         gang_entry = gang_entry_of(forecast.plan, pod.key)
         return d.PodDocument(pod=pod.key, verdict="pending", reason=advise(reason), gang=gang_entry)
     cause = reason.cause if isinstance(reason, reasons.GangShort) else reason
-    causes: Iterable[tuple[str, Reason | None]] = (
-        cause.groups
-        if isinstance(cause, reasons.NoGroupFits)
-        else [
-            (g.id, None if order and order.group == g.id else _ruled_out(situation, pod, g))
-            for g in situation.fleet.groups.values()
-        ]
-    )
+    if isinstance(cause, reasons.NoGroupFits):
+        verdicts = group_verdicts(cause)
+    else:
+        chosen = order.group if order else None
+        listed = (g for g in situation.fleet.groups.values() if g.exists or g.target or g.id == chosen)
+        causes = ((g.id, None if g.id == chosen else _ruled_out(situation, pod, g)) for g in listed)
+        verdicts = [d.GroupVerdict(group, advise(why) if why else None) for group, why in causes]
     return d.PodDocument(
         pod=pod.key,
         verdict="buys" if order else "pending",
         to=order.group if order else None,
         reason=advise(reason) if reason else None,
-        groups=[d.GroupVerdict(group, advise(cause) if cause else None) for group, cause in causes],
+        groups=verdicts,
         nodes=_rejections(situation, pod),
         gang=gang_entry_of(forecast.plan, pod.key),
         preemption=_preemption(situation, pod, reason.node)

@@ -137,6 +137,9 @@ def _without_waits(settings: Settings) -> Settings:
         pool if pool.wait in (None, math.inf) else msgspec.structs.replace(pool, consolidate_after=0)
         for pool in settings.config.pools
     )
+    created = settings.config.created_groups
+    if created.empty_time < math.inf:
+        created = msgspec.structs.replace(created, delete_after=0)
     return replace(
         settings,
         scale_up=replace(settings.scale_up, new_pod_scale_up_delay=0),
@@ -144,7 +147,7 @@ def _without_waits(settings: Settings) -> Settings:
         consolidation=replace(
             settings.consolidation, consolidation_validation_time=0, replace_on_estimates=True
         ),
-        config=msgspec.structs.replace(settings.config, pools=pools),
+        config=msgspec.structs.replace(settings.config, pools=pools, created_groups=created),
     )
 
 

@@ -1,7 +1,7 @@
 """What to change, for each reason that keeps a node or a pod where it is. `{name}` is the reason's field."""
 
 from autoscaler.cluster.keys import CA, SAFE_TO_EVICT
-from autoscaler.explain.documents import Advice
+from autoscaler.explain.documents import Advice, GroupVerdict
 from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import DEVICES
@@ -144,6 +144,11 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.TooFewValues: f"Add groups with other values of {{label}}, or lower minValues {_IN_POOL}.",
     reasons.SavesTooLittle: f"Lower savingThreshold {_IN_POOL}.",
 }
+
+
+def group_verdicts(reason: reasons.NoGroupFits) -> list[GroupVerdict]:
+    pools = dict(reason.pools)
+    return [GroupVerdict(group, advise(why), pools.get(group)) for group, why in reason.groups]
 
 
 def advise(reason: Reason) -> Advice:

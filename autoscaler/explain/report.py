@@ -12,7 +12,7 @@ from autoscaler.explain import documents as d
 from autoscaler.explain import lifecycle_text
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.explain.forecast import Forecast
-from autoscaler.explain.text import alike, price
+from autoscaler.explain.text import alike, machine_of, price
 from autoscaler.planning.model import Fleet
 from autoscaler.planning.reasons import count
 from autoscaler.report import measures
@@ -103,6 +103,8 @@ def _sample(when: str, snapshot: Snapshot, fills: list[NodeFill], hourly: float)
 
 
 def _decisions(plan: d.PlanDocument) -> Iterator[Decision]:
+    yield from (Decision("create-group", [each.group], machine_of(each)) for each in plan.create_groups)
+    yield from (Decision("delete-group", [each.group], each.reason.message) for each in plan.delete_groups)
     for growth in plan.grow:
         yield Decision("grow", [growth.group], f"by {count(growth.nodes, 'node')}: {growth.reason.message}")
     for roll in plan.rolls:

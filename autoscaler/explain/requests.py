@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from autoscaler.cluster.provisioning_requests import ProvisioningRequest
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
-from autoscaler.explain.remedies import advise
+from autoscaler.explain.remedies import advise, group_verdicts
 from autoscaler.planning import reasons
 from autoscaler.planning.provisioning import request_gang_key
 from autoscaler.planning.reasons import Reason, count
@@ -19,10 +19,9 @@ def request_entries(forecast: Forecast) -> list[d.Request]:
 def explain_request(forecast: Forecast, key: str) -> d.RequestDocument:
     outcome = forecast.plan.requests.get(key)
     cause = outcome.reason.cause if outcome and isinstance(outcome.reason, reasons.RequestLacksRoom) else None
-    groups = cause.groups if isinstance(cause, reasons.NoGroupFits) else ()
     return d.RequestDocument(
         request=_entry(forecast, forecast.snapshot.provisioning_requests[key]),
-        groups=[d.GroupVerdict(group, advise(why)) for group, why in groups],
+        groups=group_verdicts(cause) if isinstance(cause, reasons.NoGroupFits) else [],
     )
 
 
@@ -41,7 +40,7 @@ def request_lines(document: d.RequestDocument, nodes: str) -> Iterator[str]:
     yield from (f"  It buys {count(n, 'node')} of {group}" for group, n in entry.buys.items())
     for verdict in document.groups:
         if why := verdict.reason:
-            yield f"  {verdict.group}: {why.message}"
+            yield f"  {verdict.title}: {why.message}"
             yield from [f"    {why.remedy}"] * bool(why.remedy)
 
 

@@ -12,7 +12,7 @@ import msgspec
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.notes import Note
 from autoscaler.explain import documents as d
-from autoscaler.explain.explanations import Subject, explain
+from autoscaler.explain.explanations import Answer, Subject, explain
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.summary import stamp, summarise
 from autoscaler.planning.model import Fleet, NodeState, Plan
@@ -79,9 +79,7 @@ def ask(address: tuple[str, int], subject: Subject | None, kind: type[D]) -> D:
         ) from None
 
 
-def _related(
-    document: d.PodDocument | d.NodeDocument | d.RequestDocument | d.BufferDocument,
-) -> list[str | None]:
+def _related(document: Answer) -> list[str | None]:
     if isinstance(document, d.BufferDocument):
         return [*document.buffer.nodes]
     if isinstance(document, d.RequestDocument):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from autoscaler.control.created_groups import has_own_back_off
 from autoscaler.control.rolls import causes_of, shown, state_of
 from autoscaler.explain import documents as d
 from autoscaler.explain.buffers import buffer_entries
@@ -57,7 +58,7 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         groups=[
             _entry(group, change[group.id])
             for group in fleet.groups.values()
-            if group.exists or change[group.id]
+            if group.exists or group.target or change[group.id]
         ],
         grow=grow,
         remove=remove,
@@ -71,7 +72,19 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         requests=request_entries(forecast),
         rolls=[roll_entry(forecast, roll) for roll in shown(plan.rolls)],
         buffers=buffer_entries(forecast),
+        create_groups=new_groups(forecast, bought),
+        delete_groups=[
+            d.DeletedGroup(order.group, Why.of(order.reason))
+            for order in plan.delete_groups
+            if order.group not in bought  # by a later move
+        ],
     )
+
+
+def new_groups(forecast: Forecast, ids: Iterable[str]) -> list[d.NewGroup]:
+    """Those of these groups that would be created."""
+    groups = filter(None, map(forecast.fleet.groups.get, dict.fromkeys(ids)))
+    return [d.NewGroup.of(group.id, group.origin) for group in groups if group.origin and not group.exists]
 
 
 def wanted(forecast: Forecast, names: Iterable[str]) -> list[d.Wanted]:
@@ -116,7 +129,7 @@ def stamp(document: d.Document, forecast: Forecast) -> None:
     document.back_offs = [
         d.BackOff(group.id, d.timestamp(group.backed_off.until), Why.of(group.backed_off))
         for group in groups
-        if group.backed_off
+        if group.backed_off and has_own_back_off(group)
     ]
 
 

@@ -20,6 +20,10 @@ def price(hourly: float, *, signed: bool = False) -> str:
     return f"{hourly:{'+' if signed else ''},.{2 if abs(hourly) >= 10 else 3}f}"
 
 
+def machine_of(new: d.NewGroup) -> str:
+    return ", ".join(filter(None, [new.machine_type, new.zone, new.capacity_type, f"for pool {new.pool}"]))
+
+
 def alike(entries: Iterable[tuple[str, d.Why]]) -> list[list[tuple[str, d.Why]]]:
     """Names with their reasons, by code; the commonest first."""
     by_code = defaultdict(list)
@@ -50,6 +54,8 @@ class Lines:
             sections = [requests.request_lines(document, self._names(document.request.nodes))]
         elif isinstance(document, d.BufferDocument):
             sections = [self._buffer(document.buffer)]
+        if not isinstance(document, d.PlanDocument):
+            sections.append(self._new_groups(document.create_groups))
         blocks = [list(section) for section in (*sections, self._history(document), self._notes(document))]
         if self._cut:
             blocks[-1].append("Lists are cut short; --all or -o json has them in full.")
@@ -75,12 +81,14 @@ class Lines:
             yield f"{indent}and {len(rows) - len(shown):,} more"
 
     def _plan(self, plan: d.PlanDocument) -> list[Iterable[str]]:
-        idle = not (plan.grow or plan.remove or plan.give_up)
+        idle = not (plan.grow or plan.remove or plan.give_up or plan.delete_groups)
         wanted = {each.node for each in plan.wanted}
         return [
             [f"Nothing {'new ' * any(roll.in_flight for roll in plan.rolls)}to buy or remove."] * idle,
             self._growth(plan),
             self._removals(plan),
+            self._new_groups(plan.create_groups),
+            self._deleted_groups(plan.delete_groups),
             self._give_ups(plan.give_up),
             self._notices(plan),
             self._rolls(plan),
@@ -137,6 +145,16 @@ class Lines:
         if replacements:
             yield f"Replace {count(len(plan.remove) - len(by_node), 'node')}"
             yield from self._rows(replacements, most=4)
+
+    def _new_groups(self, entries: Sequence[d.NewGroup]) -> Iterator[str]:
+        if entries:
+            yield f"Create {count(len(entries), 'group')}"
+        yield from self._rows([[f"{each.group}: {machine_of(each)}"] for each in entries])
+
+    def _deleted_groups(self, entries: Sequence[d.DeletedGroup]) -> Iterator[str]:
+        if entries:
+            yield f"Delete {count(len(entries), 'group')}"
+        yield from self._rows([[f"{each.group}: {each.reason.message}"] for each in entries])
 
     def _rolls(self, plan: d.PlanDocument) -> Iterator[str]:
         for roll in plan.rolls:
@@ -228,7 +246,7 @@ class Lines:
         advised = set()
         for each in pod.groups:
             chosen = "grows for it" if each.group == pod.to else "could take it"
-            yield f"  {each.group}: {each.reason.message if each.reason else chosen}"
+            yield f"  {each.title}: {each.reason.message if each.reason else chosen}"
             remedy = each.reason and each.reason.remedy
             if remedy and remedy not in advised and pod.verdict == "pending":
                 advised.add(remedy)

@@ -101,6 +101,8 @@ class Events:
             reason, what = "FailedToScaleUpGroup", "Scale-up failed"
         elif call.error and call.name == "decrease_target_size":
             reason, what = "FailedToRevertScaleUp", "Requests could not be withdrawn"
+        elif call.error and call.name == "delete_group":
+            reason, what = "FailedToDeleteGroup", "Deletion failed"
         elif lost.intersection(call.failed_instances):
             reason, what = "DeleteUnregisteredFailed", "Unregistered machines could not be deleted"
         else:

@@ -1,5 +1,6 @@
 """The gauges. They are worked out from the last view at each scrape, so a plan pays nothing for them."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
@@ -7,6 +8,7 @@ from typing import Any, get_args
 from prometheus_client.core import GaugeMetricFamily
 
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
+from autoscaler.control.created_groups import has_own_back_off
 from autoscaler.control.dry_run import Comparison
 from autoscaler.control.rolls import RollState, causes_of, shown, state_of
 from autoscaler.live.view import View
@@ -70,13 +72,17 @@ def of_cluster(view: View) -> Gauges:
         "unregistered": node_counts.unregistered,
         "longUnregistered": node_counts.long_unregistered,
     }
-    groups = {"autoscaled": len(fleet.groups), "autoprovisioned": 0}
+    existing = [group for group in fleet.groups.values() if group.exists]
+    created = sum(group.origin is not None for group in existing)
+    groups = {"autoscaled": len(existing) - created, "autoprovisioned": created}
     # The second type counts pods of bypassed schedulers, which we never buy for.
     pods = {
         "unschedulable": sum(pod.unschedulable for pod in view.unbound.values()),
         "scheduler_unprocessed": 0,
     }
-    most = sum(group.max_size for group in fleet.groups.values())
+    maxima = (group.max_size for group in view.offered.values() if group.origin)
+    most = sum(heapq.nlargest(max(created, view.settings.config.created_groups.max), maxima))
+    most += sum(group.max_size for group in existing if not group.origin)
     sizes = [n.capacity for n in view.nodes.values() if n.hard_tainted is None]
     cores = dict(zip(("minimum", "maximum"), limits.cores_total, strict=True))
     memory = {direction: gib * GIB for direction, gib in zip(cores, limits.memory_total, strict=True)}
@@ -150,7 +156,7 @@ def of_our_own(view: View) -> Gauges:
     troubles = {
         "unreadable": sum(bool(group.unreadable) for group in groups),
         "unhealthy": sum(bool(group.unhealthy) for group in groups),
-        "backed-off": sum(bool(group.backed_off) for group in groups),
+        "backed-off": sum(has_own_back_off(group) for group in view.offered.values()),
         "paused": sum(view.pause.covers(group.id) for group in groups),
     }
     stranded = bool(fleet.history.stranded)

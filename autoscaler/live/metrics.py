@@ -32,7 +32,10 @@ _GPU = ("gpu_resource_name", "gpu_name", "dra_drivers")
 _NO_GPU = ("", "", "")
 _THEIR_BUCKETS = [0.1 * 18_000 ** (step / 149) for step in range(150)]
 _CALL_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
-_CALLS = ("refresh", "increase_size", "decrease_target_size", "delete_nodes", "replace_node")
+_CALLS = (
+    *("refresh", "increase_size", "decrease_target_size", "delete_nodes", "replace_node"),
+    *("create_group", "delete_group"),
+)
 _LIMITS = {"cores": "CpuResourceLimit", MEMORY: "MemoryResourceLimit"}
 _RESULTS = {
     Throttled: "throttled",
@@ -82,6 +85,10 @@ class Metrics:
         self._removed = counter(f"{THEIRS}scaled_down_nodes", "Nodes removed.", "reason", *_GPU)
         self._failed = counter(f"{THEIRS}failed_scale_ups", "Scale-ups that failed.", "reason", *_GPU)
         self._evicted = counter(f"{THEIRS}evicted_pods", "Evictions.", "eviction_result")
+        self._groups = {
+            Act.CREATE_GROUP: counter(f"{THEIRS}created_node_groups", "Groups created.", "group_type"),
+            Act.DELETE_GROUP: counter(f"{THEIRS}deleted_node_groups", "Groups deleted.", "group_type"),
+        }
         self._discarded = gauge(
             f"{THEIRS}old_unregistered_nodes_removed_count", "Machines with no node, deleted."
         )
@@ -170,6 +177,8 @@ class Metrics:
                 self._evicted.labels("succeeded").inc(len(note.subjects))
             case Act.WANT, _, reasons.InterruptionNotice():
                 self._notices.inc(len(note.subjects))
+            case Act.CREATE_GROUP | Act.DELETE_GROUP, _, _:
+                self._groups[note.act].labels("").inc()
             case Act.DISCARD, _, _:
                 self._discarded.inc()
             case Act.UNDO, _, reasons.Reason() as reason:
@@ -195,6 +204,8 @@ class Metrics:
         for limit in _LIMITS.values():
             self._skipped.labels("up", limit)
             self._skipped.labels("down", limit)
+        for groups in self._groups.values():
+            groups.labels("")
         for call in _CALLS:
             self._calls.labels(call, "ok")
             self._calls.labels(call, "throttled")

@@ -37,6 +37,8 @@ class View:
     time: float
     plan: Plan
     fleet: Fleet
+    offered: Mapping[str, Group]
+    """The fleet's groups, and those that could be created."""
     settings: Settings
     pause: Pause
     nodes: Mapping[str, Node]
@@ -54,6 +56,7 @@ class View:
             time=now,
             plan=loop.plan,
             fleet=loop.fleet,
+            offered=loop.offered,
             settings=loop.settings,
             pause=loop.pause,
             nodes=loop.snapshot.nodes.copy(),
@@ -105,7 +108,7 @@ class View:
 
     def gpu_of(self, group_id: str) -> tuple[str, str]:
         """The resource and the type of the GPUs of a group's nodes; empty without any."""
-        group = self.fleet.groups.get(group_id)
+        group = self.offered.get(group_id)
         offering = group.offering() if group else None
         if not (offering and offering.node.gpu_resource):
             return "", ""

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Protocol, runtime_checkable
 
@@ -54,6 +54,8 @@ class FaultPlayer:
     ) -> None:
         """`ids` are the groups', by name. `tell` is given groups or nodes, and what befell them."""
         self._cloud, self._ids, self._clock, self._edit, self._tell = cloud, ids, clock, edit_node, tell
+        self.created: Mapping[str, str] = {}
+        """The ids of the created groups that exist now, by name. Faults strike their machines too."""
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
         self._serial = itertools.count()
         self._faults: list[tuple[Fault, str | None]] = []
@@ -97,7 +99,7 @@ class FaultPlayer:
             case Misbehave(fault, group, on):
                 self._misbehave(fault, group, on)
             case NewTemplate(group, is_bad):
-                for name in self._names(group):
+                for name in [group] if group else self._ids:
                     self._change_template(name, is_bad)
             case Preempt(which):
                 if not (chosen := list(self._choose(which, lambda _: True))):
@@ -201,16 +203,17 @@ class FaultPlayer:
     def _choose(
         self, which: Machines, suits: Callable[[MockMachine], object]
     ) -> Iterator[tuple[str, list[MockMachine]]]:
-        for name in self._names(which.group):
-            machines = (m for m in self._cloud.machines(self._ids[name]) if which.node in (None, m.node_name))
+        for name in [which.group] if which.group else [*self._ids, *self.created]:
+            machines = (m for m in self._machines(name) if which.node in (None, m.node_name))
             if (chosen := list(filter(suits, machines))[: which.most]) or not which.node:
                 yield name, chosen
 
-    def _names(self, group: str | None) -> list[str]:
-        return [group] if group else list(self._ids)
+    def _machines(self, group: str) -> Sequence[MockMachine]:
+        group_id = self._ids.get(group) or self.created.get(group)
+        return self._cloud.machines(group_id) if group_id else ()
 
     def _machine_ids(self, group: str) -> set[str]:
-        return {machine.id for machine in self._cloud.machines(self._ids[group])}
+        return {machine.id for machine in self._machines(group)}
 
     def _after(self, seconds: float, action: Callable[[], None]) -> None:
         heapq.heappush(self._agenda, (self._clock.now() + seconds, next(self._serial), action))

@@ -11,6 +11,7 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.report import measures
 from autoscaler.report.content import Decision, NodeFill, Sample
 from autoscaler.sandbox.sandbox import Sandbox
+from nodegroups import Origin
 
 _UNMET = (reasons.NoGroupFits, reasons.GangShort, reasons.BufferNotReady, reasons.BadSchedule)
 
@@ -29,6 +30,8 @@ class Outcome:
     """What came of one simulation: its cost, its waits, and what the report shows."""
 
     groups: dict[str, GroupCost]
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """By name, those of the groups that the autoscaler ordered to be created."""
     samples: list[Sample] = field(default_factory=list)
     fills: dict[str, list[NodeFill]] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
@@ -115,7 +118,7 @@ class OutcomeRecorder:
         outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
         if plan := sandbox.loop.plan:
             outcome.unmet = dict(_unmet(plan, sandbox.api.truth))
-        outcome.estimated = {name for name in self._guessed if outcome.groups[name].node_hours}
+        outcome.estimated = {name for name, each in outcome.groups.items() if each.node_hours} & self._guessed
         return outcome
 
     def _count_removals(self, plan: Plan | None) -> None:

@@ -12,14 +12,14 @@ from msgspec import structs
 
 from autoscaler.control.notes import Act, Note
 from autoscaler.planning import reasons
-from autoscaler.planning.settings import Config, Settings
+from autoscaler.planning.settings import Config, Pool, Settings
 from autoscaler.report.content import Decision
 from autoscaler.sandbox.fault_player import FaultPlayer
 from autoscaler.sandbox.outcome import Outcome, OutcomeRecorder
 from autoscaler.sandbox.rest import rest_time
 from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.scenario.model import Chapter, Event, FaultEvent, Put, Restart, Scenario
-from nodegroups import BadConfiguration, Clock
+from nodegroups import BadConfiguration, Clock, Origin
 from nodegroups.testing import MemoryCloud, MockCloud, VirtualClock
 
 STORY, _FAULT = "story", "fault"
@@ -62,6 +62,8 @@ def play(
         midnight = max(midnight, math.ceil(inherited.newest / _DAY) * _DAY)
     clock = VirtualClock(midnight + scenario.starts_at)
     with closing((mock or (inherited.cloud if inherited else MemoryCloud))(clock)) as cloud:
+        if scenario.machine_types and isinstance(cloud, MemoryCloud):
+            cloud.machine_types = scenario.machine_types
         return _Player(scenario, settings, cloud, clock, listen).play(progress, skip)
 
 
@@ -82,6 +84,7 @@ class _Player:
         self._events = deque((self._start + at, event) for at, event in scenario.events)
         self._sandbox = sandbox = Sandbox(cloud, clock, settings, self._tell, scenario.seed)
         self._ids = self._make_groups()
+        self._origins: dict[str, Origin] = {}  # by id, of the groups that the loop has ordered to be created
         tell = partial(self._decide, _FAULT)
         self._faults = FaultPlayer(cloud, self._ids, clock, sandbox.kubelets.edit_node, tell)
         for _, event in scenario.events:
@@ -107,10 +110,11 @@ class _Player:
             self._move_the_world(now)
             last_plan, settled = sandbox.loop.plan, sandbox.api.revision
             due = sandbox.loop.step()
+            self._follow_created_groups()
             self._recorder.record(sandbox.loop.fleet, sandbox.loop.plan)
             progress(now - self._start)
             if (now := clock.now()) >= end:
-                return self._recorder.close()
+                return replace(self._recorder.close(), origins={o.name: o for o in self._origins.values()})
             if self._acted or sandbox.api.revision != before:
                 self._stirred_at = now
             if self._acted or sandbox.api.revision != settled:
@@ -148,11 +152,30 @@ class _Player:
                 raise BadConfiguration(f"This mock cannot make group {name}: {error}.") from None
         return ids
 
+    def _note_origins(self) -> None:
+        loop = self._sandbox.loop
+        ordered = (loop.offered.get(grow.group) for grow in (loop.plan.grow if loop.plan else ()))
+        self._origins |= {group.id: group.origin for group in ordered if group and group.origin}
+
+    def _follow_created_groups(self) -> None:
+        """After each step, so that no fault strikes a group that has just been deleted."""
+        self._note_origins()
+        if self._origins:
+            self._sandbox.follow_created_groups()
+            names = self._sandbox.group_names
+            self._faults.created = {name: group for group, name in names.items() if name not in self._ids}
+
+    def _boot_time(self, group: str) -> float:
+        """A created group's is its pattern's."""
+        source = self._origins[group].pattern if group in self._origins else group
+        spec = self._scenario.groups.get(self._sandbox.group_names.get(source, ""))
+        return spec.boot_time if spec else 0
+
     def _next_boot(self, now: float) -> float:
         self._boots_at = {
-            machine.id: self._boots_at.get(machine.id, now + self._scenario.groups[name].boot_time)
-            for name, group in self._ids.items()
-            for machine in self._sandbox.kubelets.existing[group]
+            machine.id: self._boots_at.get(machine.id, now + self._boot_time(group))
+            for group, machines in self._sandbox.kubelets.existing.items()
+            for machine in machines
             if machine.node is None
         }
         return min((time for time in self._boots_at.values() if time > now), default=math.inf)
@@ -160,11 +183,9 @@ class _Player:
     def _booting(self, now: float) -> dict[str, list[float]]:
         return {
             group: [
-                self._scenario.groups[name].boot_time
-                for machine in self._sandbox.kubelets.existing[group]
-                if self._boots_at.get(machine.id, now) > now
+                self._boot_time(group) for machine in machines if self._boots_at.get(machine.id, now) > now
             ]
-            for name, group in self._ids.items()
+            for group, machines in self._sandbox.kubelets.existing.items()
         }
 
     def _apply(self, event: Event) -> None:
@@ -187,9 +208,13 @@ class _Player:
         self._acted |= note.act not in (Act.KEEP, Act.WAIT)
         if not isinstance(note.reason, _ROUTINE):
             text = ": ".join(filter(None, [note.detail, str(note.reason or "")]))
-            for name, group in self._ids.items():  # some clouds' ids are whole URLs
+            self._note_origins()
+            names = {
+                group: origin.name for group, origin in self._origins.items()
+            } | self._sandbox.group_names
+            for group, name in names.items():  # some clouds' ids are whole URLs
                 text = text.replace(group, name)
-            self._decide(note.act, [self._sandbox.group_names.get(s, s) for s in note.subjects], text)
+            self._decide(note.act, [names.get(each, each) for each in note.subjects], text)
 
     def _decide(self, act: str, subjects: list[str], text: str) -> None:
         decision = Decision(str(act), subjects, text, self._clock.now() - self._midnight)
@@ -204,11 +229,15 @@ def _with_ids(config: Config, ids: Mapping[str, str]) -> Config:
         found = ([i for name, i in ids.items() if fnmatchcase(name, each)] or [each] for each in patterns)
         return tuple(group for groups in found for group in groups)
 
+    def of_pool(pool: Pool) -> Pool:
+        patterns = named(*pool.source.groups) if pool.source else ()
+        return structs.replace(pool, groups=named(*pool.groups), pattern=patterns)
+
     given = config.prices.groups
     by_strength = [*reversed(given), *(name for name in given if name in ids)]
     return structs.replace(
         config,
-        pools=tuple(structs.replace(pool, groups=named(*pool.groups)) for pool in config.pools),
+        pools=tuple(map(of_pool, config.pools)),
         overrides=tuple(structs.replace(each, groups=named(*each.groups)) for each in config.overrides),
         prices=structs.replace(
             config.prices, groups={g: given[key] for key in by_strength for g in named(key)}

@@ -1,11 +1,11 @@
 """How long the loop may be left alone, because its plans would only repeat the last one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from autoscaler.control.loop import Loop
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import ConsolidationMemory, ScaleDownMemory
-from autoscaler.planning.model import Fleet, NodeState, Plan
+from autoscaler.planning.model import Fleet, Group, NodeState, Plan
 
 # For the slow timers that no plan tells of: a budget's schedule, a system pod's age, a forgotten failure.
 _LONGEST = 300
@@ -41,12 +41,13 @@ def rest_time(loop: Loop, booting: Mapping[str, Sequence[float]], now: float) ->
         timely = sum(time < group.options.max_node_provision_time for time in booting.get(group.id, ()))
         if group.lost or group.unreadable or not group.target - len(group.nodes) == group.upcoming == timely:
             return 0
-    return min([_LONGEST, *(left for left in _timers(plan, fleet, now) if left > 0)])
+    return min([_LONGEST, *(left for left in _timers(plan, loop.offered.values(), now) if left > 0)])
 
 
 def _is_busy(plan: Plan, fleet: Fleet) -> bool:
     return bool(
         plan.grow
+        or plan.delete_groups
         or plan.memory.recall(ConsolidationMemory).is_searching
         or NodeState.STARTING in fleet.states.values()
         or not all(isinstance(reason, _LASTING_WAITS) for reason in plan.pending.values())
@@ -54,10 +55,10 @@ def _is_busy(plan: Plan, fleet: Fleet) -> bool:
     )
 
 
-def _timers(plan: Plan, fleet: Fleet, now: float) -> Iterator[float]:
+def _timers(plan: Plan, groups: Iterable[Group], now: float) -> Iterator[float]:
     yield plan.due - now
     yield from (until - now for until, _ in plan.memory.recall(ScaleDownMemory).unremovable.values())
-    yield from (group.backed_off.until - now for group in fleet.groups.values() if group.backed_off)
+    yield from (group.backed_off.until - now for group in groups if group.backed_off)
     for reason in plan.kept.values():
         if isinstance(reason, reasons.NotUnneededLongEnough):
             yield reason.needed - reason.waited

@@ -14,7 +14,7 @@ _SCHEME = "grpc:///"
 class GrpcCloud(MemoryCloud):
     """A `ServedCloud`. Its machines are known by their provider ids, as the wire has no other id."""
 
-    shows_drift = shows_notices = False  # the wire has no word for either
+    shows_drift = shows_notices = creates_groups = False  # the wire has no word for any
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)

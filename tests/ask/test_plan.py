@@ -36,6 +36,8 @@ def test_the_keys_of_version_1_stay(ask):
 
     assert plan["version"] == 1
     assert shape(plan | {"remove": plan["remove"][1:]}) == {
+        "createGroups": [],
+        "deleteGroups": [],
         "version": "int",
         "source": "str",
         "time": "str",

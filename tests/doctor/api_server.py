@@ -9,7 +9,7 @@ from tests.kube.server import ScriptedServer, kubeconfig
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _KINDS = {kind.path.rpartition("/")[2]: name for name, kind in KINDS.items()}
 _KINDS |= {"leases": "Lease", "deployments": "Deployment"}
-_PATH = re.compile(r"/(?:api|apis/[^/]+)/v1[a-z0-9]*(?:/namespaces/([^/]+))?/([a-z]+)(?:/([^/]+))?")
+_PATH = re.compile(r"/(?:api|apis/[^/]+)/v1[a-z0-9]*(?:/namespaces/([^/]+))?/([a-z0-9]+)(?:/([^/]+))?")
 
 
 class ApiServer(ScriptedServer):

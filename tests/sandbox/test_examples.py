@@ -12,6 +12,7 @@ EXAMPLES, SCHEMAS = ROOT / "contrib/examples", ROOT / "contrib/schemas"
 SCENARIOS = [
     *sorted(EXAMPLES.glob("*.yaml")),
     ROOT / "autoscaler/cli/demo.yaml",
+    ROOT / "autoscaler/cli/demo-any-type.yaml",
     ROOT / "contrib/benchmarks/large-day.yaml",
     ROOT / "tests/sandbox/version-1.yaml",
 ]
@@ -23,6 +24,7 @@ SCENARIOS = [
         pytest.param("web-day", "cost", "evictions", marks=pytest.mark.slow),
         pytest.param("batch-burst", "cost", "launches", marks=pytest.mark.slow),
         pytest.param("ai-cluster", "waitSeconds", "cost", marks=pytest.mark.slow),
+        pytest.param("any-type", "cost", None, marks=pytest.mark.slow),
         ("gpus-from-zero", "waitSeconds", "cost"),
         ("spot-stock-out", "cost", "evictions"),
     ],
@@ -33,7 +35,7 @@ def test_each_example_shows_its_trade_off(cli, name, lower, higher):
     first, second, *_ = runs = json.loads(out)["runs"]
     assert (status, json.loads(out)["notes"]) == (0, [])
     assert second[lower] < first[lower]
-    assert second[higher] > first[higher]
+    assert not higher or second[higher] > first[higher]
     assert not any(run["stillWaiting"] for run in runs)
 
 

@@ -27,7 +27,8 @@ class GroupStoodEmpty(Reason):
     waited: float
 
     def __str__(self) -> str:
-        return f"we created it, and it has been empty for {span(self.waited)}"
+        state = f"has been empty for {span(self.waited)}" if self.waited else "is empty"
+        return f"we created it, and it {state}"
 
 
 class MakesRoomForGroup(Reason):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from autoscaler.control.ports import Manifest
 from autoscaler.planning.settings import Condition
 from autoscaler.sandbox.inheritance import Inheritance
-from nodegroups.testing import Fault, GroupSpec
+from nodegroups.testing import Fault, GroupSpec, MachineType
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +109,8 @@ class Scenario:
     pod_start_time: float
     pod_shutdown_time: float
     groups: Mapping[str, GroupSpec]
+    machine_types: Sequence[MachineType] = ()
+    """For the cloud in memory. Without any, it sells its usual ones."""
     inheritance: Inheritance | None
     events: Sequence[tuple[float, Event]]
     """In order of time."""

@@ -23,7 +23,7 @@ from autoscaler.sandbox.scenario.schema import seconds
 from autoscaler.sandbox.scenario.workloads import Timeline
 from nodegroups import BadConfiguration
 from nodegroups._yaml_file import MAX_CHARACTERS, read_sections, reading
-from nodegroups.testing import GroupSpec
+from nodegroups.testing import GroupSpec, MachineType
 
 _BOOT_TIME = 90
 
@@ -80,6 +80,7 @@ def read_scenario(
             pod_start_time=seconds(given.pod_start_time),
             pod_shutdown_time=seconds(given.pod_shutdown_time),
             groups=groups,
+            machine_types=[MachineType(**msgspec.structs.asdict(each)) for each in given.machine_types],
             inheritance=inherited,
             events=sorted(events, key=lambda event: event[0]),
             notes=[*notes, *timeline.notes, *_too_late(given)],

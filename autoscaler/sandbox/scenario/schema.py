@@ -19,6 +19,7 @@ Duration = str | Literal[0]
 _Pods = Annotated[int, Meta(ge=0, le=MAX_PODS)]
 _Nodes = Annotated[int, Meta(ge=0, le=10_000)]
 _Name = Annotated[str, Meta(min_length=1, max_length=200)]
+_Price = Annotated[float, Meta(ge=0, le=1_000_000)]
 _OF_MACHINES = ("preempt", "notice", "unhealthy", "heal", "retire")
 _FAULTS = (*map(str, testing.Fault), *_OF_MACHINES, "new-template", "bad-template", "restart")
 _CLASSES = ("best-effort-atomic-scale-up", "check-capacity")
@@ -51,13 +52,26 @@ class Group(GroupEntry, rename="camel", forbid_unknown_fields=True):
     size: _Nodes | None = None
 
 
+class MachineType(_Section, frozen=True):
+    """What the cloud in memory sells to a pool with a pattern."""
+
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")]
+    cpu: Annotated[int, Meta(ge=1, le=1024)]
+    memory_gib: Annotated[int, Meta(ge=1, le=32_768)] = field(name="memoryGiB")
+    price: _Price
+    spot_price: _Price | None = None
+    gpus: Annotated[int, Meta(ge=0, le=16)] = 0
+    arch: Literal["amd64", "arm64"] = "amd64"
+    zones: Annotated[tuple[Literal["a", "b", "c"], ...], Meta(min_length=1, max_length=3)] = ("a", "b", "c")
+
+
 class InferredGroups(_Section, frozen=True):
     """What a dump cannot tell of the groups whose names match."""
 
     name: _Name
     min_size: _Nodes | None = None
     max_size: _Nodes | None = None
-    price: Annotated[float, Meta(ge=0, le=1_000_000)] | None = None
+    price: _Price | None = None
     boot_time: Duration | None = None
 
     def __post_init__(self) -> None:
@@ -217,6 +231,7 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
     pod_start_time: Duration = 0
     pod_shutdown_time: Duration = "5s"
     groups: tuple[Group, ...] = ()
+    machine_types: Annotated[tuple[MachineType, ...], Meta(max_length=1000)] = ()
     start: Start | None = None
     manifests: tuple[str | dict[str, Any], ...] = ()
     daemon_sets: tuple[Pods, ...] = ()
@@ -238,8 +253,9 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
             raise ValueError("it has no group; list one under groups, or give a dump under start")
         if len(self.settings) > _MAX_SETTINGS:
             raise ValueError(f"it has over {_MAX_SETTINGS} sets of settings; compare fewer at a time")
-        for key in ("groups", "daemon_sets", "workloads", "jobs", "settings"):
+        for key in ("groups", "machine_types", "daemon_sets", "workloads", "jobs", "settings"):
             names = [entry.name for entry in getattr(self, key)]
             if len(set(names)) < len(names):
                 twice = next(name for name in names if names.count(name) > 1)
-                raise ValueError(f"two {key.replace('_s', 'S')} are named {twice!r}; rename one of them")
+                spelt = re.sub("_(.)", lambda match: match[1].upper(), key)
+                raise ValueError(f"two {spelt} are named {twice!r}; rename one of them")

@@ -1,0 +1,34 @@
+"""Checks of the pools that create groups."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from autoscaler.control.created_groups import PoolSummary
+from autoscaler.doctor.survey import Survey
+from autoscaler.planning.reasons import count
+from nodegroups import Check, Verdict
+
+
+def check_pools(survey: Survey) -> Iterator[Check]:
+    for pool in survey.pools:
+        yield from _check_offerings(pool)
+    for group_id in survey.fleet.unfinished:
+        remedy = "If it lasts, check the permissions. The autoscaler finishes it, or deletes it."
+        yield Check("creation", Verdict.WARNING, "only parts of it exist", remedy, group_id)
+    created = sum(group.origin is not None for group in survey.fleet.groups.values())
+    if survey.pools and created >= (most := survey.settings.config.created_groups.max):
+        found = f"createdGroups.max is {most}, and we have created {count(created, 'group')}"
+        yield Check("created groups", Verdict.WARNING, found, "Raise it, or no other type can be bought.")
+
+
+def _check_offerings(pool: PoolSummary) -> Iterator[Check]:
+    result = partial(Check, f"pool {pool.name}")
+    if pool.offerings:
+        yield result(Verdict.PASSED, f"it may buy {pool}")
+    verdict, effect = (
+        (Verdict.WARNING, "may miss offerings") if pool.offerings else (Verdict.FAILED, "buys nothing")
+    )
+    for problem in pool.problems:
+        yield result(
+            verdict, problem, f"Mend the cause that the message names. Until then, the pool {effect}."
+        )
