@@ -162,13 +162,20 @@ class _Driver(MemoryDriver):
             None if given.declares is None else state.template and _amended(state.template, given.declares)
         )
         status = replace(state.status, **given.status)
-        return replace(state, template=template, options=dict(given.options), status=status)
+        return replace(
+            state,
+            template=template,
+            options=dict(given.options),
+            status=status,
+            unfinished=group_id in self._cloud.unfinished,
+        )
 
 
 class _Cloud(MemoryCloud):
     def __init__(self, clock, on_delete):
         super().__init__(clock)
         self.given, self.launches, self._on_delete = {}, Counter(), on_delete
+        self.unfinished = set()  # the created groups of which only parts exist
 
     def given_for(self, group_id):
         """A created group's nodes differ from what is declared as its pattern's do."""

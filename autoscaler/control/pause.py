@@ -24,7 +24,9 @@ class Pause:
     def applied_to(self, fleet: Fleet) -> Fleet:
         groups = (group for group in fleet.groups.values() if self.covers(group.id))
         paused = {g.id: replace(g, paused=True, status=replace(g.status, cannot_shrink=_WHY)) for g in groups}
-        return replace(fleet, groups={**fleet.groups, **paused}) if paused else fleet
+        if not paused and self.groups is not None:
+            return fleet
+        return replace(fleet, groups={**fleet.groups, **paused}, all_paused=self.groups is None)
 
 
 def read_pause(data: Mapping[str, str] | None, group_ids: Collection[str]) -> Pause:

@@ -5,8 +5,8 @@ import pytest
 
 from autoscaler.control.notes import Act
 from autoscaler.planning import reasons
-from nodegroups import Taint
-from nodegroups.testing import Fault, MachineType
+from nodegroups import Origin, Taint
+from nodegroups.testing import Fault, GroupSpec, MachineType
 from tests.builders import HOUR, MINUTE, config_map, group, node, pod, pods
 from tests.offerings.scene import (
     CAPACITY_TYPE,
@@ -202,3 +202,16 @@ def test_a_pool_that_offers_nothing_says_why(given, warning):
 def test_a_mistake_in_a_pool_is_refused(given, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         config(given)
+
+
+def test_what_is_left_of_a_group_is_deleted_but_not_during_a_pause():
+    w = world(
+        config_map("nodegroups-pause"), pools=[pool(ONE_ZONE)], keys={"createdGroups": {"deleteAfter": "1m"}}
+    )
+    origin = Origin(pool="any", pattern="web", machine_type="compute-2")
+    w.cloud.add_created_group(GroupSpec(origin.name), origin)
+    w.cloud.unfinished.add(origin.name)
+
+    assert w.run(3 * MINUTE).cloud.created_parts() == [origin.name]
+    w.api.delete("ConfigMap", "kube-system/nodegroups-pause")
+    assert not w.run(3 * MINUTE).cloud.created_parts()

@@ -126,6 +126,7 @@ class Fleet:
     deleting since before they registered."""
     unhealthy: reasons.ClusterUnhealthy | None = None
     unfinished: Sequence[str] = ()  # the created groups of which only parts exist
+    all_paused: bool = False  # by the stop button, which then holds those too
     kinds: Mapping[str, int] = field(default_factory=dict)
     """By group. Offerings of the shortlist that have the same number differ only in size and price."""
     stale: bool = False  # whether the snapshot may be behind the cluster

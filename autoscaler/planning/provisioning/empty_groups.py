@@ -19,7 +19,7 @@ def delete_empty_groups(situation: Situation, plan: Plan) -> Plan:
     """`plan` is all that is decided so far. While no group can be created, an empty one makes way at once."""
     fleet, now = situation.fleet, situation.now
     empty = [*fleet.unfinished, *(group.id for group in fleet.groups.values() if _is_empty(group))]
-    if not empty:
+    if not empty or fleet.all_paused:
         return Plan()
     commands = (*plan.commands, *(each.command for each in fleet.in_flight))
     wanted = {each.group for command in commands for each in command.placement.replacements}
