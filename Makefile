@@ -29,6 +29,7 @@ test-real: .venv/tools
 
 bench-cost: .venv/tools
 	$(BIN)/python -m contrib.benchmarks.cost services:1 services:2 services:3 batch:1 batch:2 batch:3
+	$(BIN)/python -m contrib.benchmarks.cost --types=200 services:1 services:2 services:3 batch:1 batch:2 batch:3
 
 bench-notices: .venv/tools
 	$(BIN)/python -m contrib.benchmarks.notices

@@ -1,11 +1,12 @@
 """The hourly price of the fleet that the autoscaler ends up with under the real kube-scheduler.
 
 Usage, from the repository's root:
-    python -m contrib.benchmarks.cost [--until-running] WORKLOAD[:SEED]... [-- FLAG...]
+    python -m contrib.benchmarks.cost [--until-running] [--types=N] WORKLOAD[:SEED]... [-- FLAG...]
 
 WORKLOAD is services or batch. Each run prints one line once the fleet has settled, and one more after every
 workload is halved. A ratio is the fleet's price over a bound that no packing can beat. Each FLAG goes to the
-autoscaler, after the usual ones. The control plane is that of the cluster tests.
+autoscaler, after the usual ones. The control plane is that of the cluster tests. With --types, a pool with a
+pattern buys among so many types of `machine_types.py`, on demand and in one zone, in place of 18 groups.
 """
 
 import argparse
@@ -13,14 +14,19 @@ import io
 import json
 import signal
 import sys
+import tempfile
 import time
 from contextlib import redirect_stdout
+from pathlib import Path
 from random import Random
+from types import MappingProxyType
 from typing import NamedTuple
 
 import highspy
 
+from contrib.benchmarks.machine_types import machine_types
 from nodegroups.testing import GroupSpec
+from providers.clusterapi.mock import ClusterCloud
 from tests.cluster.control_plane import ControlPlane
 from tests.cluster.machines import machines
 from tests.cluster.running import Autoscaler
@@ -51,6 +57,9 @@ CATALOGUE = {
     for family, gib, price in (("c", 2, 0.0425), ("m", 4, 0.048), ("r", 8, 0.063))
     for cores in (2, 4, 8, 16, 32, 64)
 }
+PATTERN = GroupSpec("pattern", max_size=0, boot_time=BOOT_SECONDS)
+ONE_ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["zone-a"]}
+POOL = {"name": "any", "pattern": "*/pattern", "requirements": [ONE_ZONE]}
 
 # (millicores, MiB): how often. The commonest shapes without a GPU in the pod list of alibaba/clusterdata,
 # cluster-trace-gpu-v2023 (Weng et al., "Beware of Fragmentation", USENIX ATC 2023).
@@ -120,10 +129,6 @@ def lower_bound(apps, offered):
     return lp.getObjectiveValue()
 
 
-def _offer(spec):
-    return spec.cpu, spec.memory_gib, spec.price
-
-
 def app_pods(api):
     return [pod for pod in pods(api) if pod["metadata"]["labels"]["app"] != "agent"]
 
@@ -144,11 +149,11 @@ def deploy(api, apps):
     until(lambda: len(app_pods(api)), sum(app.replicas for app in apps), 120)
 
 
-def settle(api, loop, apps, quiet):
+def settle(api, loop, apps, offered, quiet):
     """Watch until every pod runs and no node has come or gone for `quiet` seconds."""
     total, bound, began = (
         sum(app.replicas for app in apps),
-        lower_bound(apps, map(_offer, CATALOGUE.values())),
+        lower_bound(apps, offered.values()),
         time.monotonic(),
     )
     before = {pod["metadata"]["uid"] for pod in app_pods(api)}
@@ -158,7 +163,7 @@ def settle(api, loop, apps, quiet):
         seen |= {pod["metadata"]["uid"] for pod in current}
         running = sum(pod["status"]["phase"] == "Running" for pod in current)
         fleet = {node["metadata"]["name"]: node["metadata"]["labels"][TYPE] for node in api.items(NODES)}
-        ratio = round(sum(CATALOGUE[name].price for name in fleet.values()) / bound, 3)
+        ratio = round(sum(offered[name][2] for name in fleet.values()) / bound, 3)
         complete = running == len(current) == total
         if complete and not first:
             first = {"all_running_s": round(now - began), "ratio_then": ratio}
@@ -176,9 +181,30 @@ def settle(api, loop, apps, quiet):
     return counts | {"bound": round(bound, 2)} | first | last
 
 
-def run(name, apps, flags, *, until_running):
-    with ControlPlane() as plane, machines(plane, CATALOGUE.values(), WARM_UP_SECONDS) as (kubelets, _):
+def selling(kinds):
+    """The class of a mock cloud that has these machine types."""
+
+    class Cloud(ClusterCloud):
+        sold = MappingProxyType(
+            {k.name: {"cpu": k.cpu, "memory": f"{k.memory_gib}Gi", "price": k.price} for k in kinds}
+        )
+
+    return Cloud
+
+
+def run(name, apps, flags, *, until_running, types=0):
+    kinds = machine_types(types, "a", spot=False) if types else CATALOGUE.values()
+    offered = {kind.name: (kind.cpu, kind.memory_gib, kind.price) for kind in kinds}
+    groups, cloud = ([PATTERN], selling(kinds)) if types else (kinds, ClusterCloud)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ControlPlane() as plane,
+        machines(plane, groups, WARM_UP_SECONDS, cloud) as (kubelets, _),
+    ):
         api = plane.client
+        if types:
+            (config := Path(folder, "config.yaml")).write_text(json.dumps({"version": 1, "pools": [POOL]}))
+            flags = [f"--config={config}", *flags]
         deploy(api, apps)
         with Autoscaler("run", f"--kubeconfig={plane.kubeconfig}", *FLAGS.split(), *flags) as loop:
             for phase in ("grow",) if until_running else ("grow", "halve"):
@@ -186,12 +212,12 @@ def run(name, apps, flags, *, until_running):
                     apps = [app._replace(replicas=app.replicas // 2) for app in apps]
                     for app in apps:
                         resize(api, app.name, app.replicas)
-                figures = settle(api, loop, apps, 0 if until_running else QUIET_SECONDS)
+                figures = settle(api, loop, apps, offered, 0 if until_running else QUIET_SECONDS)
                 if kubelets.casualties or loop.process.poll() is not None or "ratio_then" not in figures:
                     sys.exit(
                         f"{loop.log}\n{name} failed: {figures}; pods lost undrained: {kubelets.casualties}"
                     )
-                yield {"workload": name, "phase": phase} | figures
+                yield {"workload": name, "types": len(offered), "phase": phase} | figures
 
 
 def named_workload(text):
@@ -209,11 +235,14 @@ def main():
     own = words.index("--") if "--" in words else len(words)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--until-running", action="store_true", help="stop as soon as all pods run")
+    parser.add_argument("--types", type=int, default=0, metavar="N", help="buy from a catalogue of so many")
     parser.add_argument("workloads", nargs="+", type=named_workload, metavar="WORKLOAD[:SEED]")
     arguments, out = parser.parse_args(words[:own]), sys.stdout
     with redirect_stdout(io.StringIO()):  # `Autoscaler` prints its log on the way out
         for name, apps in arguments.workloads:
-            for figures in run(name, apps, words[own + 1 :], until_running=arguments.until_running):
+            for figures in run(
+                name, apps, words[own + 1 :], until_running=arguments.until_running, types=arguments.types
+            ):
                 print(json.dumps(figures), file=out, flush=True)
 
 

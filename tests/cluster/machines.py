@@ -45,7 +45,7 @@ class WarmingClient:
 
 
 @contextmanager
-def machines(control_plane, specs, warm_up):
+def machines(control_plane, specs, warm_up, cloud_class=ClusterCloud):
     """Yields the kubelets, and the client whose `seconds` say how long a node stays not ready."""
     client, stopped = WarmingClient(control_plane.client, warm_up), threading.Event()
 
@@ -56,8 +56,10 @@ def machines(control_plane, specs, warm_up):
                 kubelets.sync()
 
     with ExitStack() as stack:
-        cloud = stack.enter_context(closing(ClusterCloud(SystemClock(), control_plane.kubeconfig)))
-        kubelets = Kubelets(client, cloud, [cloud.add_group(spec) for spec in specs])
+        cloud = stack.enter_context(closing(cloud_class(SystemClock(), control_plane.kubeconfig)))
+        for spec in specs:
+            cloud.add_group(spec)
+        kubelets = Kubelets(client, cloud, cloud.groups)
         thread = threading.Thread(target=play)
         thread.start()
         stack.callback(thread.join)

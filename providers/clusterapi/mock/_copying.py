@@ -1,6 +1,6 @@
 """The mock's controller, for the groups that a provider copies from a pattern."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from nodegroups import Clock, Conflict, Origin
@@ -10,6 +10,7 @@ from providers.clusterapi.mock._controller import MachineController
 from providers.clusterapi.mock._machine_types import (
     TEMPLATE_KIND,
     TEMPLATE_NAME,
+    USUAL_TYPES,
     config_map,
     copied_spec,
     shared_template,
@@ -20,6 +21,9 @@ from providers.clusterapi.mock._objects import Kind
 
 class CopyingController(MachineController):
     """Serves a copy once its objects are complete, and collects its MachineSet once it has been deleted."""
+
+    sold: Mapping[str, Json] = USUAL_TYPES
+    """By name, the types of its catalogue."""
 
     def __init__(self, clock: Clock, *, openshift: bool, version: str, kind: str) -> None:
         super().__init__(clock, openshift=openshift, version=version, kind=kind)
@@ -33,7 +37,7 @@ class CopyingController(MachineController):
     def stock(self) -> None:
         """Create the catalogue and the shared template, unless they exist."""
         with suppress(Conflict):
-            self.objects.post(self.config_maps, config_map(self.api))
+            self.objects.post(self.config_maps, config_map(self.api, self.sold))
         if not self.api.is_machine_api:
             with suppress(Conflict):
                 self.objects.post(self.templates, shared_template())
@@ -89,7 +93,7 @@ class CopyingController(MachineController):
             if (template := next(named, None)) is None:
                 return
         pattern = self.groups.get(origin.pattern)
-        if pattern and (spec := copied_spec(pattern.spec, copy, template)):
+        if pattern and (spec := copied_spec(pattern.spec, copy, template, self.sold)):
             group = self.groups[self.add_created_group(spec, origin)]
             if self.kind == MACHINE_DEPLOYMENT:
                 self._add_set(group, copy, 0)

@@ -1,6 +1,7 @@
 """What the mock sells, and the machine that a copied group asks for."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
 from nodegroups import Taint
@@ -16,7 +17,7 @@ _SIZES = {"large": 2, "xlarge": 4, "2xlarge": 8, "4xlarge": 16, "8xlarge": 32}
 # GiB and the hourly price for a core, and the architecture.
 _FAMILIES = {"c7i": (2, 0.0446, "amd64"), "m7i": (4, 0.0504, "amd64"), "r7i": (8, 0.0662, "amd64")}
 _FAMILIES |= {"m7g": (4, 0.0408, "arm64")}
-_TYPES: dict[str, Json] = {
+USUAL_TYPES: dict[str, Json] = {
     f"{family}.{size}": {
         "cpu": cpu,
         "memory": f"{cpu * gib}Gi",
@@ -37,11 +38,11 @@ _PATCHES = {
 }
 
 
-def config_map(api: Api) -> Json:
+def config_map(api: Api, sold: Mapping[str, Json]) -> Json:
     """The catalogue, as a user would write it. Only under Cluster API is the mock no well-known provider."""
     catalogue = {
         "version": 1,
-        "types": [{"name": name, **kind} for name, kind in _TYPES.items()],
+        "types": [{"name": name, **kind} for name, kind in sold.items()],
         "zones": [{"name": f"zone-{letter}"} for letter in "abc"],
         **({} if api.is_machine_api else {"patches": _PATCHES}),
     }
@@ -58,7 +59,9 @@ def shared_template() -> Json:
     }
 
 
-def copied_spec(pattern: GroupSpec, copy: Json, template: Json | None) -> GroupSpec | None:
+def copied_spec(
+    pattern: GroupSpec, copy: Json, template: Json | None, sold: Mapping[str, Json]
+) -> GroupSpec | None:
     """Read from the objects alone, as a controller would. None if they ask for nothing that is sold."""
     machine = copy["spec"]["template"]["spec"]
     if template:  # the bootstrap is the pattern's
@@ -69,7 +72,7 @@ def copied_spec(pattern: GroupSpec, copy: Json, template: Json | None) -> GroupS
         zone = fields.get("placement", {}).get("availabilityZone")
         labels = {key: value for key, value in machine["metadata"]["labels"].items() if key != _ZONE}
         taints = [Taint(**each) for each in machine.get("taints", ())]
-    if (kind := _TYPES.get(fields.get("instanceType"))) is None:
+    if (kind := sold.get(fields.get("instanceType"))) is None:
         return None
     return replace(
         pattern,
