@@ -31,6 +31,7 @@ from contrib.benchmarks.planner import UNSCHEDULABLE, Case, Cluster, outcome, pr
 
 TYPES, SEEDS = 800, (1, 2, 3)
 MOST_OVER_BOUND, MOST_DEARER, MOST_SLOWER = 1.03, 1.01, 2
+MOST_IF_SPREAD = 1.1  # what the usual spotSpreadCost allows
 MARKETS = {"on demand": ["on-demand"], "with spot": ["on-demand", "spot"]}
 
 
@@ -119,7 +120,7 @@ def bound(apps, types, market):
 
 
 def pending(pods, most_seconds, seeds):
-    """Spreading spot has a price of its own, so the target for the price is for a pool that does not."""
+    """Spot is bought both ways, since spreading it has a price of its own."""
     for seed in seeds:
         apps = services(pods, seed)
         for market, keys in (("on demand", {}), ("with spot", {"spotSpreadCost": 0}), ("with spot", {})):
@@ -130,7 +131,7 @@ def pending(pods, most_seconds, seeds):
                 name,
                 seconds,
                 f"{ratio:.3f} of the bound; {what}",
-                seconds < most_seconds and (is_spread or ratio <= MOST_OVER_BOUND),
+                seconds < most_seconds and ratio <= (MOST_IF_SPREAD if is_spread else MOST_OVER_BOUND),
             )
 
 
@@ -155,6 +156,18 @@ def consolidation(nodes):
     yield "consolidation", seconds, outcome(plan), seconds < 5
 
 
+def burst(nodes):
+    seconds, plan = Pool(Case(burst=True), nodes, TYPES, "with spot").tick()
+    found = plan.grow[0].reason.chosen_by
+    what = f"{found.price / found.bound:.3f} of the planner's own bound; {outcome(plan)} in {len(plan.grow)} groups"
+    yield (
+        "the burst of planner.py",
+        seconds,
+        what,
+        seconds < 5 and found.price <= MOST_IF_SPREAD * found.bound,
+    )
+
+
 def larger():
     for seed in SEEDS:
         for market in MARKETS:
@@ -168,6 +181,7 @@ def larger():
 CASES = {
     "300-pods": lambda _: pending(300, 1, SEEDS),
     "30000-pods": lambda _: pending(30_000, 5, SEEDS[:1]),
+    "burst": burst,
     "idle": idle,
     "consolidation": consolidation,
     "larger": lambda _: larger(),
@@ -176,7 +190,7 @@ CASES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--nodes", type=int, default=5000, help="for idle and consolidation")
+    parser.add_argument("--nodes", type=int, default=5000, help="for burst, idle and consolidation")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     arguments = parser.parse_args()
     missed = False

@@ -29,6 +29,9 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import pool_of
 from autoscaler.scheduling.packing import Batch
 
+# Each half of a purchase has its own time, or the first would leave the second none.
+_HALF_TIME = 1.25
+
 
 class Offer(NamedTuple):
     """What one purchase may draw on."""
@@ -131,6 +134,7 @@ class Buyer:
         early = {batch: len(batch.pods) for batch in pending} | _first_halves(movable, tally)
         whole = Estimate(placed={batch: [] for batch in pending})
         offer = offer._replace(purchases=offer.purchases.copy())
+        is_late, most = offer.out_of_time(), self._situation.settings.scale_up.max_binpacking_time
         for is_last in (False, True):
             turn = {
                 Batch(b.demand, pods): b
@@ -141,6 +145,8 @@ class Buyer:
             if not (is_last or crowded or any(early[b] < len(b.pods) for b in pending)):
                 return None
             rest = offer.only(lambda each: not (each.spot and each.machine_type in crowded))  # noqa: B023
+            if not is_late:
+                rest = rest._replace(out_of_time=self._situation.work_limit(min(_HALF_TIME, most / 2)))
             found = self._accept(self._solve(list(turn), rest), offer.purchases)
             whole.nodes |= found.nodes
             for batch, placed in found.placed.items():

@@ -40,7 +40,7 @@ class _Search:
         self._penalties *= 10 / self._penalties.min()
         self._left, self._limits = problem.demand.copy(), problem.limits.copy()
         kinds = np.arange(len(problem.prices))
-        self._is_distinct = np.isin(kinds, kinds if problem.types is None else problem.types)
+        self._is_usable = np.isin(kinds, kinds if problem.types is None else problem.types)
         self._kinds, self._patterns = self._pure_columns()
         self._bins: list[Bin] = []
 
@@ -48,7 +48,9 @@ class _Search:
         rounds, ending, values = _FIRST_ROUNDS, None, None
         while self._left.any() and (optimum := self._relax(rounds)):
             amounts = optimum.values[len(self._left) :]
-            values = optimum.duals[: len(self._left)] if values is None else values
+            if values is None:
+                values = optimum.duals[: len(self._left)]
+                self._keep_to_few_types(amounts)
             if ending is None and amounts.sum() <= _LAST_BINS and len(self._bins) <= _SMALL_FLEET:
                 columns = self._best(optimum, _INTEGER_COLUMNS)
                 ending = len(self._bins), self._left.copy(), self._limits.copy(), *columns
@@ -64,6 +66,13 @@ class _Search:
             return refill(problem, self._bins, values, self._random, self._out_of_time)
         return self._bins
 
+    def _keep_to_few_types(self, amounts: Floats) -> None:
+        """In a large fleet, another type for one of the last bins saves too little to be worth a group."""
+        if self._problem.types is not None and amounts.sum() > _SMALL_FLEET:
+            self._is_usable &= (self._problem.prices == 0) | np.isin(
+                np.arange(len(self._prices)), self._kinds[amounts > _TINY]
+            )
+
     def _pure_columns(self) -> tuple[Ints, Ints]:
         """For each item, bins of it alone in the kinds where that is cheapest."""
         problem, items = self._problem, np.arange(len(self._left))
@@ -77,7 +86,7 @@ class _Search:
         return kinds.ravel(), patterns.reshape(-1, len(items))
 
     def _affordable(self) -> Mask:
-        return np.asarray(self._is_distinct & (self._problem.uses <= self._limits + 1e-9).all(axis=1))
+        return np.asarray(self._is_usable & (self._problem.uses <= self._limits + 1e-9).all(axis=1))
 
     def _program(self) -> LinearProgram:
         """Its first columns leave an item out, at a penalty."""
@@ -166,7 +175,7 @@ class _Search:
         """A bin that lost items in rounding may fit a cheaper kind, unless other bins may need that."""
         problem = self._problem
         fits = (problem.room >= pattern @ problem.sizes).all(axis=1) & (problem.holds >= pattern).all(axis=1)
-        cheaper = np.flatnonzero(fits & self._is_distinct & (self._prices < self._prices[kind]))
+        cheaper = np.flatnonzero(fits & self._is_usable & (self._prices < self._prices[kind]))
         bins = min(self._left.sum() - pattern.sum() + 1, 2 * _LAST_BINS)
         cheaper = cheaper[(problem.uses[cheaper] * bins <= self._limits).all(axis=1)]
         return int(cheaper[self._prices[cheaper].argmin()]) if len(cheaper) else kind

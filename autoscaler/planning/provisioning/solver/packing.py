@@ -19,6 +19,8 @@ from autoscaler.scheduling.reserved import fill_reserved
 _GREEDY_EFFORT = 3000
 # How many of a catalogue it compares.
 _LIKELIEST_TYPES = 2
+# Beyond so many nodes, a larger type is worth a little more, as small ones are slow to place.
+_MANY_NODES = 100
 
 
 class Packing:
@@ -126,10 +128,12 @@ class Packing:
         nodes = np.maximum((load / np.maximum(table.free, 1)).max(axis=1), by_count)
         served = (load / np.maximum(load.max(axis=0), 1)).sum(axis=1)
         rate = np.ceil(nodes) * table.prices / np.maximum(served, 1e-9) ** 2
+        if is_catalogue := table.is_catalogue(self._purchases):
+            rate *= np.maximum(nodes, _MANY_NODES) ** 0.1
         wanted = [family for family in table.families if served[family].any()]
         wanted.sort(key=lambda family: rate[family][served[family] > 0].min())
         families = filter(self._purchases.in_turn, ([table.offerings[kind] for kind in f] for f in wanted))
-        if not table.is_catalogue(self._purchases):
+        if not is_catalogue:
             return list(families)
         if not any(not batch.independent for batch in waiting):
             return list(islice(families, _LIKELIEST_TYPES))

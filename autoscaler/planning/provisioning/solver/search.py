@@ -55,7 +55,8 @@ def cheapest_fleet(
     if (
         (table.offerings or len(open_rows))
         and (greedy.estimate.nodes or greedy.waiting())
-        and not out_of_time()
+        # Even with no time, the search rounds to a far better fleet than one type of a catalogue makes.
+        and (not out_of_time() or table.is_catalogue(purchases))
     ):
         with sim.trial():
             packing = Packing(table, pending, purchases, open_rows)
