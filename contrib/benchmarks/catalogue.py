@@ -159,7 +159,7 @@ def consolidation(nodes):
 def burst(nodes):
     seconds, plan = Pool(Case(burst=True), nodes, TYPES, "with spot").tick()
     found = plan.grow[0].reason.chosen_by
-    what = f"{found.price / found.bound:.3f} of the planner's own bound; {outcome(plan)} in {len(plan.grow)} groups"
+    what = f"{found.price / found.bound:.3f} of its own bound; {outcome(plan)} in {len(plan.grow)} groups"
     yield (
         "the burst of planner.py",
         seconds,

@@ -210,3 +210,12 @@ def test_min_values_keep_each_nodes_pods_to_what_enough_types_hold(least, nodes)
 
     assert sum(grown(w.plan()).values()) == nodes
     assert (types(w.run(30)), w.pending) == ({"large": nodes}, set())
+
+
+def test_a_purchase_with_no_time_to_search_still_mixes_types():
+    things = pods(64, "web", cpu=2, memory="4Gi"), pods(64, "db", cpu=1, memory="30Gi"), pod(cpu=60)
+    w = world(things, pools=[pool(ONE_ZONE)], max_binpacking_time=1e-9)
+
+    w.plan()
+
+    assert {name.partition("-")[0] for name in types(w.run(5))} >= {"compute", "memory"}
