@@ -51,6 +51,7 @@ class Dependencies:
     settings: Settings
     history: History = field(default_factory=History)
     pending: Mapping[str, Reason] = field(default_factory=dict)  # as in the last plan
+    buffer_reasons: tuple[Reason, ...] = ()  # why buffers lack room, by the last plan
     wants_plan: bool = False
     fresh: bool = False  # whether the snapshot is known to be up to date
 

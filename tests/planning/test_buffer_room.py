@@ -100,6 +100,13 @@ def test_it_gives_up_no_node_that_a_gang_too_large_for_the_limit_has_counted():
     assert not codes(world.add(gang("train", 3, cpu=3)).run(5 * MINUTE))
 
 
+def test_a_drained_node_that_it_would_buy_again_is_handed_back():
+    nodes = node("a", pod(cpu=1.5)), node("b", pod(cpu=1.5))
+    world = world_with(*nodes, buffer(), max_nodes_total=2, **QUICK).run(5 * MINUTE)
+
+    assert (world.deleted, world.launches, free_places(world)) == ([], {}, 1)
+
+
 def test_consolidation_moves_the_room_to_a_cheaper_node():
     groups = group("large", cpu=16, price=4), group("small", price=1, boot_time=60)
     world = guarded(*groups, node("n1", group="large"), **CONSOLIDATES).run(20 * MINUTE)

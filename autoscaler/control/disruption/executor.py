@@ -49,6 +49,7 @@ class CommandExecutor:
         self._steering.managed = fleet.members.keys()
         self._steering.with_kept_room = plan.nodes_with_kept_room & fleet.destinations
         self._deps.pending = plan.pending
+        self._deps.buffer_reasons = tuple(why for each in plan.buffers.values() for why in each.reasons)
         tasks = {task.in_flight.command.nodes: task for task in self._commands}
         for validation in plan.validations:
             task = tasks[validation.command.nodes]

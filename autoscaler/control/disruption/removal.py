@@ -95,7 +95,7 @@ class Removal(Task):
         return self._undo(edit, GiveUp(reasons.Interrupted()))
 
     def _is_wanted(self) -> bool:
-        """Whether a waiting pod would buy the like of this node, now that it is empty.
+        """Whether a waiting pod or a buffer would buy the like of this node, now that it is empty.
 
         If the pod does not take it after all, it goes next time, as it then needs no drain.
         """
@@ -104,6 +104,7 @@ class Removal(Task):
             return False
         unbound = self.deps.snapshot.unbound
         waiting = {id(why): why for key, why in self.deps.pending.items() if key in unbound}
+        waiting |= {id(why): why for why in self.deps.buffer_reasons}
         causes = (dict(why.groups) for why in waiting.values() if isinstance(why, reasons.NoGroupFits))
         return any(isinstance(by_group.get(self.group), _SHORTAGES) for by_group in causes)
 
