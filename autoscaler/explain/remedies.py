@@ -56,7 +56,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.QueueIsFull: "Wait for the queue's other jobs, or raise the capability of queue {queue}.",
     reasons.QueueIsClosed: "Open queue {queue}, or move the job to another.",
     reasons.GangRunning: f"Let the gang finish, or set allow.evictGangPods {_IN_POOL}.",
-    reasons.AwaitsGang: "Wait for the gang to start, or delete it.",
+    reasons.AwaitsGang: "Wait for the pods of that gang or request to start, or delete it.",
     # A ProvisioningRequest
     reasons.RequestLacksRoom: "Make room or raise the limit that is named, or ask for fewer pods.",
     reasons.RequestTimedOut: "Ask again, with a later ValidUntilSeconds or --provisioning-request-timeout.",
