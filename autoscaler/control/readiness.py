@@ -67,7 +67,7 @@ class Readiness:
             return NodeState.STARTING if young and self._lacks_gpus(node) else NodeState.READY
         if young and self._awaits_slices(node, promised):
             return NodeState.STARTING
-        if _gpus(promised) and self._lacks_gpus(node):
+        if self._lacks_gpus(node) and _gpus(promised):
             if young:
                 return NodeState.STARTING
             return NodeState.READY if self._may_serve_claims(promised) else NodeState.UNREADY
