@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from autoscaler.scheduling import filters
 from autoscaler.scheduling.simulation import Simulation
 from tests.cluster.referee import DeviceReferee, decoded
 from tests.scheduling import device_selectors as table
@@ -280,6 +281,12 @@ def test_overlooking_a_field_is_caught(many_trials, many_sequences, field):
     assert any(disagreements(many_trials, overlooking(field))) or any(
         departures(many_sequences, overlooking(field))
     )
+
+
+def test_leaving_out_the_filter_is_caught(trials, monkeypatch):
+    monkeypatch.setattr(filters, "FILTERS", [each for each in filters.FILTERS if each is not filters.DEVICES])
+
+    assert any(disagreements(trials))
 
 
 def test_overlooking_what_is_allocated_is_caught(trials):

@@ -19,7 +19,7 @@ from tests.cluster.running import Autoscaler
 from tests.cluster.test_chart import FAST, apply, as_its_account, pod_of, render
 from tests.cluster.workloads import NODES, define, exists, node_names, pods, running, stays, until, workload
 from tests.karpenter.objects import FINALIZER, POOL, TYPE, node_claim, node_pool
-from tests.offerings.scene import ZONE, requirement
+from tests.offerings.scene import CAPACITY_TYPE, ZONE, requirement
 
 POOLS, CLAIMS = "/apis/karpenter.sh/v1/nodepools", "/apis/karpenter.sh/v1/nodeclaims"
 THEIR_LEASE = "karpenter-leader-election"
@@ -94,7 +94,9 @@ def test_it_waits_for_karpenter_adopts_its_nodes_and_yields_again(api, control_p
 
     for kind in ("NodePool", "NodeClaim"):
         define(api, "karpenter.sh", "v1", kind, scope="Cluster")
-    given = node_pool(template={"requirements": [requirement(TYPE, "In", "m5.xlarge")]})
+    # With spot allowed, consolidation would replace the adopted node.
+    only = [requirement(TYPE, "In", "m5.xlarge"), requirement(CAPACITY_TYPE, "In", "on-demand")]
+    given = node_pool(template={"requirements": only})
     api.post(POOLS, given)
     api.post(LEASES, {"metadata": {"name": THEIR_LEASE}, "spec": {"leaseDurationSeconds": 15}})
     kubelets = Kubelets(api, cloud, cloud.groups)

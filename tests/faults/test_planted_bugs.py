@@ -16,6 +16,7 @@ from autoscaler.control.write_audit import GroupAudit
 from autoscaler.planning.disruption import drain_rules
 from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.model import RemainingLimits
+from autoscaler.sandbox import claims, scheduling_pass
 from autoscaler.scheduling import simulation
 from autoscaler.scheduling.daemons import Daemons
 from autoscaler.scheduling.devices.allocations import Allocations
@@ -91,7 +92,6 @@ BUGS = {
     ),
     "limits are ignored": ({6}, [(RemainingLimits, "exceeded", lambda *_: [])]),
     "writes in flight are not counted": ({4, 6}, [(writer.Writer, "asked", lambda *_: {})]),
-    "claims are drained on a guess": ({7}, [(Allocations, "needs", lambda *_: NO_NEEDS)]),
     "pods are drained whatever the rules and the room": (
         {6, 7, 8},
         [(Rescheduler, "reschedule", overlook_pods_without_room), (drain_rules, "pod_blockers", no_steps)],
@@ -115,6 +115,25 @@ def test_a_planted_bug_is_caught(monkeypatch, bug):
     failures = (run(seed, scenario=replace(draw(seed), deceit=None)).failure for seed in range(1000))
 
     assert any(failure and failure.promise in promises for failure in failures)
+
+
+@pytest.mark.slow
+def test_draining_a_pod_whose_claim_we_cannot_see_is_caught(monkeypatch):
+    """Such a drawn pod stays pending, so here the scheduler runs it, as if it alone could see the claim."""
+
+    def failure(seed):
+        return run(seed, scenario=replace(draw(seed), deceit=None)).failure
+
+    for name in ("lacks_claims", "reserve"):
+        monkeypatch.setattr(claims, name, nothing)
+    monkeypatch.setattr(claims, "bound_without_devices", no_steps)
+    monkeypatch.setattr(scheduling_pass, "lacks_class", nothing)
+    seeds = (seed for seed in range(300) if any(app.rule == "claims" for app in draw(seed).apps))
+    with monkeypatch.context() as bug:
+        bug.setattr(Allocations, "needs", lambda *_: NO_NEEDS)
+        caught = next(seed for seed in seeds if (broken := failure(seed)) and broken.promise == 7)
+
+    assert failure(caught) is None
 
 
 def test_a_daemon_set_that_is_charged_where_it_cannot_fit_is_caught(monkeypatch):
