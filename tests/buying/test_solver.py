@@ -58,6 +58,7 @@ def test_a_pod_that_fits_nothing_is_left_and_the_others_are_served():
     assert (bought(solution), solution.unplaced) == ({"small": 1}, 1)
 
 
+@pytest.mark.slow
 def test_more_sizes_than_the_search_can_tell_apart_still_pack_well():
     random = Random(1)
     sizes = [
@@ -90,6 +91,7 @@ APPS = st.lists(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(OFFERS, APPS)
 def test_any_answer_is_valid_repeatable_and_between_the_bound_and_the_greedy_one(shapes, apps):

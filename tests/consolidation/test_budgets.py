@@ -129,6 +129,7 @@ def test_the_cluster_keeps_its_minimum():
     assert world.sizes == {"web": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [None, "ScaleDown"], ids=["no pool", "a pool left to plain scale-down"])
 @pytest.mark.parametrize(
     ("budget", "flags", "at_once"),
@@ -144,6 +145,7 @@ def test_the_flag_holds_for_plain_scale_down_beside_its_parallelism(policy, budg
     assert len(world.run(HOUR).deleted) == (6 if at_once else 0)
 
 
+@pytest.mark.slow
 def test_a_budget_of_zero_keeps_an_underused_node_and_says_so():
     world = World(node("n1", pod()), node("n2", pod(cpu=3)), disruption_budget=Budget(0)).run(HOUR)
 

@@ -17,6 +17,7 @@ def hosts():
     return node("wide", pod("x", cpu=2.4, owner=None)), node("narrow", pod("y", cpu=3.5, owner=None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("consolidation", [False, True])
 @pytest.mark.parametrize(
     "drained",

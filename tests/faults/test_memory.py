@@ -65,12 +65,13 @@ def shift(world, number):
     del world.cloud.groups[name], world.groups[name], world.group_names[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shifts_a_day", "consolidates"),
     [
         (2, True),
-        pytest.param(4, False, marks=pytest.mark.slow),
-        pytest.param(4, True, marks=pytest.mark.slow),
+        (4, False),
+        (4, True),
     ],
 )
 def test_memory_stays_flat_over_a_week_of_churn(shifts_a_day, consolidates):

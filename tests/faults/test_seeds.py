@@ -34,6 +34,7 @@ def test_the_promises_hold_in_a_batch_cluster():
     assert_kept(filter(has_batch, range(60)), "memory")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cloud", QUICK_CLOUDS)
 def test_the_promises_hold_through_each_adapter(cloud):
     assert_kept([QUICK_CLOUDS.index(cloud)], cloud, deceit=None)

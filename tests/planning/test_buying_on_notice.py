@@ -29,6 +29,7 @@ def test_the_first_plan_buys(on_it, others, bought):
     assert grown(world.plan()).get("web", 0) == bought
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expander", ["least-waste", "price"])
 @pytest.mark.parametrize("crash_after", [None, 0, 20, 61, 63])
 def test_a_tight_packing_is_bought_once(expander, crash_after):

@@ -37,6 +37,7 @@ def test_with_room_elsewhere_it_is_drained_at_once_and_nothing_is_bought():
     assert (evictions(world), world.launches) == (2, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [{"boot_time": 600}, {"max_size": 1}], ids=["slow", "at its maximum"])
 def test_without_room_the_pods_still_get_their_grace_period_before_the_deadline(spec):
     world = noticed(group(**spec), web(terminationGracePeriodSeconds=45))
@@ -54,6 +55,7 @@ def test_after_a_restart_the_drain_goes_on_without_waiting_for_a_scan():
     assert evictions(world.run(70)) == 2
 
 
+@pytest.mark.slow
 def test_without_a_deadline_nothing_is_evicted_that_has_no_room():
     assert evictions(noticed(group(max_size=1), web(), given=MAINTENANCE).run(HOUR)) == 0
 

@@ -71,6 +71,7 @@ def test_expire_after_without_an_age_is_warned_of(keys, warns):
     assert any("expireAfter" in warning for warning in warnings) == warns
 
 
+@pytest.mark.slow
 def test_a_roll_repacks_and_moves_each_pod_once():
     nodes = [old(f"n{n}", pods(2, app="web", cpu=1)) for n in range(12)]
     world = World(group(max_size=30, boot_time=30), nodes, budget("web", maxUnavailable=2))
@@ -121,12 +122,14 @@ def test_at_its_maximum_a_group_drains_first_where_the_pods_have_room():
     assert (sorted(world.run(HOUR).deleted), world.pending) == (list("abc"), set())
 
 
+@pytest.mark.slow
 def test_at_its_maximum_with_no_room_it_says_so():
     world = World(group(max_size=2), old("a"), old("b"), max_node_age=DAY).run(HOUR)
 
     assert (kept(world, "a"), world.told(Act.TAINT)) == ("at-max-size", [])
 
 
+@pytest.mark.slow
 def test_at_both_bounds_the_group_renews_one_machine_at_a_time():
     nodes = [old(name, pod(app="web", cpu=1)) for name in "abc"]
     world = World(group(min_size=3, max_size=3, boot_time=60), nodes, disruption_budget=Budget("100%"))
@@ -138,6 +141,7 @@ def test_at_both_bounds_the_group_renews_one_machine_at_a_time():
     assert (world.pending, world.told(Act.UNDO)) == (set(), [])
 
 
+@pytest.mark.slow
 def test_at_both_bounds_a_machine_that_never_registers_costs_one_node():
     world = World(group(min_size=3, max_size=3), [old(name, pod(cpu=1)) for name in "abc"], max_node_age=DAY)
     world.cloud.inject(Fault.NEVER_REGISTERS)

@@ -58,6 +58,7 @@ def test_each_of_several_nodes_gets_one_replacement(at_once):
     assert not world.told(Act.UNDO)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", [None, 0.1, 3], ids=["empty", "with room elsewhere", "full"])
 @pytest.mark.parametrize("at_once", [1, 3])
 def test_a_group_at_its_minimum_gets_the_new_node_first(cpu, at_once):
@@ -134,6 +135,7 @@ def test_the_next_cheapest_offering_is_bought_if_one_is_out_of_stock():
     assert (world.run(2 * MINUTE).deleted, world.sizes["dear"]) == (["old"], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("things", "flags", "code"),
     [

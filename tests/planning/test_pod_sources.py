@@ -23,6 +23,7 @@ def spare(number, cores=3, priority=0):
     return [Pod(key=key, namespace="default", uid=key, shape=shape, unschedulable=True) for key in keys]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [{}, {"consolidation_enabled": True, "expander": ("price",)}])
 def test_they_buy_once_keep_their_nodes_and_let_them_go(virtual, flags):
     virtual += spare(2)

@@ -78,6 +78,7 @@ def test_only_a_group_whose_nodes_publish_capacity_grows_for_it(key, sizes, expe
     assert grown(World(without_driver, full_node(key), claiming(*sizes)).plan()) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("published", "waiting"), [("500Gi", 0), ("100Gi", 1), (None, 1)])
 def test_one_node_is_bought_whatever_it_publishes_two_minutes_later(published, waiting):
     world = World(full_node(), claiming("400Gi"))

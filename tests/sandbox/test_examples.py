@@ -18,13 +18,14 @@ SCENARIOS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "lower", "higher"),
     [
-        pytest.param("web-day", "cost", "evictions", marks=pytest.mark.slow),
-        pytest.param("batch-burst", "cost", "launches", marks=pytest.mark.slow),
-        pytest.param("ai-cluster", "waitSeconds", "cost", marks=pytest.mark.slow),
-        pytest.param("any-type", "cost", None, marks=pytest.mark.slow),
+        ("web-day", "cost", "evictions"),
+        ("batch-burst", "cost", "launches"),
+        ("ai-cluster", "waitSeconds", "cost"),
+        ("any-type", "cost", None),
         ("gpus-from-zero", "waitSeconds", "cost"),
         ("spot-stock-out", "cost", "evictions"),
     ],

@@ -159,6 +159,7 @@ def test_the_frozen_sample_of_version_1_still_runs(cli):
     assert all(group["nodeHours"] for group in run["groups"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--consolidation-enabled"]], ids=["plain", "consolidating"])
 def test_skipping_quiet_time_changes_nothing_but_the_work(scenario, flags):
     load = [{"name": "app", "cpu": 1, "replicas": {"0h": 11, "17m": 3, "43m": 6}}]
