@@ -166,24 +166,17 @@ class Gate:
 
     def use_patterns(self, patterns: Sequence[kit.Pattern] | None) -> None:
         """With None, the provider is left as it is."""
-        if (source := self._offerings) and patterns is not None:
-            self.ask("use_patterns", partial(source.use_patterns, patterns), None)
+        if patterns is not None:
+            self._ask_offerings("use_patterns", lambda source: source.use_patterns(patterns), None)
 
     def catalogue(self, pool: str) -> kit.Catalogue:
-        source = self._offerings
-        return (
-            self.ask("catalogue", partial(source.catalogue, pool), _NO_CATALOGUE) if source else _NO_CATALOGUE
-        )
+        return self._ask_offerings("catalogue", lambda source: source.catalogue(pool), _NO_CATALOGUE)
 
     def created_group_id(self, origin: kit.Origin) -> str | None:
-        source = self._offerings
-        return (
-            self.ask("created_group_id", partial(source.created_group_id, origin), None) if source else None
-        )
+        return self._ask_offerings("created_group_id", lambda source: source.created_group_id(origin), None)
 
     def created_groups(self) -> dict[str, kit.Origin]:
-        source, none = self._offerings, dict[str, kit.Origin]()
-        return self.ask("created_groups", lambda: dict(source.created_groups()), none) if source else none
+        return self._ask_offerings("created_groups", lambda source: dict(source.created_groups()), {})
 
     # Calls
 
@@ -312,6 +305,9 @@ class Gate:
     def _list_groups(self) -> dict[str, kit.NodeGroup]:
         named = ((self.ask("id", partial(getattr, g, "id"), None), g) for g in self._provider.node_groups())
         return {group_id: group for group_id, group in named if group_id is not None}
+
+    def _ask_offerings(self, question: str, call: Callable[[kit.OfferingSource], T], otherwise: T) -> T:
+        return self.ask(question, partial(call, self._offerings), otherwise) if self._offerings else otherwise
 
     def _price(self, question: str, call: Callable[[kit.PriceSource], T]) -> T | None:
         return self.ask(question, partial(call, self._prices), None) if self._prices else None
