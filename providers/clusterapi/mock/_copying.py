@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from nodegroups import Clock, Conflict, Origin
-from nodegroups.testing import GroupSpec
+from nodegroups.testing import GroupSpec, SimulatedGroup
 from providers.clusterapi._objects import MACHINE_DEPLOYMENT, MACHINE_POOL, MACHINE_SET, Json
 from providers.clusterapi.mock._controller import MachineController
 from providers.clusterapi.mock._machine_types import (
@@ -67,9 +67,16 @@ class CopyingController(MachineController):
             ]
 
     def target(self, group_id: str) -> int:
+        return super().target(self._known(group_id))
+
+    def group(self, group_id: str) -> SimulatedGroup:
+        return super().group(self._known(group_id))
+
+    def _known(self, group_id: str) -> str:
+        """The id, once a copy that was made since the controller last ran has been taken up."""
         if group_id not in self.groups:
             self.reconcile()
-        return super().target(group_id)
+        return group_id
 
     def follow(self, resources: dict[str, Json]) -> None:
         for group in [
