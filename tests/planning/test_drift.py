@@ -8,7 +8,8 @@ from autoscaler.control.notes import Act
 from autoscaler.planning.settings import Budget
 from nodegroups import Taint
 from nodegroups.testing import Fault
-from tests.builders import HOUR, MINUTE, World, _Driver, group, node, pod
+from tests.builders import HOUR, MINUTE, World, group, node, pod
+from tests.builders.cloud import GivenDriver
 from tests.planning.lifecycle import evictions, full, kept, spoil_new_nodes
 
 pytestmark = pytest.mark.slow
@@ -74,13 +75,13 @@ def test_a_restart_does_not_pass_over_a_first_node_that_failed():
 
 
 def test_a_provider_that_calls_every_machine_drifted_does_not_roll_for_ever(monkeypatch):
-    state = _Driver._state
+    state = GivenDriver._state
 
     def always(self, group_id):
         found = state(self, group_id)
         return replace(found, instances=[replace(each, drift="so it says") for each in found.instances])
 
-    monkeypatch.setattr(_Driver, "_state", always)
+    monkeypatch.setattr(GivenDriver, "_state", always)
     world = drifted().run(3 * HOUR)
 
     assert (world.launches, kept(world, "n5")) == ({"web": 2}, "roll-stopped")

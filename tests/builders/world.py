@@ -1,137 +1,17 @@
-"""Short ways to set up a cluster and run the real loop on it, on a virtual clock.
+"""A cluster with the real loop on it, and ways to read its plans."""
 
-    world = World(group("web", cpu=4), node("n1", pod(cpu=1)), pods(3, cpu=3), max_nodes_total=5)
-    assert grown(world.plan()) == {"web": 2}  # one plan, while the cluster stands still
-    assert world.run(HOUR).sizes == {"web": 3}  # with the scheduler, controllers and kubelets at work
-
-After every plan, a `World` checks the promises that must always hold.
-"""
-
-import zlib
 from collections import Counter
-from dataclasses import dataclass, field, fields, is_dataclass, replace
 
 from autoscaler.cluster import keys
 from autoscaler.control.notes import Act
-from autoscaler.planning.settings import Settings
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import timestamp
 from autoscaler.sandbox.sandbox import Sandbox
-from nodegroups import DriverProvider, NodeTemplate
-from nodegroups.testing import GroupSpec, MemoryCloud, VirtualClock
-from nodegroups.testing._memory import GPU_LABEL, MemoryDriver
+from nodegroups.testing import VirtualClock
+from tests.builders.cloud import GivenCloud
+from tests.builders.things import GPU, HOUR, GivenGroup, GivenNode, GivenPod, group, settings
 
-MINUTE, HOUR = 60, 3600
-GPU = "nvidia.com/gpu"
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-
-
-def settings(base=None, **flags):
-    """Each keyword is a flag's name, whichever part of the settings holds it."""
-
-    def apply(part):
-        values = {f.name: getattr(part, f.name) for f in fields(part)}
-        nested = {name: apply(value) for name, value in values.items() if is_dataclass(value)}
-        return replace(part, **nested | {name: flags.pop(name) for name in values.keys() & flags.keys()})
-
-    result = apply(base or Settings())
-    assert not flags, f"no such settings: {sorted(flags)}"
-    return result
-
-
-@dataclass
-class GivenGroup:
-    spec: GroupSpec
-    options: dict
-    declares: dict | None
-    really: dict
-    status: dict = field(default_factory=dict)
-
-
-def group(name="web", *, options=(), declares=(), really=(), **spec):
-    """4 cpu and 16 GiB, 0 to 10 nodes, unless `spec` gives other fields of a `GroupSpec`.
-
-    `declares` and `really` give fields of a `NodeTemplate`: the first changes only what the cloud says (None:
-    it says nothing), the second only what nodes register. Change them later through `world.groups[name]`.
-    """
-    declared = None if declares is None else dict(declares)
-    return GivenGroup(GroupSpec(name, **spec), dict(options), declared, dict(really))
-
-
-@dataclass
-class GivenNode:
-    name: str
-    pods: tuple
-    group: str | None
-    age: float
-    changes: dict
-
-
-def node(name, *pods, group="web", age=HOUR, **changes):
-    """One more machine of a group, or with None a node of no group. `changes` are those of `edit_node`."""
-    return GivenNode(name, pods, group, age, changes)
-
-
-@dataclass
-class GivenPod:
-    name: str | None
-    app: str
-    owner: str | None
-    template: dict
-    namespace: str
-    age: float
-    nominated: str
-
-
-def pod(name=None, *, app=None, owner="ReplicaSet", namespace="default", age=0, nominated="", **template):
-    """Pending, unless given to `node`. It is labelled `app`; a ReplicaSet of that name replaces it."""
-    app = app or name or f"app{zlib.crc32(repr(template).encode()):x}"
-    return GivenPod(name, app, owner, pod_template(app, **template), namespace, age, nominated)
-
-
-def pods(number, app=None, **arguments):
-    return [pod(app=app, **arguments) for _ in range(number)]
-
-
-def pod_template(app, *, cpu=1, memory=0, gpus=0, labels=(), annotations=(), **spec):
-    """`spec` has fields of the pod's spec as the API spells them, such as `nodeSelector`."""
-    template = manifests.pod_template(app, str(cpu), str(memory), **spec)
-    template["metadata"] = {"labels": {"app": app, **dict(labels)}, "annotations": dict(annotations)}
-    if gpus:
-        template["spec"]["containers"][0]["resources"]["requests"][GPU] = gpus
-    return template
-
-
-def daemon_set(name="agent", **template):
-    """Its pods appear once the world runs."""
-    return manifests.daemon_set(name, pod_template(name, **template))
-
-
-def budget(app, *, allows=None, namespace="default", **spec):
-    """With `allows` it starts at that many disruptions and never recovers; else give `minAvailable`."""
-    manifest = manifests.budget(app, **spec)
-    manifest["metadata"]["namespace"] = namespace
-    return manifest if allows is None else manifest | {"status": {"disruptionsAllowed": allows}}
-
-
-def config_map(name, **data):
-    return {"kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data}
-
-
-def taint(key, value="", effect="NoSchedule"):
-    return {"key": key, "value": value, "effect": effect}
-
-
-def spread(app, key=keys.ZONE, **more):
-    """For `pod(**spread(...))`."""
-    rule = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", **more}
-    return {"topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": {"app": app}}}]}
-
-
-def apart(app, key=keys.HOSTNAME):
-    """For `pod(**apart(...))`."""
-    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
-    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
 
 
 def grown(plan):
@@ -146,65 +26,6 @@ def unneeded(plan):
     return set(plan.memory.unneeded_since)
 
 
-def _amended(template, changes):
-    """Tables are merged, and other fields replaced."""
-    values = {f.name: getattr(template, f.name) for f in fields(template)}
-    if "capacity" in changes:
-        values["allocatable"] = {}
-    merged = {k: {**values[k], **v} if isinstance(v, dict) else v for k, v in changes.items()}
-    return NodeTemplate(**values | merged)
-
-
-class _Driver(MemoryDriver):
-    def _state(self, group_id):
-        state, given = super()._state(group_id), self._cloud.given_for(group_id)
-        template = (
-            None if given.declares is None else state.template and _amended(state.template, given.declares)
-        )
-        status = replace(state.status, **given.status)
-        return replace(
-            state,
-            template=template,
-            options=dict(given.options),
-            status=status,
-            unfinished=group_id in self._cloud.unfinished,
-        )
-
-
-class _Cloud(MemoryCloud):
-    def __init__(self, clock, on_delete):
-        super().__init__(clock)
-        self.given, self.launches, self._on_delete = {}, Counter(), on_delete
-        self.unfinished = set()  # the created groups of which only parts exist
-
-    def given_for(self, group_id):
-        """A created group's nodes differ from what is declared as its pattern's do."""
-        origin = self.groups[group_id].origin
-        return self.given[origin.pattern if origin else group_id]
-
-    def create_provider(self):
-        return DriverProvider(_Driver(self), self.clock, gpu_label=GPU_LABEL)
-
-    def machines(self, group_id):
-        machines, really = super().machines(group_id), self.given_for(group_id).really
-        if not really:
-            return machines
-        return [replace(m, node=m.node and _amended(m.node, really)) for m in machines]
-
-    def resize(self, group_id, size):
-        self.launches += Counter({group_id: size - self.target(group_id)}) + Counter()
-        super().resize(group_id, size)
-
-    def remove(self, group_id, member_id, *, lower_target=True):
-        if lower_target:
-            self._on_delete(member_id)
-        super().remove(group_id, member_id, lower_target=lower_target)
-
-    def replace(self, group_id, member_id):
-        self._on_delete(member_id)
-        super().replace(group_id, member_id)
-
-
 class World(Sandbox):
     """Takes groups, nodes, pods, manifests and lists of them, and flags as keywords."""
 
@@ -216,7 +37,7 @@ class World(Sandbox):
         self.watchers = []
         """Each is called with no arguments before every step of `run`."""
         self._crushed, self._checked, self._pod_count = [], None, Counter()
-        super().__init__(_Cloud(clock, self._on_delete), clock, settings(**flags), self.notes.append)
+        super().__init__(GivenCloud(clock, self._on_delete), clock, settings(**flags), self.notes.append)
         self.groups = self.cloud.given
         self.add(*things)
 
