@@ -3,13 +3,13 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Generic, NamedTuple, Protocol, runtime_checkable
 
 from nodegroups._clock import Clock
 from nodegroups._driver import GroupState, T
 from nodegroups._errors import BadConfiguration, CloudError, Conflict
 from nodegroups._guarded import read_error, translating
+from nodegroups._names import is_among
 from nodegroups._offerings import Catalogue, Offering, Pattern
 from nodegroups._origin import CapacityType, Origin, looks_created
 
@@ -166,7 +166,7 @@ class Catalogues(Generic[T]):
         skipped: list[str],
     ) -> Catalogue:
         unmatched = [
-            name for name in pattern.groups if not any(_matches(i, name) for i in (*reads, *skipped))
+            name for name in pattern.groups if not any(is_among(i, [name]) for i in (*reads, *skipped))
         ]
         problems = [
             f"no managed group is {name!r}; name one that `autoscaler groups` lists" for name in unmatched
@@ -208,20 +208,16 @@ def _sources(
     if pattern.node_class is not None:
         yield "", None
     for name in pattern.groups:
-        yield from ((i, state) for i, state in groups.items() if not state.origin and _matches(i, name))
+        yield from ((i, state) for i, state in groups.items() if not state.origin and is_among(i, [name]))
 
 
 def _among(group_ids: Collection[str], pattern: Pattern) -> list[str]:
     made = (group_id for group_id in sorted(group_ids) if not looks_created(group_id))
-    return [group_id for group_id in made if any(_matches(group_id, name) for name in pattern.groups)]
+    return [group_id for group_id in made if is_among(group_id, pattern.groups)]
 
 
 def _machine(origin: Origin) -> tuple[str, ...]:
     return origin.machine_type, origin.zone, origin.capacity_type, origin.reservation
-
-
-def _matches(group_id: str, name: str) -> bool:
-    return group_id == name or fnmatchcase(group_id, name)
 
 
 def _is_same(last: _Read[T], pattern: Pattern, source: GroupState[T] | None) -> bool:

@@ -19,6 +19,7 @@ from autoscaler.planning.settings.offerings import CreatedGroups, NodeRequiremen
 from autoscaler.planning.settings.schedule import Schedule
 from autoscaler.planning.settings.section import NEVER, Count, Duration, Section, seconds_of
 from nodegroups import CapacityType, GroupOptions, Pattern, parse_quantity
+from nodegroups._names import is_among
 from nodegroups._origin import name_prefix
 
 OTHER_GROUPS = "other-groups"
@@ -299,7 +300,7 @@ class Config(Section, frozen=True, kw_only=True):
         """`defaults`, with the file's overrides for this group. The first to set a value wins."""
         values = {name: getattr(defaults, name) for name in GroupOptions.__dataclass_fields__}
         for overrides in reversed(self.overrides):
-            if _among(group_id, overrides.groups):
+            if is_among(group_id, overrides.groups):
                 values |= overrides.values
         return GroupOptions(**values)
 
@@ -317,15 +318,11 @@ class Config(Section, frozen=True, kw_only=True):
         for pool in self.pools:
             if pool.source and name_prefix(pool.name) in group_id:
                 return pool
-        return next((pool for pool in self.pools if _among(group_id, pool.groups)), None)
+        return next((pool for pool in self.pools if is_among(group_id, pool.groups)), None)
 
     def unmatched(self, group_ids: list[str]) -> list[str]:
         """The names and patterns in the file that stand for no group."""
         named = [name for pool in self.pools for name in pool.groups]
         named += (name for each in self.overrides for name in each.groups)
         names = dict.fromkeys([*named, *self.prices.groups])
-        return [name for name in names if not any(_among(group_id, (name,)) for group_id in group_ids)]
-
-
-def _among(group_id: str, patterns: tuple[str, ...]) -> bool:
-    return group_id in patterns or any(fnmatchcase(group_id, pattern) for pattern in patterns)
+        return [name for name in names if not any(is_among(group_id, (name,)) for group_id in group_ids)]
