@@ -11,10 +11,11 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import templates
 from autoscaler.control.catalogue import Entry, Kind, PoolCatalogue
 from autoscaler.control.corrections import Corrections, Sample
-from autoscaler.control.gate import Gate, GroupReading
+from autoscaler.control.gate import Gate
 from autoscaler.control.karpenter.groups import NodePoolGroups
 from autoscaler.control.karpenter.offerings import NodePoolOfferings
 from autoscaler.control.profiles import TaintTest
+from autoscaler.control.questions import GroupReading
 from autoscaler.control.tracker import GroupTracker
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, Group
@@ -125,21 +126,34 @@ class CreatedGroups:
         asked = ((group, sizes[group.id]) for group in groups)
         return {group.id: replace(group, target=n, upcoming=n, unconfirmed=n) for group, n in asked}
 
-    def uncreated(self, fleet: Fleet, now: float) -> dict[str, Group]:
-        """By id, a group for each offering that the fleet has none of."""
-        groups = {i: group for each in self._catalogues.values() for i, group in each.groups.items()}
-        failures: dict[_Market, list[reasons.BackedOff]] = defaultdict(list)
+    def with_uncreated(self, fleet: Fleet, now: float) -> Mapping[str, Group]:
+        """The fleet's groups, and after them one for each offering that it has none of."""
+        if not self._catalogues:
+            return fleet.groups
+        groups = dict(fleet.groups)
+        for catalogue in self._catalogues.values():
+            groups.update(catalogue.groups)
+        groups.update(self._backed_off(now))
+        groups.update(fleet.groups)
+        return groups
+
+    def _backed_off(self, now: float) -> dict[str, Group]:
+        """The offerings that have failed, and those that wait because so many like ones have."""
+        groups, failures = {}, defaultdict[_Market, list[reasons.BackedOff]](list)
         for group_id, tracker in self._trackers.items():
-            if tracker.health.failed_at is not None and (group := groups.get(group_id)):
+            entry = None if tracker.health.failed_at is None else self._entry(group_id)
+            if entry and (group := entry.group):
                 backed_off = tracker.health.backed_off(now)
                 groups[group_id] = replace(group, backed_off=backed_off, failed_at=tracker.health.failed_at)
                 failures[_market(group)] += filter(None, [backed_off])
         failing = {market: each[-1] for market, each in failures.items() if len(each) >= _MOST_FAILURES}
-        for group in list(groups.values()) if failing else ():
-            if not group.backed_off and (cause := failing.get(_market(group))):
-                groups[group.id] = replace(group, backed_off=cause)
-        for group_id in fleet.groups:
-            groups.pop(group_id, None)
+        if not failing:
+            return groups
+        for catalogue in self._catalogues.values():
+            for group_id, offered in catalogue.groups.items():
+                group = groups.get(group_id, offered)
+                if not group.backed_off and (cause := failing.get(_market(group))):
+                    groups[group.id] = replace(group, backed_off=cause)
         return groups
 
     def _entry(self, group_id: str) -> Entry | None:

@@ -13,7 +13,8 @@ from autoscaler.control.actuator import Actuator
 from autoscaler.control.buffers import BufferController
 from autoscaler.control.created_groups import patterns_in_use
 from autoscaler.control.dry_run import DryRun, all_at_once
-from autoscaler.control.gate import NO_FENCE, Fence, Gate
+from autoscaler.control.fence import NO_FENCE, Fence
+from autoscaler.control.gate import Gate
 from autoscaler.control.karpenter.reader import NodePoolReader
 from autoscaler.control.karpenter.take_over import TakeOver
 from autoscaler.control.node_labels import NodeLabeller
@@ -22,6 +23,7 @@ from autoscaler.control.notes import ChangeReporter, Tell
 from autoscaler.control.notices import NoticeListener
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, PAUSED, Pause, read_pause
+from autoscaler.control.plan_timer import PlanTimer
 from autoscaler.control.ports import Cluster
 from autoscaler.control.refresher import Refresher
 from autoscaler.control.state import StateStore
@@ -37,22 +39,11 @@ from autoscaler.planning.settings import Settings
 from nodegroups import Clock, Provider
 
 _NEVER = float("inf")
-# Pods come in bursts: plan once none has come for a moment, but do not keep the first waiting for long.
-_QUIET_TIME, _BATCH_TIME, _BURST_TIME = 0.25, 2.0, 30
 # How long a plan waits for the refresh that its scan began.
 _REFRESH_WAIT = 1.0
-_PLAN_GAP = 0.25
 _SHORT_INTERVAL = 1.0
 # While pods wait, a refresh that failed is tried again after this long, then after twice as long, and so on.
 _FIRST_RETRY = 0.5
-
-
-def _blocked(fleet: Fleet, stuck: list[str]) -> Fleet:
-    """A group takes one write at a time, so while one hangs, its pods must go elsewhere."""
-    groups, why = dict(fleet.groups), "its last write has not ended"
-    for group in filter(None, map(groups.get, stuck)):
-        groups[group.id] = replace(group, status=replace(group.status, cannot_grow=why, cannot_shrink=why))
-    return replace(fleet, groups=groups)
 
 
 class ShuttingDown(Reason):
@@ -112,9 +103,8 @@ class Loop:
         self._buffers = BufferController(self._deps)
         self._changes = ChangeReporter(tell, dry_run=dry_run)
         self._listener = NoticeListener(self._gate, self.snapshot, wake, acts=not dry_run)
-        self._scanned_at = self._planned_at = -_NEVER
-        self._plan_at = self._batch_ends = self._retry_time = _NEVER
-        self._urgent_at = _NEVER  # a plan that waits for no burst of pods and no refresh
+        self._timer = PlanTimer()
+        self._scanned_at, self._retry_time = -_NEVER, _NEVER
 
     @property
     def settings(self) -> Settings:
@@ -160,30 +150,26 @@ class Loop:
         if noticed and self.fleet:  # it may be for a node that is newer than the last refresh
             self._has_unmatched_nodes |= any(group.upcoming for group in self.fleet.groups.values())
         if noticed or news.retiring or may_be_given_up:
-            self._urgent_at = min(self._urgent_at, max(now, self._planned_at + _PLAN_GAP))
+            self._timer.plan_urgently(now)
         scan = self._refresh(now)
         if news.pods_wait or not news.schedulers.isdisjoint(
             self.settings.schedulers.bypassed_scheduler_names
         ):
-            self._batch_ends = min(self._batch_ends, now + _BATCH_TIME)
-            self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
+            self._timer.pod_came(now)
         self._plan_if_wanted(
             recovered or switched or news.changed or (news.node_opened and self._awaits_nodes()), now
         )
-        if self._plan_at <= now < self._batch_ends < _NEVER and self._scheduler_is_busy(now):
-            self._plan_at = min(now + _QUIET_TIME, self._batch_ends)
-        if now >= min(self._plan_at, self._urgent_at):
-            self._plan_at = self._batch_ends = self._urgent_at = _NEVER
-            if self._refresher.tried and (news.fresh or self.plan):
-                with self._timed("main"):
-                    self._plan_and_act(now)
-                self._plan_if_wanted(False, now)
+        is_due = self._timer.take(self.snapshot, self.settings, now)
+        if is_due and self._refresher.tried and (news.fresh or self.plan):
+            with self._timed("main"):
+                self._plan_and_act(now)
+            self._plan_if_wanted(False, now)
         self._listener.listen()
         self._nominator.advance(busy=bool(actuator.executor.leaving))
         self._statuses.advance()
         self._buffers.store()
         self._changes.warn([*news.warnings, *self._warnings()])
-        return min(scan, self._plan_at, self._urgent_at, actuator.due)
+        return min(scan, self._timer.due, actuator.due)
 
     def _read_node_pools(self) -> None:
         """The provider learns of a change to one at the next refresh, so that is brought forward."""
@@ -217,7 +203,7 @@ class Loop:
                 patterns_in_use(self.settings, self.snapshot, self._observer.known_groups)
             )
             self._refresher.begin()
-            self._plan_soon(now + _REFRESH_WAIT)
+            self._timer.plan_by(now + _REFRESH_WAIT)
         interval = self.settings.loop.scan_interval
         if self._refresher.collect(now):
             longer = _FIRST_RETRY if self._retry_time == _NEVER else self._retry_time * 2
@@ -225,9 +211,9 @@ class Loop:
             self._gate.failures.clear()
             self._given = self._gate.ask("flag_overrides", self._settings, self._given)
             self._read_node_pools()
-            self._plan_soon(now)
+            self._timer.plan_by(now)
         if self._refresher.read_around(self.fleet, interval, now):
-            self._plan_soon(now)
+            self._timer.plan_by(now)
         return min(self._scanned_at + self._scan_interval, self._refresher.due)
 
     @property
@@ -236,14 +222,6 @@ class Loop:
         retry = self._retry_time if self.snapshot.unbound else _NEVER
         return min(interval, retry, _SHORT_INTERVAL if self._has_unmatched_nodes else _NEVER)
 
-    def _scheduler_is_busy(self, now: float) -> bool:
-        """Whether new pods are still to be tried. One purchase for a whole burst packs better than two."""
-        untried = (p for p in self.snapshot.unbound.values() if not (p.unschedulable or p.shape.gated))
-        rules = self.settings.schedulers
-        return any(
-            now - p.created < _BURST_TIME and rules.allows(p) and not rules.bypasses(p) for p in untried
-        )
-
     def _awaits_nodes(self) -> bool:
         noticed = self.fleet and self.fleet.notices
         return bool(self.snapshot.unbound or self._actuator.executor.leaving or noticed)
@@ -251,11 +229,7 @@ class Loop:
     def _plan_if_wanted(self, changed: bool, now: float) -> None:
         if self._deps.wants_plan or changed:
             self._deps.wants_plan = False
-            self._plan_soon(max(now, self._planned_at + _PLAN_GAP))
-
-    def _plan_soon(self, when: float) -> None:
-        if self._batch_ends == _NEVER:  # otherwise a plan is coming, once the burst has ended
-            self._plan_at = min(self._plan_at, when)
+            self._timer.plan_soon(now)
 
     def _plan_and_act(self, now: float) -> None:
         deps = self._deps
@@ -292,8 +266,8 @@ class Loop:
                 self._buffers.carry_out(self.plan)
             self._actuator.advance()
         self._changes.explain(self.plan)
-        self._planned_at = deps.clock.now()
-        self._plan_soon(self.plan.due if self.plan.due > now else _NEVER)
+        self._timer.planned_at = deps.clock.now()
+        self._timer.plan_by(self.plan.due if self.plan.due > now else _NEVER)
 
     def _first_memory(self, now: float) -> Memory:
         memory = Memory.at_start(self.snapshot, self.settings, now)
@@ -317,7 +291,7 @@ class Loop:
         )
         self._apply_pause()  # a refresh may have found new groups since the step began
         fleet = self._audited(replace(journal.applied_to(fleet, now), leaving=executor.leaving), now)
-        fleet = self.pause.applied_to(_blocked(fleet, self._writer.stuck(now)))
+        fleet = self.pause.applied_to(self._writer.applied_to(fleet, now))
         if deps.fresh and not self.dry_run:
             self._actuator.sweep(fleet)
         fleet = replace(fleet, leaving=executor.leaving, in_flight=executor.in_flight)

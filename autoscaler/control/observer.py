@@ -137,8 +137,8 @@ class Observer:
 
     def with_offerings(self, fleet: Fleet, now: float) -> Fleet:
         """The fleet to plan with: it also has the groups that could be created."""
-        uncreated = self.created.uncreated(fleet, now)
-        return replace(fleet, groups={**fleet.groups, **uncreated}) if uncreated else fleet
+        groups = self.created.with_uncreated(fleet, now)
+        return replace(fleet, groups=groups) if len(groups) > len(fleet.groups) else fleet
 
     def _forget(self, listed: Collection[str], now: float) -> None:
         for group_id in self._trackers.keys() - listed:

@@ -11,12 +11,14 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import profiles, templates
 from autoscaler.control.device_pools import SLICE_KIND
 from autoscaler.control.drivers import DriverLearner
-from autoscaler.control.gate import Gate, GroupReading, safe_error
+from autoscaler.control.gate import Gate
 from autoscaler.control.health import Deliveries, GroupHealth
 from autoscaler.control.journal import UNLISTED
 from autoscaler.control.notes import Tell
 from autoscaler.control.pricing import offerings_of
+from autoscaler.control.questions import GroupReading
 from autoscaler.control.readiness import Readiness
+from autoscaler.control.safe_errors import safe_error
 from autoscaler.control.templates import LearnedTemplate
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, NodeState, Offering

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from autoscaler.control.gate import Gate
 from autoscaler.control.write_audit import GroupAudit, WriteAudit
-from autoscaler.planning.model import DeleteGroup, Grow, Withdraw
+from autoscaler.planning.model import DeleteGroup, Fleet, Grow, Withdraw
 from nodegroups import (
     CloudError,
     Deletion,
@@ -110,10 +110,15 @@ class Writer:
         unknown = {group: size for group, (size, _) in self._unknown.items()}
         return unknown | {grow.group: grow.size + grow.nodes for grow in growing}
 
-    def stuck(self, now: float) -> list[str]:
-        """The groups whose write has run for so long that no other should wait for it."""
-        running = {group: writes.running_since for group, writes in self._groups.items() if writes.running}
-        return [group for group, since in running.items() if now - since >= _STUCK_TIME]
+    def applied_to(self, fleet: Fleet, now: float) -> Fleet:
+        """A group takes one write at a time, so while one hangs, its pods must go elsewhere."""
+        groups, why = dict(fleet.groups), "its last write has not ended"
+        for group_id, writes in self._groups.items():
+            is_stuck = writes.running and now - writes.running_since >= _STUCK_TIME
+            if is_stuck and (group := groups.get(group_id)):
+                status = replace(group.status, cannot_grow=why, cannot_shrink=why)
+                groups[group_id] = replace(group, status=status)
+        return replace(fleet, groups=groups)
 
     def due(self, now: float) -> float:
         """When the next pause ends."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
-from autoscaler.control.gate import UnexpectedError, safe_error
+from autoscaler.control.safe_errors import UnexpectedError, safe_error
 from autoscaler.planning.reasons import span
 from nodegroups import (
     BadConfiguration,

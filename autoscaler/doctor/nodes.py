@@ -5,7 +5,7 @@ from functools import partial
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.nodes import Node
-from autoscaler.control.gate import GroupReading
+from autoscaler.control.questions import GroupReading
 from autoscaler.doctor.report import some_of
 from autoscaler.doctor.survey import Survey
 from autoscaler.planning.reasons import count, span

@@ -7,9 +7,10 @@ from random import Random
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.created_groups import PoolSummary, patterns_in_use
-from autoscaler.control.gate import Gate, GroupReading
+from autoscaler.control.gate import Gate
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, Pause, read_pause
+from autoscaler.control.questions import GroupReading
 from autoscaler.control.state import stored_templates
 from autoscaler.planning.model import Fleet, Memory, Situation
 from autoscaler.planning.settings import Settings

@@ -9,7 +9,7 @@ from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.control.gate import CloudCall
+from autoscaler.control.fence import CloudCall
 from autoscaler.control.notes import Act, Note
 from autoscaler.live.recorder import Event, Recorder, Subject
 from autoscaler.live.status import StatusWriter

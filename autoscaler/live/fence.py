@@ -3,7 +3,7 @@
 import copy
 from typing import Self, TypeVar
 
-from autoscaler.control.gate import Fenced, Permit
+from autoscaler.control.fence import Fenced, Permit
 from nodegroups.kube import Client
 
 T = TypeVar("T")

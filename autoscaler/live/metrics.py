@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from autoscaler.cluster.resources import MEMORY
-from autoscaler.control.gate import CloudCall
+from autoscaler.control.fence import CloudCall
 from autoscaler.control.notes import Act, Note
 from autoscaler.live.gauges import OURS, THEIRS
 from autoscaler.live.serving import Reply

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from prometheus_client.core import Metric
 
 from autoscaler.control.dry_run import Comparison
-from autoscaler.control.gate import CloudCall
+from autoscaler.control.fence import CloudCall
 from autoscaler.control.loop import Loop
 from autoscaler.control.notes import Act, Note
 from autoscaler.live import gauges

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from autoscaler.control.gate import Fence
+from autoscaler.control.fence import Fence
 from autoscaler.control.loop import Loop
 from autoscaler.live.cluster import LiveCluster
 from autoscaler.live.fence import Channel

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoscaler.control.gate import Fence, Fenced, Gate
+from autoscaler.control.fence import Fence, Fenced
+from autoscaler.control.gate import Gate
 from autoscaler.control.journal import Journal
 from nodegroups import Membership, Notice
 from tests.builders import World, group

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
-from autoscaler.control.gate import Fence, Fenced
+from autoscaler.control.fence import Fence, Fenced
 from autoscaler.control.loop import Loop
 from autoscaler.control.ports import News
 from autoscaler.planning.model import Fleet, Plan

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import ryaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from autoscaler.control.gate import Fence
+from autoscaler.control.fence import Fence
 from autoscaler.control.loop import Loop
 from autoscaler.live.logs import Log
 from autoscaler.live.options import Options

@@ -2,7 +2,7 @@ import pytest
 
 from autoscaler.cluster.deployments import Deployment, RestartRecord
 from autoscaler.cluster.pods import Pod
-from autoscaler.control.gate import Fenced
+from autoscaler.control.fence import Fenced
 from autoscaler.live.cluster import LiveCluster
 from autoscaler.live.fence import Channel
 from nodegroups.kube import Client

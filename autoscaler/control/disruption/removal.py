@@ -8,7 +8,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.selectors import tolerates
 from autoscaler.control.disruption import taints
 from autoscaler.control.disruption.drain import check_opt_outs, list_pods
-from autoscaler.control.gate import Fenced
+from autoscaler.control.fence import Fenced
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.ports import Manifest
 from autoscaler.control.tasks import WHEN_WOKEN, Dependencies, GiveUp, Steps, Task

@@ -7,7 +7,7 @@ from autoscaler.cluster.deployments import Deployment, RestartRecord, deployment
 from autoscaler.cluster.pods import Pod
 from autoscaler.control.disruption.steering import POLL_TIME
 from autoscaler.control.disruption.successors import BINDING_TIME
-from autoscaler.control.gate import Fenced
+from autoscaler.control.fence import Fenced
 from autoscaler.control.notes import Act, Note
 from autoscaler.control.tasks import Dependencies, GiveUp, Steps, Task
 from autoscaler.planning import reasons

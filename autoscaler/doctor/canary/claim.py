@@ -1,6 +1,6 @@
 """The proof that a machine is the canary's own."""
 
-from autoscaler.control.gate import GroupReading
+from autoscaler.control.questions import GroupReading
 from nodegroups import Instance, InstanceState, LaunchError
 
 

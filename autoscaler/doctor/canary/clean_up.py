@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from autoscaler.control.gate import safe_error
+from autoscaler.control.safe_errors import safe_error
 from autoscaler.doctor.calls import changed_nothing, within
 from autoscaler.doctor.canary.claim import Claim
 from autoscaler.doctor.canary.node import TAINT

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from autoscaler.control.gate import safe_error
+from autoscaler.control.safe_errors import safe_error
 from autoscaler.doctor.calls import changed_nothing, failure, within
 from autoscaler.doctor.canary.claim import Claim
 from autoscaler.doctor.canary.clean_up import CleanUp
