@@ -27,7 +27,8 @@ from autoscaler.explain.additions import Additions
 from autoscaler.explain.buffers import load_scalables
 from autoscaler.explain.forecast import Forecast, look_ahead
 from autoscaler.explain.summary import stamp
-from autoscaler.explain.text import Lines
+from autoscaler.explain.text.layout import Layout
+from autoscaler.explain.text.lines import lines_of
 from autoscaler.planning.settings import all_lifecycles
 from nodegroups import BadConfiguration, Context, SettingsSource, installed_providers
 from nodegroups.kube import Client
@@ -179,7 +180,7 @@ class Question:
             # In ASCII, so that no name can hold an escape that a terminal obeys.
             text = json.dumps(msgspec.to_builtins(document), indent=2)
         else:
-            text = "\n".join(map(plain, Lines(everything=self.flags["all"]).of(document)))
+            text = "\n".join(map(plain, lines_of(Layout(everything=self.flags["all"]), document)))
         print(text)
 
     def _context(self) -> Context:

@@ -12,7 +12,8 @@ from autoscaler.cli.values import switch
 from autoscaler.cluster import keys, wire
 from autoscaler.cluster.nodes import Node, decode_node
 from autoscaler.explain.documents import Retirement
-from autoscaler.explain.explanations import Subject, explain_node, require
+from autoscaler.explain.explanations import Subject, require
+from autoscaler.explain.nodes import explain_node
 from nodegroups import BadConfiguration, CloudError, Denied, NodeGroupsError, OutcomeUnknown
 from nodegroups.kube import ApiError, Client, NotFound
 

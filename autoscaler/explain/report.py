@@ -9,10 +9,10 @@ from msgspec import structs
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.explain import documents as d
-from autoscaler.explain import lifecycle_text
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.explain.forecast import Forecast
-from autoscaler.explain.text import alike, machine_of, price
+from autoscaler.explain.text import lifecycle
+from autoscaler.explain.text.layout import alike, machine_of, price
 from autoscaler.planning.model import Fleet
 from autoscaler.planning.reasons import count
 from autoscaler.report import measures
@@ -108,7 +108,7 @@ def _decisions(plan: d.PlanDocument) -> Iterator[Decision]:
     for growth in plan.grow:
         yield Decision("grow", [growth.group], f"by {count(growth.nodes, 'node')}: {growth.reason.message}")
     for roll in plan.rolls:
-        yield Decision("roll", [roll.pool], lifecycle_text.headline(roll, plan))
+        yield Decision("roll", [roll.pool], lifecycle.headline(roll, plan))
     kept = {each.node for each in plan.kept}
     replaced = {name for each in plan.replace for name in each.nodes}
     for act, entries in (
