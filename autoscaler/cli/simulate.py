@@ -17,15 +17,33 @@ from autoscaler.cli.output_flags import OUTPUT, REPORT
 from autoscaler.cli.parsing import Option, parse
 from autoscaler.cli.scenario_settings import read_settings
 from autoscaler.cli.terminal import plain
+from autoscaler.sandbox.history.columns import FIELDS
 from autoscaler.sandbox.outcome import Outcome
 from autoscaler.sandbox.player import play
 from autoscaler.sandbox.scenario.model import Scenario
 from autoscaler.sandbox.scenario.reader import Contender, read_scenario
 
 _SUMMARY = (
-    "Play a scenario on a virtual clock. The flags of `run` that make up settings apply to each of its sets."
+    "Play a scenario, or a history of pods in a .csv file, on a virtual clock. "
+    "The flags of `run` that make up settings apply to each of its sets."
 )
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(
+            f"{text!r} is not WHAT=VALUE; write it like --column start=launched or --unit memory=Mi"
+        )
+    return key.strip().lower(), value.strip()
+
+
 _FLAGS = [
+    Option("duration", str, "play only this long, such as 12h"),
+    Option("offset", str, "begin this far into a history, such as 48h"),
+    Option("column", _pair, f"WHAT=TITLE: a history's column for {', '.join(FIELDS)}", repeats=True),
+    Option("unit", _pair, "WHAT=UNIT of a history's bare numbers, for cpu, memory or time", repeats=True),
+    Option("delimiter", str, "what separates a history's cells: a character, or tab", shown_default=","),
     Option("cloud-provider", str, "play it through this provider's adapter and mock, not in memory"),
     OUTPUT,
     REPORT,
@@ -36,8 +54,13 @@ def main(argv: Sequence[str]) -> int:
     shared = {title: [replace(o, hidden=True) for o in options] for title, options in SETTINGS_FLAGS.items()}
     flags = parse("simulate", _SUMMARY, {"simulate": _FLAGS, **shared}, argv, operand="file")
     provider = flags["cloud_provider"] or None
+    keys = {key: flags[key] for key in ("duration", "offset", "delimiter")}
+    keys |= {"columns": dict(flags["column"]), "units": dict(flags["unit"])}
     scenario, contenders = read_scenario(
-        Path(flags["file"]).expanduser(), read_settings, _settings_words(argv, flags["file"])
+        Path(flags["file"]).expanduser(),
+        read_settings,
+        _settings_words(argv, flags["file"]),
+        {key: value for key, value in keys.items() if value},
     )
     comparison = Comparison(scenario, provider, _play_all(scenario, contenders, provider))
     if flags["output"] == "json":

@@ -12,6 +12,7 @@ from autoscaler.sandbox.api import Owner, SimulatedApi
 from autoscaler.sandbox.claims import ClaimController
 from autoscaler.sandbox.ephemeral import make_ephemeral_claims
 from autoscaler.sandbox.gangs import VolcanoStatuses
+from autoscaler.sandbox.history.controller import ReplayedPods
 from autoscaler.sandbox.kueue import Kueue
 from autoscaler.sandbox.rollouts import Rollouts
 from autoscaler.scheduling.columns import NodeColumns
@@ -25,7 +26,7 @@ class Controllers:
         self._serial = itertools.count(1)
         self._rollouts = Rollouts(api)
         self._claims, self._volcano = ClaimController(api), VolcanoStatuses(api)
-        self.kueue = Kueue(api)
+        self.kueue, self.replayed = Kueue(api), ReplayedPods(api)
         self.revived: dict[Owner, dict[str, Manifest]] = defaultdict(dict)
         """By owner and key, pods that come back just as given here whenever they are gone."""
         self._counted = self._openings = -1
@@ -35,6 +36,7 @@ class Controllers:
         self.kueue.reconcile()
         self._rollouts.reconcile(api.stirred)
         stirred, api.stirred = api.stirred, {}
+        self.replayed.reconcile(stirred)
         for owner in stirred:
             kind, key = owner
             for pod_key, pod in self.revived.get(owner, {}).items():

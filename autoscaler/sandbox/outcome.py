@@ -73,8 +73,11 @@ class Outcome:
 class OutcomeRecorder:
     """The builder of an `Outcome`, which samples a simulation as it runs."""
 
-    def __init__(self, sandbox: Sandbox, prices: dict[str, float], midnight: float) -> None:
-        """`prices` are the scenario's own, by group name. For other groups it takes the loop's."""
+    def __init__(self, sandbox: Sandbox, prices: dict[str, float], midnight: float, start: float) -> None:
+        """`prices` are the scenario's own, by group name. For other groups it takes the loop's.
+
+        Nothing before `start` counts.
+        """
         self._sandbox, self._given, self._midnight = sandbox, prices, midnight
         self.outcome = Outcome(groups={name: GroupCost() for name in sandbox.group_names.values()})
         self.deleted: list[str] = []
@@ -89,11 +92,16 @@ class OutcomeRecorder:
         self._capacity = measures.capacity(sandbox.api.truth)
         self._waiting: dict[str, float] = {}
         self._seen: object = None
-        self._at = sandbox.clock.now()
+        self._at, self._earlier_evictions = start, 0
         self._peak: tuple[int, int] = (0, 0)
 
     def record(self, fleet: Fleet | None, plan: Plan | None) -> None:
         sandbox, now = self._sandbox, self._sandbox.clock.now()
+        if now < self._at:
+            self._earlier_evictions = sandbox.api.evictions
+            self.deleted.clear()
+            self._count_removals(plan)
+            return
         self._charge(now)
         self._count_removals(plan)
         for group in fleet.groups.values() if fleet else ():
@@ -114,7 +122,10 @@ class OutcomeRecorder:
         outcome.samples.append(replace(outcome.samples[-1], when=now - self._midnight))
         outcome.waits += (now - since for since in self._waiting.values())
         outcome.fills["At the end"] = self._fills()
-        outcome.evictions, outcome.pods_lost = sandbox.api.evictions, len(sandbox.kubelets.casualties)
+        outcome.evictions, outcome.pods_lost = (
+            sandbox.api.evictions - self._earlier_evictions,
+            len(sandbox.kubelets.casualties),
+        )
         outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
         if plan := sandbox.loop.plan:
             outcome.unmet = dict(_unmet(plan, sandbox.api.truth))

@@ -18,7 +18,16 @@ from autoscaler.sandbox.fault_player import FaultPlayer
 from autoscaler.sandbox.outcome import Outcome, OutcomeRecorder
 from autoscaler.sandbox.rest import rest_time
 from autoscaler.sandbox.sandbox import Sandbox
-from autoscaler.sandbox.scenario.model import Chapter, Event, FaultEvent, Put, Restart, Scenario
+from autoscaler.sandbox.scenario.model import (
+    Chapter,
+    EndPod,
+    Event,
+    FaultEvent,
+    Put,
+    Restart,
+    Scenario,
+    StartPod,
+)
 from nodegroups import BadConfiguration, Clock, Origin
 from nodegroups.testing import MemoryCloud, MockCloud, VirtualClock
 
@@ -59,8 +68,8 @@ def play(
     if inherited and mock:
         raise BadConfiguration("A dump runs only on the in-memory provider. Leave out --cloud-provider.")
     if inherited:
-        midnight = max(midnight, math.ceil(inherited.newest / _DAY) * _DAY)
-    clock = VirtualClock(midnight + scenario.starts_at)
+        midnight = max(midnight, math.ceil((inherited.newest + scenario.warm_up) / _DAY) * _DAY)
+    clock = VirtualClock(midnight + scenario.starts_at - scenario.warm_up)
     with closing((mock or (inherited.cloud if inherited else MemoryCloud))(clock)) as cloud:
         if scenario.machine_types and isinstance(cloud, MemoryCloud):
             cloud.machine_types = scenario.machine_types
@@ -79,7 +88,8 @@ class _Player:
         listen: Callable[[Decision], None],
     ) -> None:
         self._scenario, self._cloud, self._clock, self._listen = scenario, cloud, clock, listen
-        self._start = self._stirred_at = clock.now()
+        self._stirred_at = clock.now()
+        self._start = self._stirred_at + scenario.warm_up
         self._midnight = self._start - scenario.starts_at
         self._events = deque((self._start + at, event) for at, event in scenario.events)
         self._sandbox = sandbox = Sandbox(cloud, clock, settings, self._tell, scenario.seed)
@@ -91,7 +101,7 @@ class _Player:
             if isinstance(event, FaultEvent):
                 self._faults.check(event)
         self._boots_at: dict[str, float] = {}
-        self._acted, self._calls, self._machines_due = False, 0, self._start
+        self._acted, self._calls, self._machines_due = False, 0, clock.now()
         sandbox.settings = replace(settings, config=_with_ids(settings.config, self._ids))
         if scenario.inheritance:
             scenario.inheritance.hand_over(sandbox)
@@ -101,7 +111,7 @@ class _Player:
         sandbox.kubelets.start_time = scenario.pod_start_time
         sandbox.kubelets.shutdown_time = scenario.pod_shutdown_time
         prices = {name: spec.price for name, spec in scenario.groups.items() if spec.price is not None}
-        self._recorder = OutcomeRecorder(sandbox, prices, self._midnight)
+        self._recorder = OutcomeRecorder(sandbox, prices, self._midnight, self._start)
 
     def play(self, progress: Callable[[float], None], skip: bool) -> Outcome:
         sandbox, clock, end = self._sandbox, self._clock, self._start + self._scenario.duration
@@ -112,7 +122,7 @@ class _Player:
             due = sandbox.loop.step()
             self._follow_created_groups()
             self._recorder.record(sandbox.loop.fleet, sandbox.loop.plan)
-            progress(now - self._start)
+            progress(max(now - self._start, 0))
             if (now := clock.now()) >= end:
                 return replace(self._recorder.close(), origins={o.name: o for o in self._origins.values()})
             if self._acted or sandbox.api.revision != before:
@@ -121,7 +131,13 @@ class _Player:
                 due = min(due, now + _REACTION_TIME)
             event = self._events[0][0] if self._events else end
             cluster_due = min(sandbox.kubelets.due, sandbox.controllers.kueue.due)
-            outside = min(end, event, self._faults.due, cluster_due, self._machines_due)
+            outside = min(
+                end if now >= self._start else self._start,
+                event,
+                self._faults.due,
+                cluster_due,
+                self._machines_due,
+            )
             interval = sandbox.settings.loop.scan_interval
             if skip and sandbox.loop.plan is not last_plan and now - self._stirred_at >= interval:
                 rest = min(rest_time(sandbox.loop, self._booting(now), now), outside - now)
@@ -134,8 +150,10 @@ class _Player:
         if self._faults.catch_up():
             self._stirred_at = self._machines_due = now
         while self._events and self._events[0][0] <= now:
-            self._apply(self._events.popleft()[1])
-            self._stirred_at = self._machines_due = now
+            self._apply(event := self._events.popleft()[1])
+            self._stirred_at = now
+            if not isinstance(event, StartPod | EndPod):
+                self._machines_due = now
         if now < self._machines_due and self._calls == self._cloud.calls:
             self._sandbox.settle_pods()
         else:
@@ -194,6 +212,10 @@ class _Player:
                 self._sandbox.api.apply(manifest)
             case Put(manifest):
                 self._sandbox.api.put(manifest)
+            case StartPod(pod, node):
+                self._sandbox.controllers.replayed.start(pod, node)
+            case EndPod(pod):
+                self._sandbox.controllers.replayed.end(pod)
             case Restart():
                 self._sandbox.crash()
                 self._decide(_FAULT, [], "the autoscaler is killed, and starts again")
@@ -217,6 +239,8 @@ class _Player:
             self._decide(note.act, [names.get(each, each) for each in note.subjects], text)
 
     def _decide(self, act: str, subjects: list[str], text: str) -> None:
+        if self._clock.now() < self._start and act != Act.WARN:
+            return
         decision = Decision(str(act), subjects, text, self._clock.now() - self._midnight)
         self._recorder.outcome.decisions.append(decision)
         self._listen(decision)

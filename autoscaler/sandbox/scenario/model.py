@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from autoscaler.control.ports import Manifest
 from autoscaler.planning.settings import Condition
+from autoscaler.sandbox.history.reader import RecordedPod
 from autoscaler.sandbox.inheritance import Inheritance
 from nodegroups.testing import Fault, GroupSpec, MachineType
 
@@ -92,8 +93,23 @@ class Chapter:
     story: str
 
 
+@dataclass(frozen=True, slots=True)
+class StartPod:
+    """A pod of a history is created, on a node if a dump shows it there."""
+
+    pod: RecordedPod
+    node: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class EndPod:
+    """A pod of a history is gone, wherever it or its successor then is."""
+
+    pod: RecordedPod
+
+
 FaultEvent = Misbehave | NewTemplate | Preempt | GiveNotice | Sicken | Heal | Retire
-Event = Put | FaultEvent | Restart | Chapter
+Event = Put | StartPod | EndPod | FaultEvent | Restart | Chapter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +120,8 @@ class Scenario:
     duration: float
     starts_at: float
     """Seconds after midnight, UTC."""
+    warm_up: float = 0
+    """How long it runs before its start, uncounted. Events of that time are at negative times."""
     seed: int
     node_ready_time: float
     pod_start_time: float

@@ -13,12 +13,14 @@ from autoscaler.cluster.devices.kinds import DEVICE_KINDS
 from autoscaler.cluster.yaml_documents import TOO_DEEP, yaml_documents
 from autoscaler.planning.reasons import count
 from autoscaler.planning.settings import Config, Settings
+from autoscaler.sandbox.history.default_groups import default_groups, describe
 from autoscaler.sandbox.inheritance import Inheritance
 from autoscaler.sandbox.scenario import schema as file
 from autoscaler.sandbox.scenario.faults import fault_events
 from autoscaler.sandbox.scenario.groups import group_spec
 from autoscaler.sandbox.scenario.model import Chapter, Event, Put, Scenario
 from autoscaler.sandbox.scenario.omissions import missing_flags
+from autoscaler.sandbox.scenario.replay import Replay
 from autoscaler.sandbox.scenario.schema import seconds
 from autoscaler.sandbox.scenario.workloads import Timeline
 from nodegroups import BadConfiguration
@@ -26,6 +28,11 @@ from nodegroups._yaml_file import MAX_CHARACTERS, read_sections, reading
 from nodegroups.testing import GroupSpec, MachineType
 
 _BOOT_TIME = 90
+# What a history alone is compared on.
+_USUAL_SETTINGS = [
+    {"name": "default rules"},
+    {"name": "price and consolidation", "flags": ["--expander=price", "--consolidation-enabled"]},
+]
 
 
 SettingsReader = Callable[[Sequence[str], Config | Path | None], tuple[Settings, Mapping[str, str]]]
@@ -42,53 +49,87 @@ class Contender(NamedTuple):
 
 
 def read_scenario(
-    path: Path, read_settings: SettingsReader, flags: Sequence[str] = ()
+    path: Path, read_settings: SettingsReader, flags: Sequence[str] = (), outranking: Mapping[str, Any] = {}
 ) -> tuple[Scenario, list[Contender]]:
-    """`flags` come after those of each set of settings."""
+    """From a scenario file, or from a history alone.
+
+    `flags` come after those of each set of settings. `outranking` has a `duration`, and keys of `history`.
+    """
+    if path.suffix.lower() in (".csv", ".tsv"):
+        alone = {"version": 1, "history": {"file": f"./{path.name}"}, "settings": _USUAL_SETTINGS}
+        try:
+            return _build(path, _sections(alone, outranking), [], read_settings, flags)
+        except ValueError as error:
+            raise BadConfiguration(f"{path}: {error}") from None
     with reading(path, str(path)) as text:
         try:
-            given, included = _parse(text, path)
+            given, included = _parse(text, path, outranking)
         except RecursionError:
             raise ValueError(TOO_DEEP) from None
-        notes: list[str] = []
-        entries = given.settings or [file.NamedSettings(name="default")]
-        contenders = [_contender(entry, path.parent, read_settings, flags, notes) for entry in entries]
-        groups = {group.name: _group(group) for group in given.groups}
-        dump = dumps.read_manifests([_beside(path.parent, given.start.dump)]) if given.start else []
-        inherited = None
-        if given.start:
-            inherited = Inheritance(dump)
-            notes += (f"{warning}. It is left out." for warning in inherited.unreadable)
-            groups |= _inferred(given.start, inherited, groups, notes)
-        timeline = Timeline(given, str(path), included, dump, inherited)
-        notes += missing_flags(
-            {each.kind for each in (*included, *dump)},
-            any(job.provisioning_class for job in given.jobs),
-            {each.name: each.settings for each in contenders},
-        )
-        events: list[tuple[float, Event]] = [(seconds(c.at), Chapter(c.story)) for c in given.chapters]
-        events += (
-            event for n, fault in enumerate(given.faults) for event in _fault(fault, f"faults[{n}]", groups)
-        )
-        events += ((at, Put(manifest)) for at, manifest in timeline.changes)
-        scenario = Scenario(
-            name=given.name or path.stem,
-            duration=seconds(given.duration),
-            starts_at=seconds(given.starts_at),
-            seed=given.seed,
-            node_ready_time=seconds(given.node_ready_time),
-            pod_start_time=seconds(given.pod_start_time),
-            pod_shutdown_time=seconds(given.pod_shutdown_time),
-            groups=groups,
-            machine_types=[MachineType(**msgspec.structs.asdict(each)) for each in given.machine_types],
-            inheritance=inherited,
-            events=sorted(events, key=lambda event: event[0]),
-            notes=[*notes, *timeline.notes, *_too_late(given)],
-        )
-        return scenario, contenders
+        return _build(path, given, included, read_settings, flags)
 
 
-def _parse(text: str, path: Path) -> tuple[file.ScenarioFile, list[dumps.Manifest]]:
+def _build(
+    path: Path,
+    given: file.ScenarioFile,
+    included: Sequence[dumps.Manifest],
+    read_settings: SettingsReader,
+    flags: Sequence[str],
+) -> tuple[Scenario, list[Contender]]:
+    notes: list[str] = []
+    entries = given.settings or [file.NamedSettings(name="default")]
+    groups = {group.name: _group(group) for group in given.groups}
+    dump = dumps.read_manifests([_beside(path.parent, given.start.dump)]) if given.start else []
+    duration, starts_at = seconds(given.duration or 0), seconds(given.starts_at or 0)
+    inherited = replay = None
+    if isinstance(given.history, file.History):
+        replay = Replay(_beside(path.parent, given.history.file), given.history, duration or None)
+        duration, dump = replay.window.duration, replay.take_pods_from(dump)
+        if given.starts_at is None:
+            starts_at = replay.window.time_of_day or 0
+        if not (groups or given.start):
+            groups = {each.name: each for each in default_groups(replay.window.pods, _BOOT_TIME)}
+            notes.append(describe(list(groups.values())))
+    first = replay.flags if replay else []
+    entries = [msgspec.structs.replace(entry, flags=(*first, *entry.flags)) for entry in entries]
+    contenders = [_contender(entry, path.parent, read_settings, flags, notes) for entry in entries]
+    if given.start:
+        inherited = Inheritance(dump)
+        notes += (f"{warning}. It is left out." for warning in inherited.unreadable)
+        groups |= _inferred(given.start, inherited, groups, notes)
+    timeline = Timeline(given, duration, str(path), included, dump, inherited)
+    notes += missing_flags(
+        {each.kind for each in (*included, *dump)},
+        any(job.provisioning_class for job in given.jobs),
+        {each.name: each.settings for each in contenders},
+    )
+    events: list[tuple[float, Event]] = [(seconds(c.at), Chapter(c.story)) for c in given.chapters]
+    events += (
+        event for n, fault in enumerate(given.faults) for event in _fault(fault, f"faults[{n}]", groups)
+    )
+    replayed, warm_up = (list(replay.events()), replay.warm_up) if replay else ([], 0)
+    events += ((at or -warm_up, Put(manifest)) for at, manifest in timeline.changes)
+    scenario = Scenario(
+        name=given.name or path.stem,
+        duration=duration,
+        starts_at=starts_at,
+        warm_up=warm_up,
+        seed=given.seed,
+        node_ready_time=seconds(given.node_ready_time),
+        pod_start_time=seconds(given.pod_start_time),
+        pod_shutdown_time=seconds(given.pod_shutdown_time),
+        groups=groups,
+        machine_types=[MachineType(**msgspec.structs.asdict(each)) for each in given.machine_types],
+        inheritance=inherited,
+        events=sorted([*events, *replayed], key=lambda event: event[0]),
+        notes=[*(replay.notes if replay else ()), *notes, *timeline.notes, *_too_late(given, duration)],
+    )
+    return scenario, contenders
+
+
+def _parse(
+    text: str, path: Path, outranking: Mapping[str, Any]
+) -> tuple[file.ScenarioFile, list[dumps.Manifest]]:
     """Documents that have a `kind` are manifests, as if included."""
     if len(text) > MAX_CHARACTERS:
         raise ValueError(
@@ -106,13 +147,32 @@ def _parse(text: str, path: Path) -> tuple[file.ScenarioFile, list[dumps.Manifes
         )
     if isinstance(own[0], dict) and own[0].get("version") != 1:
         raise ValueError("version is missing or unknown. This release reads `version: 1`, with no quotes.")
-    given = read_sections(own[0], file.ScenarioFile, "")
+    given = _sections(own[0], outranking)
     for number, entry in enumerate(given.manifests):
         if isinstance(entry, str):
             included += dumps.read_manifests([_beside(path.parent, entry)])
         else:
             included += _inline(entry, path, f"manifests[{number}]")
     return given, included
+
+
+def _sections(document: Any, outranking: Mapping[str, Any]) -> file.ScenarioFile:
+    if isinstance(document, dict):
+        document, keys = dict(document), dict(outranking)
+        if "duration" in keys:
+            document["duration"] = keys.pop("duration")
+        if isinstance(history := document.get("history"), str):
+            history = document["history"] = {"file": history}
+        if keys and not isinstance(history, dict):
+            raise ValueError(
+                f"it has no history, so --{min(keys).removesuffix('s')} does not apply. Leave it out."
+            )
+        for key, value in keys.items():
+            own = document["history"].get(key)
+            document["history"] = document["history"] | {
+                key: own | value if isinstance(own, dict) and isinstance(value, dict) else value
+            }
+    return read_sections(document, file.ScenarioFile, "")
 
 
 def _beside(folder: Path, name: str) -> Path:
@@ -210,13 +270,11 @@ def _fault(fault: file.Fault, place: str, groups: Mapping[str, GroupSpec]) -> li
         raise ValueError(f"{place}: {error}") from None
 
 
-def _too_late(given: file.ScenarioFile) -> list[str]:
+def _too_late(given: file.ScenarioFile, duration: float) -> list[str]:
     """A time of day is easily mistaken for a time from the start."""
     firsts = [
         *((f"workload {each.name}", each.points[0][0]) for each in given.workloads),
         *((f"job {each.name}", seconds(each.at)) for each in given.jobs),
         *((f"fault {each.kind}", seconds(each.at)) for each in given.faults),
     ]
-    return [
-        f"The scenario ends before {what} begins." for what, at in firsts if at >= seconds(given.duration)
-    ]
+    return [f"The scenario ends before {what} begins." for what, at in firsts if at >= duration]

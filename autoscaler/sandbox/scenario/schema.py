@@ -12,7 +12,7 @@ from autoscaler.sandbox.scenario.groups import GroupEntry
 from nodegroups import parse_quantity, testing
 from nodegroups._scalars import parse_wait
 
-_MAX_HOURS = 31 * 24
+MAX_HOURS = 31 * 24
 _MAX_SETTINGS = 8
 
 Duration = str | Literal[0]
@@ -26,10 +26,10 @@ _CLASSES = ("best-effort-atomic-scale-up", "check-capacity")
 _MOMENTARY = ("preempt", "restart", "lost-reply", "heal", "retire", "new-template")
 
 
-def seconds(value: object, key: str = "", *, least: int = 0) -> float:
+def seconds(value: object, key: str = "", *, least: int = 0, hours: int = MAX_HOURS) -> float:
     try:
-        if not least <= (amount := parse_wait(str(value))) <= _MAX_HOURS * 3600:
-            raise ValueError(f"{value} is out of range; use {least}s to {_MAX_HOURS}h")
+        if not least <= (amount := parse_wait(str(value))) <= hours * 3600:
+            raise ValueError(f"{value} is out of range; use {least}s to {hours}h")
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
     return amount
@@ -83,6 +83,25 @@ class Start(_Section, frozen=True):
 
     dump: _Name
     groups: tuple[InferredGroups, ...] = ()
+
+
+class History(_Section, frozen=True):
+    """A CSV file of pods, each with its requests, its start and its end."""
+
+    file: Annotated[str, Meta(min_length=1)]
+    columns: dict[str, str] = {}
+    units: dict[str, str] = {}
+    delimiter: str | None = None
+    offset: Duration = 0
+
+    def __post_init__(self) -> None:
+        _ = self.offset_seconds
+        if self.delimiter is not None and not re.fullmatch(r'tab|[^"\r\n\w]', self.delimiter):
+            raise ValueError(f"{self.delimiter!r} is no delimiter; give one character, such as ';', or tab")
+
+    @property
+    def offset_seconds(self) -> float:
+        return seconds(self.offset, "offset", hours=1_000_000)
 
 
 class Devices(_Section, frozen=True):
@@ -224,8 +243,8 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
 
     version: Literal[1]
     name: _Name | None = None
-    duration: Duration
-    starts_at: Duration = 0
+    duration: Duration | None = None
+    starts_at: Duration | None = None
     seed: Annotated[int, Meta(ge=0, le=2**32)] = 0
     node_ready_time: Duration = "10s"
     pod_start_time: Duration = 0
@@ -233,6 +252,7 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     machine_types: Annotated[tuple[MachineType, ...], Meta(max_length=1000)] = ()
     start: Start | None = None
+    history: History | str | None = None
     manifests: tuple[str | dict[str, Any], ...] = ()
     daemon_sets: tuple[Pods, ...] = ()
     workloads: tuple[Workload, ...] = ()
@@ -249,7 +269,9 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
             podStartTime=self.pod_start_time,
             podShutdownTime=self.pod_shutdown_time,
         )
-        if not (self.groups or self.start):
+        if self.duration is None and not self.history:
+            raise ValueError("it has no duration; give one, such as 24h, or a history")
+        if not (self.groups or self.start or self.history):
             raise ValueError("it has no group; list one under groups, or give a dump under start")
         if len(self.settings) > _MAX_SETTINGS:
             raise ValueError(f"it has over {_MAX_SETTINGS} sets of settings; compare fewer at a time")

@@ -37,6 +37,7 @@ class Timeline:
     def __init__(
         self,
         scenario: file.ScenarioFile,
+        duration: float,
         source: str,
         included: Sequence[dumps.Manifest],
         dump: Sequence[dumps.Manifest],
@@ -44,7 +45,7 @@ class Timeline:
     ) -> None:
         self.changes: list[tuple[float, Manifest]] = []
         self.notes: list[str] = []
-        self._duration = seconds(scenario.duration)
+        self._duration = duration
         self._at_once = self._ever = inherited.pods if inherited else 0
         self._owners: dict[str, Manifest] = dict(inherited.deployments) if inherited else {}
         """By `namespace/name`, the controllers that workloads may name."""
