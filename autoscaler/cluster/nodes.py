@@ -19,6 +19,20 @@ _USUAL_CONDITIONS = {("Ready", "True")} | {
 _OPT_OUTS = (keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT, keys.DO_NOT_CONSOLIDATE)
 _GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx")
 _ANY_GPU = (*_GPU_RESOURCES, "nvidia.com/mig-")
+_SPOT_LABELS = {
+    (keys.CAPACITY_TYPE, "spot"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("node.kubernetes.io/lifecycle", "spot"),
+    ("node-role.kubernetes.io/spot-worker", "true"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("cloud.google.com/gke-provisioning", "spot"),
+    ("cloud.google.com/gke-provisioning", "preemptible"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+    ("kubernetes.azure.com/priority", "spot"),
+    ("cluster.x-k8s.io/interruptible", ""),
+    ("machine.openshift.io/interruptible-instance", ""),
+}
 _VIRTUAL_LABELS = {
     ("type", "virtual-kubelet"),
     ("type", "kwok"),
@@ -108,6 +122,11 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     def gpu_resources(self) -> list[str]:
         """With those of GPUs that are partitioned, or shared by time."""
         return [name for name, amount in self.allocatable.items() if amount and name.startswith(_ANY_GPU)]
+
+    @property
+    def is_spot(self) -> bool:
+        """Whether a label says so. Its provider may know better."""
+        return not self.labels.items().isdisjoint(_SPOT_LABELS)
 
     @property
     def is_virtual(self) -> bool:

@@ -30,13 +30,6 @@ POOL_LABELS = (
     "nodepool",
 )
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
-_SPOT = {
-    ("eks.amazonaws.com/capacityType", "SPOT"),
-    ("karpenter.sh/capacity-type", "spot"),
-    ("cloud.google.com/gke-spot", "true"),
-    ("cloud.google.com/gke-preemptible", "true"),
-    ("kubernetes.azure.com/scalesetpriority", "spot"),
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ class InferredGroup:
             allocatable=_exact(newest.allocatable),
             labels={key: value for key, value in sorted(shared) if key not in own},
             zones=sorted({node.labels[keys.ZONE] for node in self.nodes if keys.ZONE in node.labels}),
-            spot=_is_spot(newest),
+            spot=newest.is_spot,
         )
 
 
@@ -84,11 +77,7 @@ def infer_pools(nodes: Iterable[Node]) -> list[InferredGroup]:
 
 def _machine(node: Node) -> str:
     size = f"{node.capacity.get(CPU, 0) / 1000:g}cpu-{round(node.capacity.get(MEMORY, 0) / GIB)}gib"
-    return (node.labels.get(keys.INSTANCE_TYPE) or size) + ("-spot" if _is_spot(node) else "")
-
-
-def _is_spot(node: Node) -> bool:
-    return any(node.labels.get(key) == value for key, value in _SPOT)
+    return (node.labels.get(keys.INSTANCE_TYPE) or size) + ("-spot" if node.is_spot else "")
 
 
 def _exact(amounts: Amounts) -> dict[str, Fraction]:

@@ -120,12 +120,13 @@ class Observer:
         self._last_groups = {uid: group for uid, group in self._last_groups.items() if uid in self._states}
         self._last_groups |= {nodes[name].uid: member.group_id for name, member in members.items()}
         self._forget(by_group, now)
+        spot = spot_nodes(gate, groups.values(), nodes)
         return Fleet(
             groups=groups,
             members=members,
             states=seen.states,
-            prices=node_prices(gate, settings.config, groups.values(), self._snapshot),
-            spot_nodes=spot_nodes(gate, groups.values(), nodes),
+            prices=node_prices(gate, settings.config, groups.values(), self._snapshot, spot),
+            spot_nodes=spot,
             gpu_label=gate.gpu_label(),
             balancing_ignored_labels=gate.balancing_ignored_labels(),
             virtual_nodes=virtual,

@@ -1,19 +1,18 @@
 """Gives each offering and each managed node its hourly price."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from autoscaler.cluster.devices.gpus import gpu_count
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.gate import Gate
+from autoscaler.control.list_prices import estimate
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Group, Offering, Price, PriceOrigin
-from autoscaler.planning.settings import Config, Pool, Rates
+from autoscaler.planning.settings import Config, Pool
 from autoscaler.scheduling.simulation import TemplateNode
-
-# Dollars an hour, near the large clouds' list prices. An estimate only has to rank groups sensibly.
-_USUAL_RATES = Rates(core=0.033, gib=0.0045, gpu=0.7)
 
 
 def offerings_of(
@@ -28,13 +27,15 @@ def offerings_of(
     if not zones:
         return []
     node, gpus = zones[0].node, gpu_count(zones[0].slices)
-    price = _first(node, gpus, declared, config.price(group, node, gpus), quoted)
-    price = _in_pool(config.pool_of(group), node, price)
+    given = _first(declared, config.price(group, node, gpus), quoted)
+    price = _in_pool(config.pool_of(group), node, given or estimate(node, spot=spot, published=gpus))
     unavailable = None if config.allows(group, node) else reasons.NodeTooLarge()
     return [Offering(group, template_node, price, spot, unavailable) for template_node in zones]
 
 
-def node_prices(gate: Gate, config: Config, groups: Iterable[Group], snapshot: Snapshot) -> dict[str, Price]:
+def node_prices(
+    gate: Gate, config: Config, groups: Iterable[Group], snapshot: Snapshot, spot: Collection[str]
+) -> dict[str, Price]:
     prices: dict[str, Price] = {}
     nodes, devices = snapshot.nodes, snapshot.devices
     for group in groups:
@@ -44,8 +45,9 @@ def node_prices(gate: Gate, config: Config, groups: Iterable[Group], snapshot: S
         pool = config.pool_of(group.id) if group.origin else None
         for name in group.nodes:
             node, gpus = nodes[name], gpu_count(devices.slices_on(name)) if devices.slices else 0
-            given = config.price(group.id, node, gpus), gate.node_price(node.identity)
-            prices[name] = _in_pool(pool, node, _first(node, gpus, None, *given), group.node_labels)
+            given = _first(None, config.price(group.id, node, gpus), gate.node_price(node.identity))
+            price = given or estimate(node, spot=name in spot, published=gpus)
+            prices[name] = _in_pool(pool, node, price, group.node_labels)
     return prices
 
 
@@ -62,14 +64,12 @@ def _in_pool(pool: Pool | None, node: Node, price: Price, awaited: Mapping[str, 
     if pool is None:
         return price
     labels = ChainMap(node.labels, awaited) if awaited else node.labels  # type: ignore[arg-type]
-    return Price(pool.priced(labels, price.hourly), price.source)
+    return replace(price, hourly=pool.priced(labels, price.hourly))
 
 
-def _first(
-    node: Node, gpus: int, declared: float | None, configured: float | None, quoted: float | None
-) -> Price:
+def _first(declared: float | None, configured: float | None, quoted: float | None) -> Price | None:
     given = (declared, PriceOrigin.DECLARED), (configured, PriceOrigin.CONFIG), (quoted, PriceOrigin.CLOUD)
     for hourly, source in given:
         if hourly is not None:
             return Price(hourly, source)
-    return Price(_USUAL_RATES.price(node, gpus) or 0, PriceOrigin.ESTIMATE)
+    return None

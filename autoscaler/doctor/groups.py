@@ -6,18 +6,12 @@ from functools import partial
 from autoscaler.control.state import STATE_CONFIG_MAP, stored_templates
 from autoscaler.doctor.report import some_of
 from autoscaler.doctor.survey import Survey
-from autoscaler.planning.model import Group, PriceOrigin
+from autoscaler.planning.model import Group
 from autoscaler.planning.reasons import count
 from autoscaler.planning.settings import Settings, pool_of
 from nodegroups import Check, Declared, Instance, Origin, Verdict
 
 _AS_IT_SAYS = "Mend the cause that the message names; the provider's documentation has the details."
-_ORIGINS = {
-    PriceOrigin.DECLARED: "as the group declares",
-    PriceOrigin.CONFIG: "from --config",
-    PriceOrigin.CLOUD: "from the cloud",
-    PriceOrigin.ESTIMATE: "estimated from cores, memory and GPUs",
-}
 
 
 def check_groups(survey: Survey, warnings: Sequence[str]) -> Iterator[Check]:
@@ -103,7 +97,7 @@ def _check_price(group: Group, settings: Settings) -> Check:
     result = partial(Check, "price", group_id=group.id)
     if not (offering := group.offering()):
         return result(Verdict.NOT_CHECKED, "it has no template")
-    found = f"{offering.price.hourly:.4g} an hour, {_ORIGINS[offering.price.source]}"
+    found = f"{offering.price.hourly:.4g} an hour, {offering.price.basis}"
     if lacks_price(group, settings):
         remedy = (
             f"Declare {Declared.PRICE_KEY} on the group, price it in --config, or enable the cloud's prices."

@@ -1,5 +1,6 @@
 """What can be bought."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -18,16 +19,43 @@ class PriceOrigin(StrEnum):
     ESTIMATE = "estimate"
 
 
+_GIVEN = {
+    PriceOrigin.DECLARED: "as the group declares",
+    PriceOrigin.CONFIG: "from --config",
+    PriceOrigin.CLOUD: "from the cloud",
+}
+_DISCOUNTED = "spot at its usual discount"
+
+
 @dataclass(frozen=True, slots=True)
 class Price:
     """What one node costs."""
 
     hourly: float
     source: PriceOrigin
+    table: str = ""
+    """The list prices that an estimate comes from, if they have the node's type."""
+    discounted: bool = False
+    """Whether an estimate supposes the usual discount for spot."""
+
+    @property
+    def basis(self) -> str:
+        """Where it comes from, in words that follow the figure."""
+        return "; ".join(bases([self]))
 
     @property
     def estimated(self) -> bool:
         return self.source is PriceOrigin.ESTIMATE
+
+
+def bases(prices: Iterable[Price]) -> list[str]:
+    """Where these prices come from, each source once."""
+    kinds = {(each.source, each.table, each.discounted) for each in prices}
+    sources = {
+        _GIVEN.get(source) or f"estimated from {table or 'cores, memory and GPUs'}"
+        for source, table, _ in kinds
+    }
+    return sorted(sources) + [_DISCOUNTED] * any(discounted for _, _, discounted in kinds)
 
 
 def is_below(price: float, other: float) -> bool:
