@@ -82,6 +82,7 @@ class Traits:
     scheduler: str = _DEFAULT_SCHEDULER
     pod_group: PodGroupRef | None = None
     role: str = ""  # in its gang
+    gates: tuple[str, ...] = ()  # the names of its scheduling gates
 
     def is_owned_by_any(self, kind: str) -> bool:
         """By this kind of any API group. One that takes a built-in kind's name is taken to act like it."""
@@ -291,6 +292,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
         ref,
         role_of(pod) if ref else "",
+        tuple(gate.name for gate in gates) if (gates := pod.spec.scheduling_gates) else (),
     )
 
 

@@ -194,6 +194,10 @@ class PodClaim(Wire):
     resource_claim_template_name: str | None = None
 
 
+class SchedulingGate(Wire):
+    name: str = ""
+
+
 class PodSpec(Wire):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -208,7 +212,7 @@ class PodSpec(Wire):
     volumes: tuple[Volume, ...] = ()
     priority: int = 0
     preemption_policy: str = ""
-    scheduling_gates: tuple[Wire, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
     scheduler_name: str = ""
     resource_claims: tuple[PodClaim, ...] = ()
     host_network: bool = False

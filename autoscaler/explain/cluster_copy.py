@@ -31,17 +31,17 @@ class ClusterCopy:
         )
         self._spot_nodes = set(fleet.spot_nodes)
 
-    def add(self, offerings: Mapping[str, Offering], now: float = 0) -> None:
-        """Ready nodes, given by name. They opt out, so that no answer buys one only to remove it again."""
+    def add(self, offerings: Mapping[str, Offering], now: float = 0, *, may_go: bool = False) -> None:
+        """Ready nodes, given by name. Unless they `may_go`, they opt out."""
+        if not offerings:
+            return
         sim = Simulation(self.snapshot, list({each.template_node: None for each in offerings.values()}))
         pods = {model: [*sim.daemons(model).landing, *_mirror_pods(model)] for model in sim.template_nodes}
         arriving = []
         for name, offering in offerings.items():
             model = offering.template_node
-            labels, annotations = (
-                renamed(model.node, name),
-                {keys.SCALE_DOWN_DISABLED: "true"},
-            )
+            labels = renamed(model.node, name)
+            annotations = {} if may_go else {keys.SCALE_DOWN_DISABLED: "true"}
             self.snapshot.set_node(
                 name,
                 structs.replace(model.node, name=name, labels=labels, annotations=annotations, created=now),

@@ -17,17 +17,17 @@ from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, read_pause
 from autoscaler.control.state import STATE_CONFIG_MAP, stored_templates
 from autoscaler.explain.cluster_copy import ClusterCopy
-from autoscaler.planning import reasons
 from autoscaler.planning.disruption import ConsolidationMemory
 from autoscaler.planning.model import INTERRUPTED, Command, Fleet, Memory, Offering, Plan, Remove, Situation
 from autoscaler.planning.planner import make_plan
-from autoscaler.planning.provisioning import ProvisioningMemory
+from autoscaler.planning.provisioning import ProvisioningMemory, Shortlist
 from autoscaler.planning.reasons import Reason, count
 from autoscaler.planning.settings import Settings, with_node_pools
 from nodegroups import Provider
 
-# A plan begins one command of consolidation. Further plans are made for this long, to show the later ones.
-_FOLLOW_TIME = 20
+# A plan begins only the commands that the budgets allow at once. Further plans are made for so many seconds
+# of processor time, to show the later ones.
+FOLLOW_TIME = 20
 
 
 @dataclass
@@ -50,6 +50,10 @@ class Forecast:
     """By pod key, where each pod that moves ends up."""
     kept: dict[str, Reason] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    new_node: str = "new node"  # how the names of replacements begin
+    after: ClusterCopy | None = None
+    """The cluster once `commands` are done, if there were any and they were played out."""
+    is_cut_short: bool = False
     _noticed: Counter[str] = field(default_factory=Counter)  # by group
 
     @property
@@ -64,7 +68,7 @@ class Forecast:
         for command in commands:
             placement = command.placement
             offerings = [*placement.replacements, *self._launched_in_place(command)]
-            names = [f"new node {n} of {each.group}" for n, each in enumerate(offerings, number + 1)]
+            names = [f"{self.new_node} {n} of {each.group}" for n, each in enumerate(offerings, number + 1)]
             number += len(names)
             self.bought[command.nodes] = dict(zip(names, offerings, strict=True))
             for pod, to in placement.destinations.items():
@@ -86,21 +90,62 @@ class Forecast:
             if removal.in_place and (offering := self.fleet.groups[removal.group].offering()):
                 yield offering
 
+    @property
+    def outcome(self) -> tuple[Snapshot, Fleet]:
+        """The cluster that it ends with. Do not change it."""
+        return (self.after.snapshot, self.after.fleet()) if self.after else (self.snapshot, self.fleet)
+
     def situation(self) -> Situation:
         """A fresh one, to try things in."""
         return _situation(self.snapshot, self.fleet, self.settings, self.now, Memory())
 
 
-def look_ahead(snapshot: Snapshot, provider: Provider, settings: Settings, now: float) -> Forecast:
-    """It leaves `snapshot` as it is."""
+def look_ahead(
+    snapshot: Snapshot, provider: Provider, settings: Settings, now: float, *, follow: bool = True
+) -> Forecast:
+    """It leaves `snapshot` as it is. Without `follow`, it makes the first plan only."""
     settings = _without_waits(all_at_once(with_node_pools(settings, snapshot.karpenter, snapshot.unread)))
     fleet, warnings = _observe(snapshot, provider, settings, now)
-    plan = make_plan(_situation(snapshot, fleet, settings, now, Memory()))
-    forecast = Forecast(snapshot, fleet, settings, now, plan, warnings=warnings)
-    forecast.take(plan)
-    if _may_have_sequels(plan):
-        _follow(forecast)
+    forecast = first_plan(snapshot, fleet, settings, now)
+    forecast.warnings[:0] = warnings
+    if follow:
+        play_out(forecast, FOLLOW_TIME)
+    if forecast.is_cut_short:
+        moves = count(len(forecast.commands), "move")
+        forecast.warnings.append(f"stopped looking after {moves}; more may follow")
     return forecast
+
+
+def first_plan(
+    snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float, new_node: str = Forecast.new_node
+) -> Forecast:
+    """`fleet` and `settings` are a forecast's, or made from those."""
+    plan = make_plan(_situation(snapshot, fleet, settings, now, Memory()))
+    forecast = Forecast(snapshot, fleet, settings, now, plan, new_node=new_node)
+    forecast.take(plan)
+    return forecast
+
+
+def play_out(forecast: Forecast, seconds: float, *, revisits: bool = False) -> None:
+    """Carry each plan out on a copy of the cluster and plan again, until nothing more goes.
+
+    With `revisits` a replacement may go in its turn, as in `run`. A list of moves is clearer without.
+    """
+    plan, out_of_time = forecast.plan, _within(seconds)
+    while plan.remove or plan.memory.recall(ConsolidationMemory).is_searching:
+        if forecast.after is None:
+            upcoming = {grow.group: grow.nodes for grow in plan.grow}
+            forecast.after = ClusterCopy(forecast.snapshot, forecast.fleet, upcoming)
+        for command in plan.commands:
+            forecast.after.add(forecast.bought[command.nodes], forecast.now, may_go=revisits)
+        forecast.after.remove([order.node for order in plan.remove], forecast.destinations)
+        if out_of_time():
+            forecast.is_cut_short = True
+            return
+        recall = plan.memory.recall
+        memory = Memory(parts=(recall(ProvisioningMemory), recall(Shortlist), _search_so_far(plan)))
+        plan = make_plan(_situation(*forecast.outcome, forecast.settings, forecast.now, memory))
+        forecast.take(plan)
 
 
 def _observe(
@@ -152,8 +197,8 @@ def _without_waits(settings: Settings) -> Settings:
 
 
 def _within(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() > deadline
+    deadline = time.process_time() + seconds
+    return lambda: time.process_time() > deadline
 
 
 def _situation(snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float, memory: Memory) -> Situation:
@@ -169,41 +214,8 @@ def _situation(snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float,
     )
 
 
-def _still_searching(plan: Plan) -> bool:
-    return plan.memory.recall(ConsolidationMemory).is_searching
-
-
-def _may_have_sequels(plan: Plan) -> bool:
-    """Plain scale-down shows all its removals at once, unless a node budget holds some back."""
-    is_held_back = any(isinstance(reason, reasons.PoolBudgetSpent) for reason in plan.kept.values())
-    is_plain = (
-        isinstance(each.reason, reasons.Empty | reasons.Underused | reasons.Unready) for each in plan.commands
-    )
-    return is_held_back or _still_searching(plan) or not all(is_plain)
-
-
 def _search_so_far(plan: Plan) -> ConsolidationMemory:
     last = plan.memory.recall(ConsolidationMemory)
     return ConsolidationMemory(
         churn=last.churn, verdicts=last.verdicts, tried=last.tried, repacked=last.repacked
     )
-
-
-def _follow(forecast: Forecast) -> None:
-    """Play each plan out on a copy of the cluster and plan again, until nothing more goes."""
-    plan, out_of_time = forecast.plan, _within(_FOLLOW_TIME)
-    cluster = ClusterCopy(forecast.snapshot, forecast.fleet, {grow.group: grow.nodes for grow in plan.grow})
-    while plan.remove or _still_searching(plan):
-        if out_of_time():
-            forecast.warnings.append(
-                f"stopped looking after {count(len(forecast.commands), 'move')}; more may follow"
-            )
-            return
-        for command in plan.commands:
-            cluster.add(forecast.bought[command.nodes], forecast.now)
-        cluster.remove([order.node for order in plan.remove], forecast.destinations)
-        memory = Memory(parts=(plan.memory.recall(ProvisioningMemory), _search_so_far(plan)))
-        plan = make_plan(
-            _situation(cluster.snapshot, cluster.fleet(), forecast.settings, forecast.now, memory)
-        )
-        forecast.take(plan)

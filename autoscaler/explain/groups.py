@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from autoscaler.cluster.dumps import Manifest
+from autoscaler.cluster.managers import manager_of
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pools import InferredGroup, infer_pools
 from autoscaler.cluster.snapshot import Snapshot
@@ -160,17 +161,17 @@ def _is_for_plugins(manifest: Manifest) -> bool:
 
 
 def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = False) -> Found:
-    """With `node_pools`, Karpenter's nodes are in adopted groups, and tell what a NodePool can buy."""
-    theirs = {node.name: node for node in karpenter.karpenter_nodes(snapshot)} if node_pools else {}
-    groups = [each for each in infer_pools(snapshot.nodes.values()) if each.nodes[0].name not in theirs]
+    """With `node_pools`, Karpenter's nodes are in adopted groups, and tell what a NodePool can buy.
+
+    Without it they are in no group, as for `run`.
+    """
+    theirs, groups = karpenter.karpenter_nodes(snapshot), _groups_of_no_other_manager(snapshot)
     bounds = {spec.name: (spec.min_size, spec.max_size) for spec in context.nodes}
     states = {group.id: _inferred_state(group, bounds) for group in groups}
-    driver = (
-        karpenter.DumpedKarpenter(states, list(theirs.values())) if node_pools else RecordedDriver(states)
-    )
+    driver = karpenter.DumpedKarpenter(states, theirs) if node_pools else RecordedDriver(states)
     provider = DriverProvider(driver, context.clock, cluster_name=karpenter.CLUSTER)
     provider.refresh()
-    said = [karpenter.FROM_NODES] if node_pools else []
+    said = [karpenter.FROM_NODES] if node_pools else [karpenter.NOT_OURS] * bool(theirs)
     if not groups:
         return Found(provider, said or ["No group is known. Give --cloud-provider, or --groups."])
     labels = sorted({group.label for group in groups})
@@ -185,6 +186,13 @@ def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = 
     if strange := sorted(bounds.keys() - states.keys() - {group.pool for group in groups}):
         said.append(f"--nodes is ignored for {', '.join(strange)}: no inferred group has such a name.")
     return Found(provider, said)
+
+
+def _groups_of_no_other_manager(snapshot: Snapshot) -> list[InferredGroup]:
+    """Beside another autoscaler's nodes, those with no pool label are taken to be scaled by nobody."""
+    machines = [node for node in snapshot.nodes.values() if not node.is_virtual]
+    rest = [node for node in machines if not manager_of(node)]
+    return [group for group in infer_pools(rest) if group.label or len(rest) == len(machines)]
 
 
 def _usable_groups(provider: Provider) -> tuple[int, int]:

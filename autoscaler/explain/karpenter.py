@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.karpenter import POOL_LABEL, is_well_known
+from autoscaler.cluster.managers import KARPENTER, manager_of
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pools import InferredGroup
 from autoscaler.cluster.snapshot import Snapshot
@@ -28,6 +29,7 @@ FROM_NODES = (
     "No cloud was asked, so a NodePool can buy only the types, zones and capacity types that Karpenter's "
     "nodes have, and no node class was checked. Add --cloud-provider to choose among all."
 )
+NOT_OURS = "Karpenter's nodes are not counted: only --karpenter-node-pools makes them ours."
 NOT_READ = "The NodePools are not read. Add --karpenter-node-pools to plan with them."
 NONE_FOUND = "No NodePool was found. Dump nodepools too, or allow list on them."
 # Of the well-known labels, those that tell of a node's pool, class or state.
@@ -71,7 +73,8 @@ class DumpedKarpenter(RecordedDriver[None]):
 
 
 def karpenter_nodes(snapshot: Snapshot) -> list[Node]:
-    return [node for node in snapshot.nodes.values() if node.labels.get(POOL_LABEL)]
+    nodes = snapshot.nodes.values()
+    return [node for node in nodes if node.labels.get(POOL_LABEL) and manager_of(node) == KARPENTER]
 
 
 def _origin(node: Node) -> Origin:

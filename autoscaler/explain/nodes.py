@@ -1,6 +1,7 @@
 """Why one node stays, or goes."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from autoscaler.control.rolls import shown
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.remedies import advise
-from autoscaler.explain.summary import destinations, roll_entry, wanted
+from autoscaler.explain.summary import ailments, destinations, roll_entry, wanted, why_kept
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import (
     Rescheduler,
@@ -32,7 +33,8 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
         node=name,
         group=group.id if group else None,
         verdict="removed" if removal else "kept",
-        reason=d.Why.of(reason),
+        reason=d.Why.of(reason) if removal else why_kept(forecast, name),
+        receives=sorted(pod for pod, to in forecast.destinations.items() if to == name),
     )
     document.devices = _device_use(forecast, name)
     document.wanted = next(iter(wanted(forecast, [name])), None)
@@ -51,11 +53,19 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
         document.blockers = distinct(what_holds(forecast, name, document.wanted.cause))
     elif stays and must_go:  # but no method was asked, as when it has no group
         document.blockers = [advise(reason)]
-    elif stays:
+    elif stays and group is None:  # nothing about its pods would make it ours
+        document.blockers = distinct([reason, *ailments(forecast, name)])
+    elif stays and group:
         situation = forecast.situation()
         without_room = _without_room(situation, name, {order.node for order in forecast.removals})
-        found = [*_ailments(situation, name), reason, *_node_blockers(situation, name, group, without_room)]
-        document.blockers = distinct(found)
+        others = _node_blockers(situation, name, group, without_room)
+        if isinstance(reason, reasons.InUse):  # which counts the pods that it receives
+            others = (each for each in others if not isinstance(each, reasons.InUse))
+        found = distinct([*ailments(forecast, name), reason, *others])
+        document.blockers = [
+            _about_its_use(forecast, name, group, each) if each.code == reasons.InUse.code else each
+            for each in found
+        ]
     if price and not must_go:
         document.saving = d.Saving(d.money(price.hourly), price.estimated, bool(without_room))
     return document
@@ -90,36 +100,44 @@ def what_holds(forecast: Forecast, name: str, cause: str) -> Iterator[Reason]:
         yield from drain_blockers(situation, name, cause)
 
 
-def _ailments(situation: Situation, name: str) -> Iterator[Reason]:
-    """They keep no node, but are the first thing to know of it."""
-    if situation.fleet.states[name] is NodeState.UNREADY:
-        yield reasons.NotReady()
-    if situation.snapshot.nodes[name].cordoned:
-        yield reasons.Cordoned()
+def _about_its_use(forecast: Forecast, name: str, group: Group, usual: d.Advice) -> d.Advice:
+    """Its pods' requests are not to blame if it takes no pods, or if DaemonSets tip it over the threshold."""
+    if ailments(forecast, name):
+        remedy = f"Its pods count until they are gone. Drain it, or run autoscaler retire node/{name}."
+        return d.Advice(usual.code, usual.message, remedy)
+    node, table = forecast.snapshot.nodes[name], UtilisationTable(forecast.situation())
+    used = table.read(node, group.options)
+    without = table.read(node, replace(group.options, ignore_daemonsets_utilization=True))
+    if not (used and without and without.share <= used.threshold < used.share):
+        return usual
+    daemons = (pod for pod in forecast.snapshot.pods_on(name) if pod.traits.daemon)
+    largest = max(daemons, key=lambda pod: pod.shape.amounts.get(used.resource, 0))
+    taker = f"DaemonSet {largest.namespace}/{largest.traits.owner_name}"
+    return d.Advice(
+        usual.code,
+        f"{usual.message}; it would be {without.share:.0%} without its daemons, of which {taker} takes most",
+        f"Lower the requests of {taker}, or set --ignore-daemonsets-utilization.",
+    )
 
 
 def _node_blockers(
-    situation: Situation, name: str, group: Group | None, without_room: list[Pod]
+    situation: Situation, name: str, group: Group, without_room: list[Pod]
 ) -> Iterator[Reason]:
     """The planner stops at the first. These are the same checks, each made regardless of the others."""
     node, settings = situation.snapshot.nodes[name], situation.settings
     is_ready = situation.fleet.states[name] is NodeState.READY
-    is_consolidated = group and is_ready and pool_of(settings, group.id).consolidates
+    is_consolidated = is_ready and pool_of(settings, group.id).consolidates
     yield from filter(
         None, [node_blocker(situation, node), node.opted_out and reasons.OptedOut(node.opted_out)]
     )
-    if group:
-        if nodes_above_minimum(situation)[group.id] <= 0:
-            yield reasons.AtMinSize(group.min_size)
-        limits = RemainingLimits.to_shrink(situation)
-        yield from map(reasons.BelowClusterMinimum, limits.exceeded(limits.share(node, group)))
-        yield from filter(None, [group.cannot_shrink])
-        if (
-            not is_consolidated
-            and (used := UtilisationTable(situation).read(node, group.options))
-            and used.share > used.threshold
-        ):
-            yield reasons.InUse(*used)
+    if nodes_above_minimum(situation)[group.id] <= 0:
+        yield reasons.AtMinSize(group.min_size)
+    limits = RemainingLimits.to_shrink(situation)
+    yield from map(reasons.BelowClusterMinimum, limits.exceeded(limits.share(node, group)))
+    yield from filter(None, [group.cannot_shrink])
+    used = None if is_consolidated else UtilisationTable(situation).read(node, group.options)
+    if used and used.share > used.threshold:
+        yield reasons.InUse(*used)
     yield from drain_blockers(situation, name)
     if not is_consolidated:  # which could replace the node
         yield from map(Rescheduler(situation, ()).no_room, without_room)

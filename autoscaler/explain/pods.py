@@ -23,6 +23,11 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.preemption import Predictor, Preemption
 
+_WITHOUT_DEVICES = (
+    "No DeviceClass was read. To see which device it lacks, dump or allow list on deviceclasses, "
+    "resourceslices, resourceclaims and resourceclaimtemplates."
+)
+
 
 def explain_running_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
     destination = forecast.destinations.get(pod.key)
@@ -66,9 +71,16 @@ def explain_pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
     reason = order.reason if order else forecast.plan.pending.get(pod.key)
     if reason is None and (gang := gang_of(forecast.plan, pod.key)):
         reason = gang.reason  # its scheduler may mark only some members, or none
-    if isinstance(reason, reasons.NotSimulated) and situation.sim.devices.unsimulated(pod):
+    if reason is None and pod.shape.gated:
+        reason = reasons.Gated(pod.traits.gates)
+    elif reason is None and (what := situation.sim.unsimulated(pod)):
+        reason = reasons.NotSimulated(pod.key, what)
+    if isinstance(reason, reasons.Gated | reasons.NotSimulated):  # what each group would say is unknown
+        advice, devices = advise(reason), forecast.snapshot.devices
+        if isinstance(reason, reasons.NotSimulated) and pod.device_claims and not devices.classes:
+            advice.remedy = _WITHOUT_DEVICES
         gang_entry = gang_entry_of(forecast.plan, pod.key)
-        return d.PodDocument(pod=pod.key, verdict="pending", reason=advise(reason), gang=gang_entry)
+        return d.PodDocument(pod=pod.key, verdict="pending", reason=advice, gang=gang_entry)
     cause = reason.cause if isinstance(reason, reasons.GangShort) else reason
     if isinstance(cause, reasons.NoGroupFits):
         verdicts = group_verdicts(cause)

@@ -1,6 +1,7 @@
 """What to change, for each reason that keeps a node or a pod where it is. `{name}` is the reason's field."""
 
 from autoscaler.cluster.keys import CA, SAFE_TO_EVICT
+from autoscaler.cluster.managers import KARPENTER
 from autoscaler.explain.documents import Advice, GroupVerdict
 from autoscaler.planning import reasons
 from autoscaler.planning.reasons import Reason
@@ -12,6 +13,8 @@ _FOR_DEVICES = (
     "If its nodes have such devices, declare nodegroups/devices; else change the claim or the group."
 )
 _FOR_AN_ALLOCATED_CLAIM = "No new node helps. Make room where the claim is, or use a claim template."
+_FOR_KUEUE = "Kueue has not admitted it. See its Workload, and the quota of its ClusterQueue."
+_FOR_KARPENTER = "Leave it to Karpenter, or take its NodePool over with --karpenter-node-pools."
 
 REMEDIES: dict[type[Reason], str] = {
     # A group, or the cluster
@@ -47,6 +50,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.TooYoung: f"Lower --new-pod-scale-up-delay, or its annotation {CA}pod-scale-up-delay.",
     reasons.SchedulerNotAllowed: "Add {scheduler} to --allowed-scheduler-names.",
     reasons.ExpanderDeclined: "See why the server at --grpc-expander-url answers with no option.",
+    reasons.Gated: "See why the controller that set the gate has not lifted it. Until then no node helps.",
     reasons.RunsWithNode: "Give the DaemonSet a higher priority, or lower its requests.",
     reasons.NotSimulated: "Mend what is named, or add or drain a node for {pod} by hand.",
     # A gang
@@ -159,4 +163,10 @@ def advise(reason: Reason) -> Advice:
         remedy = "Free such devices on another node, or give {pod} a claim template that more devices suit."
     elif isinstance(reason, reasons.DoesNotFit) and reason.filter == DEVICES.plugin:
         remedy = _FOR_AN_ALLOCATED_CLAIM if reason.complaint.startswith("claim ") else _FOR_DEVICES
+    elif isinstance(reason, reasons.Gated) and any(gate.startswith("kueue.") for gate in reason.gates):
+        remedy = _FOR_KUEUE
+    elif isinstance(reason, reasons.Unmanaged) and reason.manager:
+        remedy = _FOR_KARPENTER if reason.manager == KARPENTER else None
+    elif isinstance(reason, reasons.BudgetExhausted) and reason.allowed > 0:
+        remedy = "Wait for its turn, or loosen budget {budget}."
     return Advice(reason.code, str(reason), remedy and remedy.format_map(vars(reason)))

@@ -13,7 +13,9 @@ from autoscaler.explain.gangs import gang_entries
 from autoscaler.explain.remedies import advise
 from autoscaler.explain.requests import request_entries
 from autoscaler.explain.waivers import waivers
-from autoscaler.planning.model import Command, Group, Price, Roll
+from autoscaler.planning import reasons
+from autoscaler.planning.model import Command, Group, NodeState, Price, Roll
+from autoscaler.planning.reasons import Reason
 
 
 def summarise(forecast: Forecast) -> d.PlanDocument:
@@ -65,7 +67,7 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
         replace=replace,
         give_up=give_up,
         pending=[d.Waiting(key, whys[id(plan.pending[key])]) for key in sorted(plan.pending)],
-        kept=[d.Kept(name, Why.of(forecast.kept[name])) for name in sorted(forecast.kept)],
+        kept=[d.Kept(name, why_kept(forecast, name)) for name in sorted(forecast.kept)],
         price=_cost(forecast, bought, remove),
         gangs=gang_entries(plan),
         wanted=wanted(forecast, sorted(plan.wanted)),
@@ -79,6 +81,21 @@ def summarise(forecast: Forecast) -> d.PlanDocument:
             if order.group not in bought  # by a later move
         ],
     )
+
+
+def ailments(forecast: Forecast, name: str) -> list[Reason]:
+    """They keep no node, but are the first thing to know of it."""
+    node = forecast.snapshot.nodes[name]
+    found: list[Reason] = [reasons.NotReady()] if forecast.fleet.states[name] is NodeState.UNREADY else []
+    return [*found, reasons.Cordoned()] if node.cordoned else found
+
+
+def why_kept(forecast: Forecast, name: str) -> Why:
+    """A reason that tells of its pods comes after any ailment, as the node would else seem to be at work."""
+    reason = forecast.kept[name]
+    is_about_pods = isinstance(reason, reasons.InUse) or hasattr(reason, "pod")
+    first = ailments(forecast, name) if is_about_pods else []
+    return Why(reason.code, ", and ".join(map(str, [*first, reason])))
 
 
 def new_groups(forecast: Forecast, ids: Iterable[str]) -> list[d.NewGroup]:

@@ -118,7 +118,7 @@ def test_a_virtual_node_counts_toward_no_limit(marks, limit):
 
     plan = World(group(), vast, pod(), **limit).plan()
 
-    assert (grown(plan), plan.kept["vast"]) == ({"web": 1}, reasons.NotAMachine())
+    assert (grown(plan), type(plan.kept["vast"])) == ({"web": 1}, reasons.NotAMachine)
 
 
 @pytest.mark.parametrize(("virtual_are_ready", "scales"), [(False, True), (True, False)])

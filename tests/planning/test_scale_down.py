@@ -6,7 +6,7 @@ from autoscaler.cluster.keys import HARD_TAINT, SOFT_TAINT
 from autoscaler.control.notes import Act
 from autoscaler.planning import reasons
 from nodegroups.testing import Fault
-from tests.builders import HOUR, MINUTE, World, group, node, pod, pods, removed
+from tests.builders import HOUR, MINUTE, World, budget, group, node, pod, pods, removed
 
 TIMES = {"scale_down_unneeded_time": MINUTE, "scale_down_unready_time": HOUR}
 
@@ -220,3 +220,11 @@ def test_a_removal_says_how_long_the_node_was_unneeded(wait, why):
     world = World(node("n1"), scale_down_unneeded_time=wait).run(2 * MINUTE)
 
     assert [str(note.reason) for note in world.told(Act.DELETE)] == [why]
+
+
+def test_a_node_that_waits_its_turn_under_a_budget_is_not_told_that_none_may_go():
+    nodes = [node(name, pod(app="web")) for name in ("n1", "n2")]
+
+    plan = World(nodes, node("n3", pod(cpu=2.5)), budget("web", allows=1)).plan()
+
+    assert "allows 1 eviction at a time, and other pods go before" in str(plan.kept["n2"])

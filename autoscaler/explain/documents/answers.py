@@ -105,6 +105,8 @@ class NodeDocument(Document, kw_only=True):
     buys: list[Purchase] = []
     in_place: bool = False
     devices: DeviceUse | None = None
+    receives: list[str] = []
+    """The pods that move to it. Its `reason` counts them as there."""
 
 
 class RequestDocument(Document, kw_only=True):

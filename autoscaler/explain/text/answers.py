@@ -20,6 +20,9 @@ def node_lines(layout: Layout, node: d.NodeDocument) -> Iterator[str]:
     else:
         yield f"{title} {'goes' if node.verdict == 'removed' else 'is going'}: {node.reason.message}."
         yield from (f"  {each.pod} -> {each.to}" for each in node.pods)
+    if node.receives:
+        pods = count(len(node.receives), "pod")
+        yield f"By then it has {pods} of other nodes: {layout.names(node.receives)}."
     if use := node.devices:
         yield f"It has {count(use.devices, 'device')}, and their utilisation is {use.utilisation:.0%}."
     if saving := node.saving:

@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 
 from autoscaler.cluster.keys import ZONE
+from autoscaler.cluster.managers import manager_of
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import PODS
@@ -77,9 +78,9 @@ class Candidates:
             if situation.is_leaving(node):
                 self.blockers[name] = reasons.BeingRemoved()
             elif name in fleet.virtual_nodes:
-                self.blockers[name] = reasons.NotAMachine()
+                self.blockers[name] = reasons.NotAMachine(manager_of(node))
             elif (group := fleet.group_of(name)) is None:
-                self.blockers[name] = reasons.Unmanaged()
+                self.blockers[name] = reasons.Unmanaged(manager_of(node))
             else:
                 row, pool = snapshot.rows[name], self.pools[group.id]
                 instance = fleet.members[name].instance_id

@@ -168,7 +168,7 @@ def _budgets(situation: Situation, pod: Pod) -> Iterator[Reason]:
         yield reasons.SeveralBudgets(pod.key)
     for budget in budgets:
         if situation.pdbs.left(budget) < 1 and (pod.ready or not budget.frees_unready):
-            yield reasons.BudgetExhausted(pod.key, budget.key)
+            yield reasons.BudgetExhausted(pod.key, budget.key, budget.allowed)
         elif pod.device_claims and named_claims(pod):
             yield from (each for each in shared_claim_blockers(situation, [pod.node]) if each.pod == pod.key)
 

@@ -102,24 +102,42 @@ def with_own_claims(reason: Reason, demand: Demand, pod: Pod) -> Reason:
 
 def misfit(demand: Demand, failed: Filter, offering: Offering, row: int) -> Reason:
     """Why a new, empty node does not take the pod. If the pods that come with the node do it, names one."""
-    daemons = demand.sim.daemons(offering.template_node).landing
     if demand.devices and not (
         demand.shape.gated or demand.sim.devices.offered(demand.devices, np.array([row]))[0]
     ):
         failed = DEVICES  # to mend anything else first would be in vain
     complaint = failed.explain(demand, row)
-    if failed is ROOM:
-        resource = demand.lacking(row)[0]
-        implied = int(resource == PODS)
-        takers = [(pod.shape.amounts.get(resource, implied), f"DaemonSet {pod.key}") for pod in daemons]
-        takers += ((pod.get(resource, implied), "a static pod") for pod in offering.template_node.static_pods)
-        if taken := sum(amount for amount, _ in takers):
-            amount = f"{taken / 1000:g}" if resource == CPU else format_quantity(taken)
-            return reasons.TakenByDaemons(complaint, f"{amount} goes to daemons, most to", max(takers)[1])
+    if failed.plugin == ROOM.plugin and (overhead := _overhead(demand, offering, row)):
+        return reasons.TakenByDaemons(complaint, *overhead)
     if failed.plugin == "NodePorts":
+        daemons = demand.sim.daemons(offering.template_node).landing
         holders = (f"DaemonSet {pod.key}" for pod in daemons if pod.shape.shares_a_port(demand.shape))
         return reasons.TakenByDaemons(complaint, "it is held by", next(holders, "a static pod"))
     return reasons.DoesNotFit(failed.plugin, complaint)
+
+
+def _overhead(demand: Demand, offering: Offering, row: int) -> tuple[str, str] | None:
+    """How much of the node is not for pods, and whose that is. None if the machine is too small anyway."""
+    node, lacking = offering.node, demand.lacking(row)
+    asked = {PODS: 1, **demand.shape.amounts}
+    if any(asked[name] > max(node.capacity.get(name, 0), node.allocatable.get(name, 0)) for name in lacking):
+        return None
+    resource, daemons = lacking[0], demand.sim.daemons(offering.template_node).landing
+    implied = int(resource == PODS)
+    takers = [(pod.shape.amounts.get(resource, implied), f"DaemonSet {pod.key}") for pod in daemons]
+    takers += ((pod.get(resource, implied), "a static pod") for pod in offering.template_node.static_pods)
+    taken, allocatable = sum(amount for amount, _ in takers), node.allocatable.get(resource, 0)
+
+    def written(amount: int) -> str:
+        return f"{amount / 1000:g}" if resource == CPU else format_quantity(amount)
+
+    if asked[resource] <= allocatable:
+        return (f"{written(taken)} goes to daemons, most to", max(takers)[1]) if taken else None
+    to_daemons = f"{written(taken)} goes to daemons, and " if taken else ""
+    return (
+        f"{to_daemons}{written(node.capacity[resource] - allocatable)} is kept for",
+        "the kubelet's reserve",
+    )
 
 
 def daemon_warnings(situation: Situation, group_ids: Iterable[str]) -> list[str]:

@@ -1,15 +1,25 @@
 """Why a node stays."""
 
+from dataclasses import field
+
 from autoscaler.cluster import keys
-from autoscaler.planning.reasons.base import Reason, span
+from autoscaler.planning.reasons.base import Reason, count, span
 
 
 class Unmanaged(Reason):
-    text = "it is in no managed group"
+    manager: str = ""  # who else scales it, if that is known
+
+    def __str__(self) -> str:
+        return f"it is managed by {self.manager}" if self.manager else "it is in no managed group"
 
 
 class NotAMachine(Reason):
-    text = "it is a virtual node, which has no machine to remove"
+    manager: str = ""
+
+    def __str__(self) -> str:
+        if self.manager:
+            return f"it is a virtual node that {self.manager} manages, and not ours to remove"
+        return "it is a virtual node, which has no machine to remove"
 
 
 class NotReady(Reason):
@@ -122,7 +132,14 @@ class LocalStorage(Reason):
 class BudgetExhausted(Reason):
     pod: str
     budget: str
-    text = "budget {budget} allows no eviction of {pod}"
+    allowed: int = field(default=0, compare=False)
+    """How many evictions it allows. If any, the plan has given them to other pods."""
+
+    def __str__(self) -> str:
+        if self.allowed > 0:
+            most = count(self.allowed, "eviction")
+            return f"budget {self.budget} allows {most} at a time, and other pods go before {self.pod}"
+        return f"budget {self.budget} allows no eviction of {self.pod}"
 
 
 class BudgetNotSimulated(Reason):

@@ -94,6 +94,13 @@ class TooYoung(Reason):
         return f"it is younger than the scale-up delay of {span(self.delay)}"
 
 
+class Gated(Reason):
+    gates: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"it is held by the scheduling gate{'s' * (len(self.gates) > 1)} {', '.join(self.gates)}"
+
+
 class RunsWithNode(Reason):
     text = "it is a DaemonSet pod, which a new node would not help"
 
