@@ -9,13 +9,15 @@ from autoscaler.cli.groups import origin_json
 from autoscaler.cli.idle_settings import idle_settings
 from autoscaler.cli.terminal import print_table
 from autoscaler.control.notes import Act
-from autoscaler.planning.model import SAVING_CAUSES
+from autoscaler.planning.model import SAVING_CAUSES, bases
 from autoscaler.planning.reasons import span
 from autoscaler.report.content import Report, Run, clock
 from autoscaler.sandbox.fault_player import NO_NODE
 from autoscaler.sandbox.outcome import Outcome
 from autoscaler.sandbox.scenario.model import Scenario
 from autoscaler.sandbox.scenario.reader import Contender
+
+_ONE_BASIS = "The settings differ in their prices. All are charged alike, by the first that prices a group."
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,18 @@ class Comparison:
         return f"{span(self.scenario.duration)}, simulated on {cloud}"
 
     @property
+    def sources(self) -> list[str]:
+        """A sentence on where the prices come from, if any machine ran."""
+        sources = bases(price for _, outcome in self.results for price in outcome.prices.values())
+        return [f"Prices: {'; '.join(sources)}."] if sources else []
+
+    @property
     def notes(self) -> list[str]:
         guessed = sorted({name for _, outcome in self.results for name in outcome.estimated})
         prices = [f"The price of {', '.join(guessed)} is an estimate; give each a price."] if guessed else []
+        configs = [each.settings.config.prices for each, _ in self.results]
+        if any(each != configs[0] for each in configs):
+            prices.append(_ONE_BASIS)
         warnings = {
             f"{contender.name}: {decision.reason}": None
             for contender, outcome in self.results
@@ -94,7 +105,12 @@ class Comparison:
             for contender, outcome in self.results
         ]
         write_report(
-            path, Report(title=self.scenario.name, notes=[f"{self.summary}.", *notes, *self.notes], runs=runs)
+            path,
+            Report(
+                title=self.scenario.name,
+                notes=[f"{self.summary}.", *self.sources, *notes, *self.notes],
+                runs=runs,
+            ),
         )
 
     def _figures(self, outcome: Outcome) -> dict[str, str]:
@@ -140,6 +156,7 @@ def _as_json(contender: Contender, outcome: Outcome) -> dict[str, Any]:
                 "name": name,
                 "cost": round(account.cost, 4),
                 "priceEstimated": name in outcome.estimated,
+                "priceSource": outcome.prices[name].source.value if name in outcome.prices else None,
                 "nodeHours": round(account.node_hours, 4),
                 "launches": account.launches,
                 "nodesAtEnd": outcome.samples[-1].nodes[name],

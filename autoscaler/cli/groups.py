@@ -108,11 +108,13 @@ def _source(origin: Mapping[str, Any], names: Mapping[str, str]) -> str:
     return "(adopted)" if origin["adopted"] else names.get(origin["pattern"], str(origin["pattern"]))
 
 
-def _price(group: NodeGroup, provider: Provider) -> float | None:
-    if not isinstance(provider, PriceSource):
-        return None
-    declared = provider.declared_price(group.id)
-    return provider.group_price(group.id) if declared is None else declared
+def _price(group: NodeGroup, provider: Provider) -> tuple[float | None, str | None]:
+    """With its source."""
+    if isinstance(provider, PriceSource):
+        for source, ask in (("declared", provider.declared_price), ("cloud", provider.group_price)):
+            if (price := ask(group.id)) is not None:
+                return price, source
+    return None, None
 
 
 def _describe(group: NodeGroup, provider: Provider, origin: Origin | None) -> dict[str, Any]:
@@ -124,6 +126,7 @@ def _describe(group: NodeGroup, provider: Provider, origin: Origin | None) -> di
         warnings.append(f"its size is unknown: {error}")
     errors = [status.launch_error, *(instance.error for instance in group.instances())]
     warnings += dict.fromkeys(f"a launch failed: {error.message or error.code}" for error in errors if error)
+    price, source = _price(group, provider)
     return {
         "id": group.id,
         "minSize": group.min_size,
@@ -131,7 +134,8 @@ def _describe(group: NodeGroup, provider: Provider, origin: Origin | None) -> di
         "targetSize": size,
         "instances": list(map(_instance, group.instances())),
         "template": template and _template(template),
-        "hourlyPrice": _price(group, provider),
+        "hourlyPrice": price,
+        "priceSource": source,
         "cannotGrow": status.cannot_grow,
         "cannotShrink": status.cannot_shrink,
         "canReplace": isinstance(group, ReplacingGroup) and group.can_replace(),
@@ -202,7 +206,7 @@ def _row(name: str, group: Mapping[str, Any]) -> list[object]:
         f"{key}={_rounded(key, amount)}" for key, amount in template["allocatable"].items() if amount != "0"
     ]
     amounts += (f"{pool['driver']}={len(pool['devices'])}" for pool in template["devices"])
-    price = [] if group["hourlyPrice"] is None else [f"{group['hourlyPrice']:g}/h"]
+    price = [] if group["hourlyPrice"] is None else [f"{group['hourlyPrice']:g}/h ({group['priceSource']})"]
     taints = (str(Taint(**taint)) for taint in template["taints"])
     return [
         *row,

@@ -68,8 +68,8 @@ def main(argv: Sequence[str]) -> int:
     else:
         print(f"{plain(scenario.name)}: {comparison.summary}.\n")
         comparison.print_table()
-        if comparison.notes:
-            print("", *map(plain, comparison.notes), sep="\n")
+        if notes := [*comparison.sources, *comparison.notes]:
+            print("", *map(plain, notes), sep="\n")
     if flags["report"]:
         comparison.write_report(flags["report"])
     return 0
@@ -91,6 +91,7 @@ def _play_all(
     scenario: Scenario, contenders: Sequence[Contender], provider: str | None
 ) -> list[tuple[Contender, Outcome]]:
     mock = mockable(provider).mock if provider else None
+    configs = [each.settings.config for each in contenders]
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -106,6 +107,9 @@ def _play_all(
 
         tasks = [bars.add_task(plain(each.name), total=scenario.duration) for each in contenders]
         return [
-            (each, play(scenario, each.settings, mock=mock, progress=partial(show, task)))
+            (
+                each,
+                play(scenario, each.settings, mock=mock, progress=partial(show, task), price_lists=configs),
+            )
             for each, task in zip(contenders, tasks, strict=True)
         ]

@@ -25,6 +25,7 @@ from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, PAUSED, Pause, read_pause
 from autoscaler.control.plan_timer import PlanTimer
 from autoscaler.control.ports import Cluster
+from autoscaler.control.price_basis import mixed_bases
 from autoscaler.control.refresher import Refresher
 from autoscaler.control.state import StateStore
 from autoscaler.control.statuses import StatusWriter
@@ -35,7 +36,7 @@ from autoscaler.planning.checkpoint import checkpoint_of, restored
 from autoscaler.planning.model import Fleet, Group, Memory, Plan, RemoteExpander, Situation, WorkLimit
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason
-from autoscaler.planning.settings import Settings
+from autoscaler.planning.settings import Settings, decides_by_price
 from nodegroups import Clock, Provider
 
 _NEVER = float("inf")
@@ -326,6 +327,8 @@ class Loop:
                 warnings += (f"{group.id}: {warning}" for warning in group.status.warnings)
                 if group.unreadable and not self._refresher.warning:
                     warnings.append(f"{group.id}: {group.unreadable}")
+            weighed = (g for g in self.fleet.groups.values() if decides_by_price(self.settings, g.id))
+            warnings.append(mixed_bases(weighed))
             may_create = any(pool.source for pool in self.settings.config.pools)
             if not (self.fleet.groups or self._refresher.warning or may_create):
                 remedy = "check --nodes, --node-group-auto-discovery, and the groups' tags"

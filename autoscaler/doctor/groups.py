@@ -8,7 +8,7 @@ from autoscaler.doctor.report import some_of
 from autoscaler.doctor.survey import Survey
 from autoscaler.planning.model import Group
 from autoscaler.planning.reasons import count
-from autoscaler.planning.settings import Settings, pool_of
+from autoscaler.planning.settings import Settings, decides_by_price
 from nodegroups import Check, Declared, Instance, Origin, Verdict
 
 _AS_IT_SAYS = "Mend the cause that the message names; the provider's documentation has the details."
@@ -37,8 +37,9 @@ def check_groups(survey: Survey, warnings: Sequence[str]) -> Iterator[Check]:
 
 def lacks_price(group: Group, settings: Settings) -> bool:
     """Whether these settings decide by its price, and that is only an estimate."""
-    is_used = "price" in settings.scale_up.expander or pool_of(settings, group.id).consolidates
-    return is_used and any(offering.price.estimated for offering in group.offerings)
+    return decides_by_price(settings, group.id) and any(
+        offering.price.estimated for offering in group.offerings
+    )
 
 
 def _is_adopted(group: Group) -> bool:

@@ -15,6 +15,7 @@ from autoscaler.control.dry_run import all_at_once
 from autoscaler.control.gate import Gate
 from autoscaler.control.observer import Observer
 from autoscaler.control.pause import PAUSE_CONFIG_MAP, read_pause
+from autoscaler.control.price_basis import mixed_bases
 from autoscaler.control.state import STATE_CONFIG_MAP, stored_templates
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.planning.disruption import ConsolidationMemory
@@ -106,6 +107,10 @@ def look_ahead(
     """It leaves `snapshot` as it is. Without `follow`, it makes the first plan only."""
     settings = _without_waits(all_at_once(with_node_pools(settings, snapshot.karpenter, snapshot.unread)))
     fleet, warnings = _observe(snapshot, provider, settings, now)
+    if mixed := mixed_bases(fleet.groups.values()):
+        warnings.append(mixed)
+        consolidation = replace(settings.consolidation, replace_on_estimates=False)
+        settings = replace(settings, consolidation=consolidation)
     forecast = first_plan(snapshot, fleet, settings, now)
     forecast.warnings[:0] = warnings
     if follow:

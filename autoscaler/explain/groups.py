@@ -82,6 +82,7 @@ class _Group(Wire):
     instances: tuple[_Instance, ...] = ()
     template: _Template | None = None
     hourly_price: Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None = None
+    price_source: str | None = None
     cannot_grow: str | None = None
     cannot_shrink: str | None = None
     can_replace: bool = False
@@ -216,6 +217,7 @@ def _listed_state(group: _Group) -> GroupState[None]:
             cannot_grow=group.cannot_grow, cannot_shrink=group.cannot_shrink, warnings=group.warnings
         ),
         price=group.hourly_price,
+        declared_price=group.hourly_price if group.price_source == "declared" else None,
         cannot_replace=None if group.can_replace else "its listing does not say that it can",
     )
 

@@ -67,7 +67,7 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
             for each in found
         ]
     if price and not must_go:
-        document.saving = d.Saving(d.money(price.hourly), price.estimated, bool(without_room))
+        document.saving = d.Saving(d.money(price.hourly), price.estimated, bool(without_room), price.basis)
     return document
 
 

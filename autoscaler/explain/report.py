@@ -50,7 +50,9 @@ def report_of(forecast: Forecast, plan: d.PlanDocument) -> Report:
         fills={"Now": fills_now, "After the plan": fills_after},
         decisions=list(_decisions(plan)),
     )
-    return Report(title="What the autoscaler would do", notes=[*plan.assumptions, *plan.warnings], runs=[run])
+    sources = [f"Prices: {'; '.join(cost.sources)}."] if cost.sources else []
+    notes = [*sources, *plan.assumptions, *plan.warnings]
+    return Report(title="What the autoscaler would do", notes=notes, runs=[run])
 
 
 def _played_out(forecast: Forecast) -> ClusterCopy:

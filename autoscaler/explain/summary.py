@@ -14,7 +14,7 @@ from autoscaler.explain.remedies import advise
 from autoscaler.explain.requests import request_entries
 from autoscaler.explain.waivers import waivers
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Command, Group, NodeState, Price, Roll
+from autoscaler.planning.model import Command, Group, NodeState, Price, Roll, bases
 from autoscaler.planning.reasons import Reason
 
 
@@ -198,4 +198,4 @@ def _cost(forecast: Forecast, bought: Counter[str], remove: list[d.Removal]) -> 
         *(_price(g) for g in fleet.groups.values() if g.upcoming or bought[g.id]),
     ]
     estimated = any(price is None or price.estimated for price in prices)
-    return d.Cost(money(before), money(after), estimated)
+    return d.Cost(money(before), money(after), estimated, bases(filter(None, prices)))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Fleet, Plan
+from autoscaler.planning.model import Fleet, Plan, Price
 from autoscaler.planning.reasons import Reason
 from autoscaler.report import measures
 from autoscaler.report.content import Decision, NodeFill, Sample
+from autoscaler.sandbox.charges import Charges
 from autoscaler.sandbox.sandbox import Sandbox
 from nodegroups import Origin
 
@@ -44,14 +45,19 @@ class Outcome:
     """Those whose machine went under them."""
     unnamed_victims: int = 0
     cloud_calls: int = 0
-    estimated: set[str] = field(default_factory=set)
-    """The groups that ran at a guessed price."""
+    prices: dict[str, Price] = field(default_factory=dict)
+    """By name, those of the groups that had machines."""
     unmet: dict[str, Reason] = field(default_factory=dict)
     """Why each buffer, gang or workload with claims can get no room at the end."""
 
     @property
     def cost(self) -> float:
         return sum(account.cost for account in self.groups.values())
+
+    @property
+    def estimated(self) -> set[str]:
+        """The groups that ran at a guessed price."""
+        return {name for name, price in self.prices.items() if price.estimated}
 
     @property
     def node_hours(self) -> float:
@@ -73,18 +79,13 @@ class Outcome:
 class OutcomeRecorder:
     """The builder of an `Outcome`, which samples a simulation as it runs."""
 
-    def __init__(self, sandbox: Sandbox, prices: dict[str, float], midnight: float, start: float) -> None:
-        """`prices` are the scenario's own, by group name. For other groups it takes the loop's.
-
-        Nothing before `start` counts.
-        """
-        self._sandbox, self._given, self._midnight = sandbox, prices, midnight
+    def __init__(self, sandbox: Sandbox, charges: Charges, midnight: float, start: float) -> None:
+        """Nothing before `start` counts."""
+        self._sandbox, self._charges, self._midnight = sandbox, charges, midnight
         self.outcome = Outcome(groups={name: GroupCost() for name in sandbox.group_names.values()})
         self.deleted: list[str] = []
         """The nodes that the autoscaler has deleted since the last `record`."""
         self._causes: dict[str, str] = {}
-        self._prices = dict(prices)
-        self._guessed: set[str] = set()
         self._machines: dict[str, str] = {}
         """The name of each one's group, by its node's."""
         self._listed: object = None
@@ -105,14 +106,11 @@ class OutcomeRecorder:
         self._charge(now)
         self._count_removals(plan)
         for group in fleet.groups.values() if fleet else ():
-            offering = group.offering()
-            if offering and (name := sandbox.group_names.get(group.id, group.id)) not in self._given:
-                self._prices[name] = offering.price.hourly
-                if offering.price.estimated:
-                    self._guessed.add(name)
+            if offering := group.offering():
+                self._charges.follow(sandbox.group_names.get(group.id, group.id), offering)
         if sandbox.kubelets.existing is not self._listed:
             self._count_machines()
-        if (seen := (sandbox.api.revision, self._nodes, dict(self._prices))) != self._seen:
+        if (seen := (sandbox.api.revision, self._nodes, dict(self._charges.hourly))) != self._seen:
             self._seen = seen
             self._track_waits(now)
             self._sample(now)
@@ -129,7 +127,8 @@ class OutcomeRecorder:
         outcome.unnamed_victims, outcome.cloud_calls = len(sandbox.cloud.unnamed_victims), sandbox.cloud.calls
         if plan := sandbox.loop.plan:
             outcome.unmet = dict(_unmet(plan, sandbox.api.truth))
-        outcome.estimated = {name for name, each in outcome.groups.items() if each.node_hours} & self._guessed
+        used = {name for name, each in outcome.groups.items() if each.node_hours}
+        outcome.prices = {name: price for name, price in self._charges.prices.items() if name in used}
         return outcome
 
     def _count_removals(self, plan: Plan | None) -> None:
@@ -158,7 +157,7 @@ class OutcomeRecorder:
         for sample in self.outcome.samples[-1:]:
             for name, machines in sample.nodes.items():
                 self.outcome.groups[name].node_hours += machines * hours
-                self.outcome.groups[name].cost += machines * hours * self._prices.get(name, 0)
+                self.outcome.groups[name].cost += machines * hours * self._charges.hourly.get(name, 0)
 
     def _track_waits(self, now: float) -> None:
         """The pods of a Job that Kueue holds back wait too, though they do not exist yet."""
@@ -178,7 +177,7 @@ class OutcomeRecorder:
             demand=measures.demand(truth),
             capacity=self._capacity,
             nodes=nodes,
-            hourly_cost=sum(self._prices.get(name, 0) * count for name, count in nodes.items()),
+            hourly_cost=sum(self._charges.hourly.get(name, 0) * count for name, count in nodes.items()),
             waiting=len(self._waiting),
         )
         if not outcome.samples or replace(outcome.samples[-1], when=sample.when) != sample:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -14,6 +14,7 @@ from autoscaler.control.notes import Act, Note
 from autoscaler.planning import reasons
 from autoscaler.planning.settings import Config, Pool, Settings
 from autoscaler.report.content import Decision
+from autoscaler.sandbox.charges import Charges
 from autoscaler.sandbox.fault_player import FaultPlayer
 from autoscaler.sandbox.outcome import Outcome, OutcomeRecorder
 from autoscaler.sandbox.rest import rest_time
@@ -59,10 +60,12 @@ def play(
     listen: Callable[[Decision], None] = lambda _: None,
     progress: Callable[[float], None] = lambda _: None,
     skip: bool = True,
+    price_lists: Sequence[Config] = (),
 ) -> Outcome:
     """Without a `mock`, on the in-memory cloud. `progress` is given the seconds played.
 
     Unless told not to `skip`, it passes over the beats whose plans could only repeat the last.
+    A group that declares no price is charged by the first of `price_lists` that has one for it.
     """
     inherited, midnight = scenario.inheritance, VirtualClock().now()
     if inherited and mock:
@@ -73,7 +76,7 @@ def play(
     with closing((mock or (inherited.cloud if inherited else MemoryCloud))(clock)) as cloud:
         if scenario.machine_types and isinstance(cloud, MemoryCloud):
             cloud.machine_types = scenario.machine_types
-        return _Player(scenario, settings, cloud, clock, listen).play(progress, skip)
+        return _Player(scenario, settings, cloud, clock, listen, price_lists).play(progress, skip)
 
 
 class _Player:
@@ -86,6 +89,7 @@ class _Player:
         cloud: MockCloud,
         clock: Clock,
         listen: Callable[[Decision], None],
+        price_lists: Sequence[Config],
     ) -> None:
         self._scenario, self._cloud, self._clock, self._listen = scenario, cloud, clock, listen
         self._stirred_at = clock.now()
@@ -111,7 +115,7 @@ class _Player:
         sandbox.kubelets.start_time = scenario.pod_start_time
         sandbox.kubelets.shutdown_time = scenario.pod_shutdown_time
         prices = {name: spec.price for name, spec in scenario.groups.items() if spec.price is not None}
-        self._recorder = OutcomeRecorder(sandbox, prices, self._midnight, self._start)
+        self._recorder = OutcomeRecorder(sandbox, Charges(prices, price_lists), self._midnight, self._start)
 
     def play(self, progress: Callable[[float], None], skip: bool) -> Outcome:
         sandbox, clock, end = self._sandbox, self._clock, self._start + self._scenario.duration

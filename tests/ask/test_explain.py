@@ -86,7 +86,12 @@ def test_a_node_is_told_every_blocker_with_its_remedy_and_the_saving(ask):
     ]
     assert all(each["remedy"] for each in answer["blockers"])
     assert "safe-to-evict-local-volumes=scratch" in answer["blockers"][4]["remedy"]
-    assert answer["saving"] == {"hourlyPrice": 0.204, "estimated": True, "atMost": True}
+    assert answer["saving"] == {
+        "hourlyPrice": 0.204,
+        "estimated": True,
+        "atMost": True,
+        "source": "estimated from cores, memory and GPUs",
+    }
 
 
 def test_what_a_pool_allows_is_no_blocker(ask, save):

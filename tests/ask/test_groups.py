@@ -75,6 +75,7 @@ def test_the_provider_and_its_listing_give_the_same_plan_and_nothing_is_resized(
     assert ids["large"]["template"]["spot"]
     for plan in plans:
         assert plan["grow"][0]["hourlyPrice"] == 0.5
+        assert "as the group declares" in plan["price"]["sources"]
         assert (grown(plan), named(plan["remove"], "node")) == ({ids["large"]["id"]: 1}, {"idle": "empty"})
     assert cli("groups", *flags, "-o", "json").out == listing
 

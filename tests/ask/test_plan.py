@@ -86,7 +86,7 @@ def test_the_keys_of_version_1_stay(ask):
         "giveUp": [],
         "pending": [{"pod": "str", "reason": reason}],
         "kept": [{"node": "str", "reason": reason}],
-        "price": {"before": "float", "after": "float", "estimated": "bool"},
+        "price": {"before": "float", "after": "float", "estimated": "bool", "sources": ["str"]},
         "added": "NoneType",
         "clusterAutoscaler": "NoneType",
     }
@@ -97,7 +97,7 @@ def test_the_price_before_and_after_follows_the_given_prices(ask, save):
 
     plan = ask(busy_cluster(), "plan", f"--config={config}")
 
-    assert plan["price"] == {"before": 2.75, "after": 4.25, "estimated": False}
+    assert plan["price"] == {"before": 2.75, "after": 4.25, "estimated": False, "sources": ["from --config"]}
 
 
 def test_neither_timers_nor_limits_on_parallelism_hide_a_removal(ask):
@@ -133,6 +133,17 @@ def oversized(number):
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     large = [[node(f"l{n}", "large", cpu=16), pod(f"db-{n}", f"l{n}", affinity=apart)] for n in range(number)]
     return [*large, node("s", "small", cpu=2), pod("shop-1", "s", cpu=2, owner="")]
+
+
+@pytest.mark.slow
+def test_no_replacement_rests_on_a_given_price_against_an_estimate(ask, save):
+    in_yen = save("version: 1\nprices: {groups: {large: 120}}", name="config.yaml")
+
+    plan = ask(oversized(3), "plan", "--consolidation-enabled", f"--config={in_yen}")
+
+    assert plan["replace"] == []
+    assert plan["price"]["sources"] == ["estimated from cores, memory and GPUs", "from --config"]
+    assert any("large (from --config) and small (estimated" in each for each in plan["warnings"])
 
 
 def test_every_replacement_is_shown_and_marked_as_an_estimate(ask, cli, save):

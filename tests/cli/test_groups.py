@@ -58,7 +58,7 @@ def test_a_groups_price_and_spot_machines_are_shown(cli, served):
     (group,) = json.loads(cli("groups", *flags, "-o", "json").out)["groups"]
 
     assert (group["hourlyPrice"], group["template"]["spot"]) == (1.5, True)
-    assert "spot 1.5/h" in cli("groups", *flags).out
+    assert "spot 1.5/h (declared)" in cli("groups", *flags).out
 
 
 def test_finding_nothing_says_where_to_look(cli, served):

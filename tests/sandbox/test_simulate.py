@@ -92,6 +92,18 @@ def test_a_guessed_price_is_owned_up_to(simulate):
     assert "price of web is an estimate" in simulate(groups=[{"name": "web"}], workloads=THREE)["notes"]
 
 
+@pytest.mark.slow
+def test_all_sets_of_settings_are_charged_alike(cli, scenario):
+    listed = {"name": "listed", "config": {"version": 1, "prices": {"groups": {"web": 30}}}}
+    file = scenario(groups=[{"name": "web"}], workloads=THREE, settings=[{"name": "plain"}, listed])
+
+    out = cli("simulate", file).out
+
+    assert "(+0%)" in out
+    assert "Prices: from --config." in out
+    assert "All are charged alike" in out
+
+
 def test_only_a_terminal_gets_a_progress_bar(cli, scenario, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
 

@@ -80,6 +80,8 @@ class Saving(Part):
     estimated: bool
     at_most: bool
     """Whether some of its pods would need another node, which would take from the saving."""
+    source: str = ""
+    """Where the price comes from, in words."""
 
 
 class DeviceUse(Part, kw_only=True):

@@ -116,6 +116,8 @@ class Cost(Part):
     before: float
     after: float
     estimated: bool
+    sources: list[str] = []
+    """Where its prices come from, in words."""
 
 
 class Addition(Part):

@@ -28,7 +28,7 @@ def node_lines(layout: Layout, node: d.NodeDocument) -> Iterator[str]:
     if saving := node.saving:
         amount = (
             f"{'at most ' * saving.at_most}{price(saving.hourly_price)} an hour, "
-            f"{saving.hourly_price * HOURS_A_MONTH:,.0f} a month{' (estimate)' * saving.estimated}"
+            f"{saving.hourly_price * HOURS_A_MONTH:,.0f} a month ({saving.source})"
         )
         yield f"That holds up a saving of {amount}." if node.blockers else f"It costs {amount}."
 

@@ -165,7 +165,7 @@ def _buffers(layout: Layout, entries: Sequence[d.Buffer]) -> Iterator[str]:
 
 def _cost(plan: d.PlanDocument) -> Iterator[str]:
     cost = plan.price
-    marked = " (estimated from cores, memory and GPUs)" * cost.estimated
+    marked = f" ({'; '.join(cost.sources)})" if cost.sources else ""
     if plan.groups:
         change = price(cost.after - cost.before, signed=True)
         yield f"Price an hour: {price(cost.before)} now, {price(cost.after)} after, {change}{marked}"

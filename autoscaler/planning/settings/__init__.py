@@ -28,6 +28,7 @@ from autoscaler.planning.settings.pools import (
     USUAL_BUDGET,
     all_lifecycles,
     budgets_of,
+    decides_by_price,
     is_budgeted,
     lifecycle_of,
     lifecycle_of_group,

@@ -16,6 +16,11 @@ def pool_of(settings: Settings, group_id: str) -> Pool:
     return settings.config.pool_of(group_id) or of_the_rest
 
 
+def decides_by_price(settings: Settings, group_id: str) -> bool:
+    """Whether the group's price is weighed against those of others."""
+    return "price" in settings.scale_up.expander or pool_of(settings, group_id).consolidates
+
+
 def lifecycle_of(settings: Settings, pool: Pool) -> LifecycleSettings:
     """The flags, with the pool's own values."""
     return replace(settings.lifecycle, **pool.lifecycle) if pool.lifecycle else settings.lifecycle
