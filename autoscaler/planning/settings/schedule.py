@@ -21,7 +21,8 @@ class Schedule:
     """Opens whenever a cron line fires, in UTC, and stays open for so many seconds."""
 
     def __init__(self, line: str, seconds: float) -> None:
-        self._line, self._seconds = _SHORTHANDS.get(line.strip().lower(), line), seconds
+        # Kubernetes and Karpenter take `?` for `*`.
+        self._line, self._seconds = _SHORTHANDS.get(line.strip().lower(), line.replace("?", "*")), seconds
         if not 0 < seconds <= _LONGEST:
             raise ValueError("duration must be above 0s, and at most a year")
         try:
