@@ -10,7 +10,7 @@ from nodegroups._clock import Clock
 from nodegroups._errors import CloudError, Throttled
 from nodegroups._guarded import read_error
 
-_FIRST_WAIT, _LATER_WAIT = 2, 0.005
+_LATER_WAIT = 0.005
 _PAUSE, _PAUSE_IF_THROTTLED = 3600, 60
 
 
@@ -40,9 +40,10 @@ class PriceFetcher(Generic[K, V]):
         ttl: float,
         missing_ttl: float = 3600,
         batch: int = 1,
+        first_wait: float = 2,
     ) -> None:
         self._subject, self._fetch, self._clock = subject, fetch, clock
-        self._missing_ttl, self._batch = missing_ttl, batch
+        self._missing_ttl, self._batch, self._first_wait = missing_ttl, batch, first_wait
         # A batch that failed is due last after the pause, in case the fault is its own.
         self._cache: TtlCache[K, _Answer[V]] = TtlCache(clock, ttl, retry=_pause, pause=_pause)
         self._warning: str | None = None
@@ -60,12 +61,12 @@ class PriceFetcher(Generic[K, V]):
         due = self._cache._due_keys(keys, ttls)
         if not due or self._cache._pausing_failure():
             return
-        self._wait_until = self._clock.now() + (_LATER_WAIT if self._worker else _FIRST_WAIT)
+        self._wait_until = self._clock.now() + (_LATER_WAIT if self._worker else self._first_wait)
         self._worker = threading.Thread(target=self._fetch_all, args=(due,), name="prices", daemon=True)
         self._worker.start()
 
     def wait(self) -> None:
-        """Give the fetch a moment to end: 2 s from its start if it is the first, and otherwise 5 ms.
+        """Give the fetch time to end: `first_wait` seconds from its start if it is the first, or else 5 ms.
 
         So a caller that refreshes only once has prices too. The time is the clock's: on one that stands
         still, every fetch ends first. With several services, start all before waiting for any.

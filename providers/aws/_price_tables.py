@@ -7,6 +7,8 @@ from providers.aws._api import Api
 from providers.aws._price_api import PriceApi
 
 _HOUR = 3600
+# A table has many pages. What is bought before it has come is chosen by estimates, and may not be on sale.
+_FIRST_WAIT = 20
 
 
 class PriceTables:
@@ -15,9 +17,15 @@ class PriceTables:
     def __init__(self, api: Api, clock: Clock, *, enabled: bool) -> None:
         source, self._enabled = PriceApi(api, clock), enabled
         self._on_demand = PriceFetcher(
-            "on-demand prices of offerings", source.all_on_demand, clock, ttl=24 * _HOUR
+            "on-demand prices of offerings",
+            source.all_on_demand,
+            clock,
+            ttl=24 * _HOUR,
+            first_wait=_FIRST_WAIT,
         )
-        self._spot = PriceFetcher("spot prices of offerings", source.all_spot, clock, ttl=_HOUR)
+        self._spot = PriceFetcher(
+            "spot prices of offerings", source.all_spot, clock, ttl=_HOUR, first_wait=_FIRST_WAIT
+        )
 
     def renew(self, systems: Collection[bool]) -> None:
         for fetcher in (self._on_demand, self._spot) if self._enabled else ():

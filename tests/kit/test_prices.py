@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 
 import pytest
@@ -88,3 +89,15 @@ def test_a_key_that_is_left_out_keeps_its_price_and_is_asked_for_sooner():
 
     assert seen == [(1.0, 2), (1.0, 2), (1.0, 1), (1.0, 1), (2.0, 0)]
     assert (prices.answered("small"), prices.answered("large")) == (True, False)
+
+
+def test_the_first_fetch_is_waited_for_as_long_as_the_caller_says():
+    clock, answers = VirtualClock(), threading.Event()
+    prices = PriceFetcher("prices", lambda _: answers.wait(10) and {"a": 1.0}, clock, ttl=60, first_wait=20)
+    prices.start(["a"])
+    clock.sleep(10)
+
+    threading.Timer(0.01, answers.set).start()
+    prices.wait()
+
+    assert prices.get("a") == 1.0
