@@ -24,7 +24,7 @@ from autoscaler.cluster.kinds import DEPLOYMENT, KINDS, is_built_in, kind_of
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.cluster.yaml_documents import yaml_documents
 from nodegroups import BadConfiguration
-from nodegroups._json import KEPT_DEPTH, decode
+from nodegroups._json import decode
 
 T = TypeVar("T")
 
@@ -115,7 +115,7 @@ class Manifest:
 
     def as_dict(self) -> dict[str, Any]:
         try:
-            whole: dict[str, Any] = _without_nulls(_decode(self.body, dict))
+            whole: dict[str, Any] = wire.without_nulls(_decode(self.body, dict))
         except msgspec.ValidationError as error:
             raise self.mistake(_mismatch(error)) from None
         return whole
@@ -293,17 +293,6 @@ def _objects(body: Any, file: str, place: str, parent: _Head) -> Iterator[Manife
 
 def _decode(body: Any, kind: type[T]) -> T:
     return decode(body, kind) if isinstance(body, msgspec.Raw) else msgspec.convert(body, kind)
-
-
-def _without_nulls(value: Any, levels: int = KEPT_DEPTH) -> Any:
-    """Also without what lies deeper than `levels`, which nothing reads."""
-    if isinstance(value, dict):
-        return {
-            k: _without_nulls(item, levels - 1) for k, item in value.items() if levels and item is not None
-        }
-    return (
-        [_without_nulls(item, levels - 1) for item in value if levels] if isinstance(value, list) else value
-    )
 
 
 def _mismatch(error: msgspec.ValidationError) -> str:

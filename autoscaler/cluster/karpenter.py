@@ -1,5 +1,7 @@
 """Karpenter's objects as we keep them. What a NodePool means is in `planning.settings.node_pool`."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,11 +16,14 @@ API_VERSION = "karpenter.sh/v1"
 EC2_API_VERSION = "karpenter.k8s.aws/v1"
 
 POOL_LABEL = "karpenter.sh/nodepool"
+UNREGISTERED_TAINT = "karpenter.sh/unregistered"
+CLASS_ANNOTATION = "nodegroups/node-class"
+"""On a NodeClaim, the `class_digest` of its node class when we adopted it."""
 PATTERN_ANNOTATION = "nodegroups/pattern"
 """On a NodePool, the groups that stand in for its node class, with commas between them."""
 
 _OF_THE_MACHINE = re.compile(
-    r"""karpenter\.[^/]*/.* | nodegroups/instance-.*
+    r"""karpenter\.(sh|k8s\.[^/]*|azure\.com|kwok\.sh)/.* | nodegroups/instance-.*
       | (beta\.)?kubernetes\.io/(arch|os|hostname) | (node|beta)\.kubernetes\.io/(instance-type|windows-build)
       | (topology|failure-domain)\.[^/]*/(region|zone|zone-id)""",
     re.VERBOSE,
@@ -28,6 +33,12 @@ _OF_THE_MACHINE = re.compile(
 def is_well_known(key: str) -> bool:
     """Whether a machine has this label or lacks it. A pool can ask for a value, but cannot give it one."""
     return _OF_THE_MACHINE.fullmatch(key) is not None
+
+
+def class_digest(node_class: Mapping[str, Any]) -> str:
+    """Of the fields that reach a machine as they are. What the others select, the provider compares."""
+    own = {k: v for k, v in node_class["spec"].items() if not k.endswith(("SelectorTerms", "amiFamily"))}
+    return "v1-" + hashlib.sha256(json.dumps(own, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 class Resource(wire.Object):
@@ -120,7 +131,7 @@ class KarpenterObjects:
 
 
 def decode_overlay(item: Resource) -> Declaration:
-    return Declaration(item.spec)
+    return Declaration(wire.without_nulls(item.spec))
 
 
 def decode_pool(item: Resource) -> Declaration:
@@ -129,7 +140,9 @@ def decode_pool(item: Resource) -> Declaration:
         problem = "it is being deleted"
     elif item.api_version not in ("", API_VERSION):
         problem = f"its apiVersion is not {API_VERSION}; upgrade to Karpenter 1.0 or later first"
-    return Declaration(item.spec, item.metadata.annotations.get(PATTERN_ANNOTATION, ""), problem)
+    return Declaration(
+        wire.without_nulls(item.spec), item.metadata.annotations.get(PATTERN_ANNOTATION, ""), problem
+    )
 
 
 def decode_ec2_class(item: Resource) -> Mapping[str, Any]:
@@ -139,7 +152,7 @@ def decode_ec2_class(item: Resource) -> Mapping[str, Any]:
         "apiVersion": item.api_version or EC2_API_VERSION,
         "kind": EC2_NODE_CLASS,
         "metadata": {"name": meta.name, "labels": meta.labels, "annotations": meta.annotations},
-        "spec": item.spec,
+        "spec": wire.without_nulls(item.spec),
         "status": item.status,
     }
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from nodegroups._json import KEPT_DEPTH
+
 Amounts = dict[str, str | int | float]
 
 
@@ -375,3 +377,12 @@ class ConfigMap(Object):
 
 def seconds(time: datetime | None) -> float | None:
     return time.timestamp() if time else None
+
+
+def without_nulls(value: Any, levels: int = KEPT_DEPTH) -> Any:
+    """As the API server takes it. Also without what lies deeper than `levels`, which nothing reads."""
+    if isinstance(value, dict):
+        return {
+            k: without_nulls(item, levels - 1) for k, item in value.items() if levels and item is not None
+        }
+    return [without_nulls(item, levels - 1) for item in value if levels] if isinstance(value, list) else value

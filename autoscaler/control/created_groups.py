@@ -13,13 +13,13 @@ from autoscaler.control.catalogue import Entry, Kind, PoolCatalogue
 from autoscaler.control.corrections import Corrections, Sample
 from autoscaler.control.gate import Gate
 from autoscaler.control.karpenter.groups import NodePoolGroups
-from autoscaler.control.karpenter.offerings import NodePoolOfferings
+from autoscaler.control.karpenter.offerings import NodePoolCatalogues
 from autoscaler.control.profiles import TaintTest
 from autoscaler.control.questions import GroupReading
 from autoscaler.control.tracker import GroupTracker
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet, Group
-from autoscaler.planning.settings import NodePool, Pool, Settings
+from autoscaler.planning.settings import Settings
 from nodegroups._origin import looks_created
 
 # Once so many like offerings are backed off, the cause is not their own, and trying the rest is in vain.
@@ -35,6 +35,7 @@ class PoolSummary(NamedTuple):
     offerings: int  # those that it admits
     machine_types: int
     problems: list[str]
+    unpriced: int  # the offerings whose price is only an estimate
 
     def __str__(self) -> str:
         types = reasons.count(self.machine_types, "machine type")
@@ -47,7 +48,7 @@ class CreatedGroups:
     def __init__(self, gate: Gate, snapshot: Snapshot, trackers: Mapping[str, GroupTracker]) -> None:
         self._gate, self._snapshot, self._trackers = gate, snapshot, trackers
         self._settings = Settings()
-        self._adapted: dict[str, NodePoolOfferings] = {}  # by pool, like the next
+        self._node_pools = NodePoolCatalogues(snapshot)
         self._catalogues: dict[str, PoolCatalogue] = {}  # by pool
         self.origins: Mapping[str, kit.Origin] = {}  # of those that exist, if only in part
 
@@ -65,33 +66,26 @@ class CreatedGroups:
         self.origins, before, self._catalogues = self._gate.created_groups(), self._catalogues, {}
         self._settings = settings
         for pool in (pool for pool in settings.config.pools if pool.source):
-            source, catalogue = self._offered_to(pool), before.get(pool.name)
+            source = self._node_pools.adapted(pool, self._gate.catalogue(pool.name), self.origins.values())
+            catalogue = before.get(pool.name)
             if not (catalogue and catalogue.is_current(settings, pool, source)):
                 catalogue = PoolCatalogue(self._gate, settings, pool, source, catalogue)
             self._catalogues[pool.name] = catalogue
-        self._adapted = {name: each for name, each in self._adapted.items() if name in self._catalogues}
-
-    def _offered_to(self, pool: Pool) -> kit.Catalogue:
-        source, last = self._gate.catalogue(pool.name), self._adapted.get(pool.name)
-        if not isinstance(pool, NodePool):
-            return source
-        if not (last and last.source is source and last.pool == pool):
-            last = self._adapted[pool.name] = NodePoolOfferings(pool, source)
-        return last.catalogue(self._snapshot, [o for o in self.origins.values() if o.pool == pool.name])
+        self._node_pools.keep_only(self._catalogues)
 
     def amend(self, group_id: str, reading: GroupReading) -> GroupReading:
         """A created group grows only while its pool offers it, and its nodes get our labels."""
         if (origin := self.origins.get(group_id)) is None:
             return reading
         catalogue, entry = self._catalogues.get(origin.pool), self._entry(group_id)
-        if entry is None:
+        if catalogue is None or entry is None:
             drift = catalogue.drift(origin) if catalogue else None
             why = drift or f"pool {origin.pool} does not offer it now"
             instances = [replace(each, drift=each.drift or drift) for each in reading.instances]
             return replace(reading, instances=instances, status=replace(reading.status, cannot_grow=why))
-        template, limit = reading.template or entry.offering.template, entry.offering.limit
-        if origin.pool in self._adapted:
-            template = entry.offering.template
+        template, limit = entry.offering.template, entry.offering.limit
+        if reading.template:
+            template = catalogue.pool.template_of(replace(entry.offering, template=reading.template))
         return replace(
             reading,
             template=replace(template, labels={**entry.labels, **template.labels}),
@@ -179,12 +173,7 @@ def patterns_in_use(
     settings: Settings, snapshot: Snapshot, known_groups: Collection[str]
 ) -> list[kit.Pattern] | None:
     """None if no group is created and none was, so that the provider makes no call for their sake."""
-    patterns = []
-    for pool in settings.config.pools:
-        if isinstance(pool, NodePool):
-            patterns.append(replace(pool.source, adopted=snapshot.karpenter.machines_of(pool.name)))
-        elif pool.source:
-            patterns.append(pool.source)
+    patterns = [each for pool in settings.config.pools if (each := pool.source_among(snapshot.karpenter))]
     may_have_some = settings.karpenter.karpenter_node_pools or any(map(looks_created, known_groups))
     return patterns if patterns or may_have_some else None
 
@@ -199,7 +188,9 @@ def _summary(catalogue: PoolCatalogue) -> PoolSummary:
     problems = [each.removeprefix(f"pool {name}: ") for each in catalogue.warnings]
     if not (entries or problems):
         problems.append("the cloud offers no machine type that its pattern can run")
-    return PoolSummary(name, len(entries), len({e.offering.origin.machine_type for e in entries}), problems)
+    types = {entry.offering.origin.machine_type for entry in entries}
+    unpriced = sum(any(each.price.estimated for each in g.offerings) for g in catalogue.groups.values())
+    return PoolSummary(name, len(entries), len(types), problems, unpriced)
 
 
 def _market(group: Group) -> _Market:

@@ -88,7 +88,7 @@ class Loop:
         self.plan: Plan | None = None
         self.pause = Pause()
         self.dry_run = DryRun(tell) if dry_run else None
-        self._stopping = self._has_unmatched_nodes = self._has_new_pools = False
+        self._stopping = self._has_unmatched_nodes = False
         self._state = StateStore(cluster, executor, clock)
         self._gate = Gate(provider, fence, self._state.journal)
         self._writer = Writer(self._gate, cloud_executor)
@@ -98,7 +98,7 @@ class Loop:
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
         self._labeller = NodeLabeller(self._deps)
-        self._given, self._node_pools = self._deps.settings, NodePoolReader()
+        self._node_pools = NodePoolReader(self._deps)
         self._take_over = TakeOver(self._deps, self._gate)
         self._statuses = StatusWriter(self._deps)
         self._buffers = BufferController(self._deps)
@@ -137,7 +137,7 @@ class Loop:
         news = deps.cluster.sync(self.snapshot)
         recovered = news.fresh and not deps.fresh
         deps.fresh = news.fresh
-        self._read_node_pools()
+        self._node_pools.read()
         switched = self._apply_pause()
         may_be_given_up = news.node_opened and actuator.node_opened()
         actuator.advance()
@@ -172,13 +172,6 @@ class Loop:
         self._changes.warn([*news.warnings, *self._warnings()])
         return min(scan, self._timer.due, actuator.due)
 
-    def _read_node_pools(self) -> None:
-        """The provider learns of a change to one at the next refresh, so that is brought forward."""
-        deps, before = self._deps, self._deps.settings
-        deps.settings = self._node_pools.merged(self._given, self.snapshot, deps.fresh)
-        if deps.settings is not before and deps.settings.karpenter.karpenter_node_pools:
-            self._has_new_pools = True
-
     def _apply_pause(self) -> bool:
         """Returns whether the pause has changed."""
         before, data = self.pause, self.snapshot.config_map(PAUSE_CONFIG_MAP)
@@ -191,14 +184,13 @@ class Loop:
 
     def _refresh(self, now: float) -> float:
         """Each scan begins with a refresh, and plans when that ends. Returns the time of the next scan."""
-        if self.settings.karpenter.karpenter_node_pools and not (
-            self._deps.fresh or self._scanned_at > -_NEVER
-        ):
+        pools = self._node_pools
+        if pools.is_awaited:
             return now + _SHORT_INTERVAL  # so that the first plan has the NodePools' offerings and machines
-        is_wanted = self._actuator.wants_refresh or (self._has_new_pools and self._refresher.idle)
+        is_wanted = self._actuator.wants_refresh or (pools.has_news and self._refresher.idle)
         if is_wanted or not 0 <= now - self._scanned_at < self._scan_interval:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False
-            self._has_new_pools &= not self._refresher.idle
+            pools.has_news &= not self._refresher.idle
             self._scanned_at = now
             self._gate.use_patterns(
                 patterns_in_use(self.settings, self.snapshot, self._observer.known_groups)
@@ -210,8 +202,8 @@ class Loop:
             longer = _FIRST_RETRY if self._retry_time == _NEVER else self._retry_time * 2
             self._retry_time = min(longer, interval) if self._refresher.warning else _NEVER
             self._gate.failures.clear()
-            self._given = self._gate.ask("flag_overrides", self._settings, self._given)
-            self._read_node_pools()
+            pools.given = self._gate.ask("flag_overrides", self._settings, pools.given)
+            pools.read()
             self._timer.plan_by(now)
         if self._refresher.read_around(self.fleet, interval, now):
             self._timer.plan_by(now)

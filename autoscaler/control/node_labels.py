@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from functools import partial
 
+from autoscaler.control.karpenter.registration import finish_registration
 from autoscaler.control.ports import Manifest
 from autoscaler.control.tasks import Dependencies
 from autoscaler.planning.model import Fleet, Group
@@ -13,7 +14,8 @@ from nodegroups import CloudError
 class NodeLabeller:
     """It adds labels that are missing, and never changes one.
 
-    Annotations go with that write alone, so that one which a user takes off stays off.
+    Annotations go with that write alone, so that one which a user takes off stays off. So does the end
+    of a registration that a NodePool's user data leaves to Karpenter.
     """
 
     def __init__(self, deps: Dependencies) -> None:
@@ -53,4 +55,6 @@ def _add(group: Group, manifest: Manifest) -> bool:
     meta["labels"] = {**labels, **before}
     if group.node_annotations:
         meta["annotations"] = {**group.node_annotations, **(meta.get("annotations") or {})}
+    if group.node_taints is not None:
+        finish_registration(manifest, group.node_taints)
     return not labels.keys() <= before.keys()

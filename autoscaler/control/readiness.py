@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from autoscaler.cluster.devices.gpus import is_gpu_driver
-from autoscaler.cluster.karpenter import POOL_LABEL
+from autoscaler.cluster.karpenter import POOL_LABEL, UNREGISTERED_TAINT
 from autoscaler.cluster.keys import CA, INSTANCE_TYPE, UNSCHEDULABLE_TAINT
 from autoscaler.cluster.node_storage import space_when_new
 from autoscaler.cluster.nodes import Node
@@ -47,6 +47,7 @@ class Readiness:
         self._startup_prefixes = (f"startup-taint.{CA}", f"ignore-taint.{CA}", *health.startup_taint_prefix)
         self._status_taints = {*_STATUS_TAINTS, *health.status_taint, *settings.lifecycle.interruption_taint}
         self._pools = node_pools(settings)
+        self._uninitialized = (*_UNINITIALIZED, UNREGISTERED_TAINT) if self._pools else _UNINITIALIZED
 
     def is_transient_taint(self, key: str) -> bool:
         """Whether a taint comes and goes, and so does not belong in a template."""
@@ -157,7 +158,7 @@ class Readiness:
 
     def _is_startup(self, key: str) -> bool:
         # Cilium and several CSI drivers call theirs agent-not-ready.
-        well_known = key in _UNINITIALIZED or key.endswith("/agent-not-ready")
+        well_known = key in self._uninitialized or key.endswith("/agent-not-ready")
         return well_known or key in self._settings.startup_taint or key.startswith(self._startup_prefixes)
 
 

@@ -25,6 +25,11 @@ def _check_offerings(pool: PoolSummary) -> Iterator[Check]:
     result = partial(Check, f"pool {pool.name}")
     if pool.offerings:
         yield result(Verdict.PASSED, f"it may buy {pool}")
+    if pool.unpriced:
+        found = (
+            f"with only an estimated price for {count(pool.unpriced, 'offering')}, it may miss the cheapest"
+        )
+        yield result(Verdict.WARNING, found, "Let the provider read prices, or give them in --config.")
     verdict, effect = (
         (Verdict.WARNING, "may miss offerings") if pool.offerings else (Verdict.FAILED, "buys nothing")
     )

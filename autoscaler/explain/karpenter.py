@@ -45,7 +45,7 @@ class DumpedKarpenter(RecordedDriver[None]):
             alike[_origin(node)].append(node)
         adopted = {origin.name: _adopted(origin, own) for origin, own in alike.items()}
         super().__init__({**groups, **adopted})
-        self._samples = {replace(origin, pool="", version=""): own for origin, own in alike.items()}
+        self._samples = {_on_sale(origin): own for origin, own in alike.items()}
 
     def use_patterns(self, patterns: Sequence[Pattern]) -> None:
         """Its nodes' labels tell their pools, so it needs no NodeClaims."""
@@ -88,6 +88,12 @@ def _origin(node: Node) -> Origin:
         zone=labels.get(keys.ZONE, ""),
         capacity_type=kinds.get(labels.get(keys.CAPACITY_TYPE, ""), CapacityType.ON_DEMAND),
     )
+
+
+def _on_sale(origin: Origin) -> Origin:
+    """What room a reservation has left is not in a dump, so more of its type are taken to be on demand."""
+    kind = CapacityType.ON_DEMAND if origin.capacity_type is CapacityType.RESERVED else origin.capacity_type
+    return replace(origin, pool="", version="", capacity_type=kind)
 
 
 def _template(nodes: Sequence[Node]) -> NodeTemplate:

@@ -80,6 +80,10 @@ class AsgSource:
     def version(self, machine: InstanceType) -> str:
         return self.digest
 
+    def adopted_drift(self, instance: Json) -> str | None:
+        """It was not launched from this group, so they may differ in anything."""
+        return None
+
     def can_fill(self, reservation: Json) -> bool:
         """A targeted one must be named in the launch template."""
         preference = self.data.get("CapacityReservationSpecification", {}).get(

@@ -1,11 +1,11 @@
-"""Reads, grows and shrinks created groups, and lists their offerings."""
+"""The driver for created and adopted groups."""
 
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nodegroups import (
-    BadConfiguration,
     CloudError,
     Conflict,
     Context,
@@ -22,12 +22,13 @@ from nodegroups import (
 from providers.aws._api import Api
 from providers.aws._asg import Asg
 from providers.aws._fleet_group import FleetGroup, GroupMemory, exists
-from providers.aws._fleet_listing import InstanceLister, Listing
+from providers.aws._fleet_listing import DESCRIBE_INSTANCES, InstanceLister, Listing
 from providers.aws._fleet_orders import Orders, failure, fleet_request, instance_tags
-from providers.aws._instance_types import InstanceType, InstanceTypes
+from providers.aws._fleet_sources import Sources
+from providers.aws._instance_types import InstanceTypes
 from providers.aws._offerings import Offerings, placed
 from providers.aws._price_tables import PriceTables
-from providers.aws._source import LaunchSource, Parts, SourceReader
+from providers.aws._source import Parts, SourceReader
 
 TERMINATE_INSTANCES = "ec2:TerminateInstances"
 _MAX_SIZE = 1000
@@ -50,15 +51,15 @@ class FleetDriver:
         readers: Sequence[SourceReader],
         parts: Sequence[Parts] = (),
     ) -> None:
-        self._api, self._types, self._clock, self._cluster = api, types, context.clock, context.cluster_name
-        self._note_removal, self._readers, self._parts = note_removal, readers, parts
+        self._api, self._clock, self._cluster = api, context.clock, context.cluster_name
+        self._note_removal, self._parts = note_removal, parts
         self._prices = PriceTables(api, context.clock, enabled=bool(context.flags.get("aws-prices", True)))
         self._offerings = Offerings(context, api, types, self._prices)
         self._lister, self._orders = InstanceLister(api, self._cluster), Orders(api, context.clock)
         self.patterns: Sequence[Pattern] | None = None
-        self.sources: Mapping[tuple[str, str], LaunchSource] = {}
-        """By pool and pattern, as last read. This and `_groups` are replaced whole, under the lock."""
-        self._groups: Mapping[str, GroupMemory] = {}
+        self.sources = Sources(readers, types)
+        self._groups: Mapping[str, GroupMemory] = {}  # replaced whole, under the lock
+        self._counted: Collection[str] = ()  # the pools whose machines have been listed
         self._failures: dict[str, str] = {}  # by what they cost
         self._lock = threading.Lock()
 
@@ -70,9 +71,8 @@ class FleetDriver:
         return group_id in self._groups
 
     def use_patterns(self, patterns: Sequence[Pattern]) -> None:
-        with self._lock:
-            pools, self.patterns = {pattern.pool for pattern in patterns}, patterns
-            self.sources = {key: source for key, source in self.sources.items() if key[0] in pools}
+        self.patterns = patterns
+        self.sources.keep_only({pattern.pool for pattern in patterns})
 
     def read_all(self, asg_names: Collection[str]) -> Mapping[str, GroupState[FleetGroup] | CloudError]:
         if self.patterns is None:
@@ -83,6 +83,7 @@ class FleetDriver:
             self._failures = {"created groups are not seen": str(error)} | self._failures
             return dict.fromkeys(self._groups, error)
         self._failures, listing = {}, marked | adopted
+        self._counted = {pattern.pool for pattern in self.patterns}
         origins = [origin for origin, instances in listing.items() if any(map(exists, instances))]
         for origin in (*origins, *self._origins_of_parts()):
             is_of_cluster = bool(self._cluster) and origin.cluster == self._cluster
@@ -97,13 +98,18 @@ class FleetDriver:
         return self._state(memory.observe(self._list(memory).get(memory.origin, ())))
 
     def read_offerings(self, pattern: Pattern, group: GroupState[Asg] | None) -> Sequence[Offering]:
-        source = self._read_source(pattern, group)
+        """A pool has none until its machines are known, or they would be taken for gone."""
+        source = self.sources.read(pattern, group)
+        if pattern.pool not in self._counted:
+            raise CloudError(
+                f"its machines have not been listed yet; see the warning on {DESCRIBE_INSTANCES}"
+            )
         self._renew_prices()
         return self._offerings.read(pattern.pool, source, self._count_reserved)
 
     def create(self, origin: Origin, pattern: Pattern, group: GroupState[Asg] | None) -> None:
-        source = self._read_source(pattern, group)
-        if self._source_of(origin) is None:
+        source = self.sources.read(pattern, group)
+        if self.sources.of(origin) is None:
             raise Conflict(f"{origin.pattern} has changed since its offerings were read")
         instance_tags(origin, source)  # for its refusal
         self._remember(origin)
@@ -116,7 +122,7 @@ class FleetDriver:
 
     def grow(self, group: FleetGroup, delta: int) -> None:
         """What EC2 delivers in part stays in the target, with its error, until it is withdrawn."""
-        origin, found = group.origin, self._source_of(group.origin)
+        origin, found = group.origin, self.sources.of(group.origin)
         source, machine = found or (None, None)
         subnets = [each for each in source.subnets if each.zone == origin.zone] if source else []
         if not (source and machine and subnets):
@@ -128,8 +134,8 @@ class FleetDriver:
         if not count:
             raise failure(_FULL)
         subnet, tags = max(subnets, key=lambda each: each.free_addresses), instance_tags(origin, source)
-        request = fleet_request(origin, source.launch_from(origin, machine), subnet.id, tags, count)
-        ids, error = self._orders.send(request, {*group.described, *group.listed})
+        request = partial(fleet_request, origin, source.launch_from(origin, machine), tags, count)
+        ids, error = self._orders.send(request, subnet.id, {*group.described, *group.listed})
         self._remember(origin).note_launch(ids, delta - len(ids), error if len(ids) < count else _FULL)
 
     def withdraw(self, group: FleetGroup, delta: int) -> None:
@@ -152,8 +158,8 @@ class FleetDriver:
 
     def warnings(self) -> list[str]:
         failures = [f"{cost}: {cause}" for cost, cause in self._failures.items()]
-        reservations = self._offerings.reservations.warnings() if self.sources else []
-        return [*failures, *self._prices.warnings(), *reservations]
+        reservations = self._offerings.reservations.warnings() if self.sources.last else []
+        return [*failures, *self._lister.warnings(), *self._prices.warnings(), *reservations]
 
     def close(self) -> None:
         self._prices.close()
@@ -176,26 +182,9 @@ class FleetDriver:
                 self._groups = {**self._groups, origin.name: GroupMemory(origin, self._clock)}
             return self._groups[origin.name]
 
-    def _read_source(self, pattern: Pattern, group: GroupState[Asg] | None) -> LaunchSource:
-        source = next(filter(None, (reader.read(pattern, group) for reader in self._readers)), None)
-        if source is None:
-            kind = (pattern.node_class or {}).get("kind")
-            raise BadConfiguration(f"AWS cannot launch from a {kind}. Use an EC2NodeClass or a group.")
-        with self._lock:
-            self.sources = {**self.sources, (pattern.pool, source.name): source}
-        return source
-
-    def _source_of(self, origin: Origin) -> tuple[LaunchSource, InstanceType] | None:
-        """None unless its pattern has been read, and is still as it was."""
-        source, machine = (
-            self.sources.get((origin.pool, origin.pattern)),
-            self._types.last(origin.machine_type),
-        )
-        return (source, machine) if source and machine and source.version(machine) == origin.version else None
-
     def _renew_prices(self) -> None:
         running = {group.windows for group in self.listed if group.described}
-        self._prices.renew(running | {source.windows for source in self.sources.values()})
+        self._prices.renew(running | {source.windows for source in self.sources.last.values()})
 
     def _count_reserved(self, origin: Origin) -> int:
         own = (group for group in self.listed if replace(group.origin, labels=()) == origin)
@@ -203,10 +192,10 @@ class FleetDriver:
         return sum(exists(each) and bool(each.get("CapacityReservationId")) for each in listed)
 
     def _state(self, group: FleetGroup) -> GroupState[FleetGroup]:
-        origin, (source, machine) = group.origin, self._source_of(group.origin) or (None, None)
+        origin, (source, machine) = group.origin, self.sources.of(group.origin) or (None, None)
         node = source.node(machine) if source and machine else None
         price = self._prices.price(origin, windows=source.windows if source else group.windows)
-        drifted = _outside_subnets(group, source) if source else {}
+        drifted = self.sources.drifted(group)
         is_adopted = origin.version == Origin.ADOPTED
         instances: list[Instance] = [
             replace(i, price=price, drift=drifted.get(i.id)) for i in group.instances
@@ -227,12 +216,3 @@ class FleetDriver:
             cannot_replace="it launches machines only when it is asked to grow",
             origin=origin,
         )
-
-
-def _outside_subnets(group: FleetGroup, source: LaunchSource) -> dict[str, str]:
-    wanted = {subnet.id for subnet in source.subnets}
-    return {
-        instance_id: f"it is in {subnet}, which {source.name} no longer uses"
-        for instance_id, each in group.described.items()
-        if (subnet := each.get("SubnetId")) and subnet not in wanted
-    }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from nodegroups import CapacityType, Origin, Pattern
 from providers.aws._api import Api, Json
-from providers.aws._node_class.spec import class_name
+from providers.aws._node_class.spec import CLUSTER_TAG, class_name
 
 DESCRIBE_INSTANCES = "ec2:DescribeInstances"
 _FILTER_VALUES = 200
@@ -18,6 +18,14 @@ class InstanceLister:
 
     def __init__(self, api: Api, cluster: str) -> None:
         self._api, self._cluster = api, cluster
+        self._foreign: set[str] = set()  # the other clusters whose machines a pattern names
+
+    def warnings(self) -> list[str]:
+        remedy = "Check --cluster-name, or delete the NodeClaims that were copied from there"
+        return [
+            f"machines that are tagged as of cluster {name!r} are not adopted. {remedy}."
+            for name in sorted(self._foreign)
+        ]
 
     def marked(self, name: str = "") -> Listing:
         """Those of one group, or of all."""
@@ -30,6 +38,8 @@ class InstanceLister:
         return found
 
     def adopted(self, patterns: Sequence[Pattern], only: Collection[str] | None = None) -> Listing:
+        """Not another cluster's, which restored NodeClaims name: with no node here, they would go."""
+        foreign: set[str] = set()
         owners = {
             provider_id.rpartition("/")[2]: pattern
             for pattern in patterns
@@ -40,14 +50,18 @@ class InstanceLister:
         for start in range(0, len(ids), _FILTER_VALUES):
             # With InstanceIds in place of a filter, one that is gone would fail the call.
             for instance, tags in self._describe("instance-id", ids[start : start + _FILTER_VALUES]):
-                if Origin.NAME_TAG not in tags:
+                if self._cluster and tags.get(CLUSTER_TAG, self._cluster) != self._cluster:
+                    foreign.add(tags[CLUSTER_TAG])
+                elif Origin.NAME_TAG not in tags:
                     found[self._adopted_origin(owners[instance["InstanceId"]], instance)].append(instance)
+        if only is None:
+            self._foreign = foreign
         return found
 
     def _adopted_origin(self, pattern: Pattern, instance: Json) -> Origin:
         # An open reservation comes and goes while a machine runs, and must not move it to another group.
         target = instance.get("CapacityReservationSpecification", {}).get("CapacityReservationTarget", {})
-        reservation = target.get("CapacityReservationId", "")
+        reservation = target.get("CapacityReservationId", "") if instance.get("CapacityReservationId") else ""
         kind = CapacityType.RESERVED if reservation else CapacityType.ON_DEMAND
         node_class = pattern.node_class
         return Origin(

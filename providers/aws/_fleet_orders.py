@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from nodegroups import (
@@ -41,6 +41,13 @@ class Delivery(NamedTuple):
     """Why they are too few, if they are."""
 
 
+class _Attempt(NamedTuple):
+    """The first sending of an order."""
+
+    time: float
+    subnet: str
+
+
 class Orders:
     """The sender of orders. EC2 launches once for a client token, and then repeats its first answer.
 
@@ -52,14 +59,22 @@ class Orders:
     def __init__(self, api: Api, clock: Clock) -> None:
         self._api, self._clock = api, clock
         self._answered: dict[str, float] = {}  # when, by token
-        self._unanswered: dict[str, float] = {}  # when each was first sent, by what it asks for
+        self._unanswered: dict[str, _Attempt] = {}  # by what each asks for
         self._lock = threading.Lock()
 
-    def send(self, request: Json, known_ids: Collection[str]) -> Delivery:
-        """Raises unless it brings a machine."""
-        order = json.dumps([request, sorted(known_ids)], sort_keys=True)
-        token = self._token(order)
-        reply = self._api.write(CREATE_FLEET, **request, ClientToken=token)
+    def send(self, request_in: Callable[[str], Json], subnet: str, known_ids: Collection[str]) -> Delivery:
+        """Raises unless it brings a machine.
+
+        A repeat goes to the subnet of its first attempt, though the machines of that have made it the fuller.
+        """
+        order = json.dumps([request_in(""), sorted(known_ids)], sort_keys=True)
+        subnet, token = self._subnet_and_token(order, subnet)
+        try:
+            reply = self._api.write(CREATE_FLEET, **request_in(subnet), ClientToken=token)
+        except Refused:  # as for a subnet that is gone
+            with self._lock:
+                self._unanswered.pop(order, None)
+            raise
         with self._lock:
             self._unanswered.pop(order, None)
             self._answered[token] = self._clock.now()
@@ -70,14 +85,15 @@ class Orders:
             raise failure(error)
         return Delivery(ids, error)
 
-    def _token(self, order: str) -> str:
+    def _subnet_and_token(self, order: str, subnet: str) -> tuple[str, str]:
         with self._lock:
             now = self._clock.now()
             self._answered = {t: at for t, at in self._answered.items() if now - at < 3 * _PERIOD}
-            self._unanswered = {o: at for o, at in self._unanswered.items() if now - at < 2 * _PERIOD}
-            period = int(self._unanswered.setdefault(order, now) // _PERIOD)
-            tokens = (hashlib.sha256(f"{order} {period} {n}".encode()).hexdigest() for n in itertools.count())
-            return next(token for token in tokens if token not in self._answered)
+            self._unanswered = {o: a for o, a in self._unanswered.items() if now - a.time < 2 * _PERIOD}
+            first = self._unanswered.setdefault(order, _Attempt(now, subnet))
+            stem = f"{order} {first.subnet} {first.time // _PERIOD:.0f}"
+            tokens = (hashlib.sha256(f"{stem} {n}".encode()).hexdigest() for n in itertools.count())
+            return first.subnet, next(token for token in tokens if token not in self._answered)
 
 
 def failure(error: LaunchError) -> CloudError:
@@ -103,7 +119,7 @@ def tag_specifications(kinds: Collection[str], tags: Mapping[str, str]) -> list[
 
 
 def fleet_request(
-    origin: Origin, launch: LaunchFrom, subnet: str, tags: Mapping[str, str], count: int
+    origin: Origin, launch: LaunchFrom, tags: Mapping[str, str], count: int, subnet: str
 ) -> Json:
     override = {"InstanceType": origin.machine_type, "SubnetId": subnet}
     override |= {"ImageId": launch.image} if launch.image else {}

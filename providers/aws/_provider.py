@@ -129,7 +129,7 @@ class AwsDriver:
             reads += [*fleet_reads(prices=prices), *node_class_reads(self.fleets.patterns, self._cluster)]
         yield from check_reads(self.api, list({read.action: read for read in reads}.values()))
         yield from check_writes(self.api, [group.native for group in groups])
-        yield from check_fleet_writes(self.api, self._cluster, self.fleets.sources)
+        yield from check_fleet_writes(self.api, self._cluster, self.fleets.sources.last)
         for group in groups:
             yield from check_group(self.api, group)
         if queue:

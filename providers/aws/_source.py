@@ -52,6 +52,9 @@ class LaunchSource(Protocol):
     def version(self, machine: InstanceType) -> str:
         """The `version` of this type's origins. Subnets are no part of it: each instance shows its own."""
 
+    def adopted_drift(self, instance: Json) -> str | None:
+        """How an instance that another autoscaler launched differs from it. Unknown is current."""
+
     def can_fill(self, reservation: Json) -> bool:
         """Whether its machines can be launched into this active capacity reservation."""
 
@@ -72,6 +75,12 @@ class Parts(Protocol):
 
     def destroy(self, origin: Origin) -> None:
         """Delete the parts of an empty group, if it has any. Safe to repeat."""
+
+
+def subnet_drift(source: LaunchSource, instance: Json) -> str | None:
+    subnet = instance.get("SubnetId")
+    is_outside = subnet and all(each.id != subnet for each in source.subnets)
+    return f"it is in {subnet}, which {source.name} no longer uses" if is_outside else None
 
 
 def find_subnets(api: Api, filters: Sequence[Json]) -> list[Subnet]:

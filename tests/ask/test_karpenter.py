@@ -42,3 +42,13 @@ def test_a_refused_pool_is_named_and_keeps_its_nodes(ask):
 
     assert not plan["remove"]
     assert "spec.priority is not implemented" in " ".join(plan["warnings"])
+
+
+def test_a_reserved_node_is_no_sign_that_its_reservation_has_more_room(ask):
+    reserved = theirs("reserved", 2)
+    reserved["metadata"]["labels"][CAPACITY_TYPE] = "reserved"
+
+    dump = [GENERAL, reserved, pod("a-1", "reserved", cpu=2), pod("b-1", cpu=2)]
+    plan = ask(dump, "plan", "--karpenter-node-pools")
+
+    assert [each["capacityType"] for each in plan["createGroups"]] == ["on-demand"]

@@ -5,7 +5,8 @@ import pytest
 from autoscaler.control.notes import Act
 from nodegroups import Taint
 from tests.builders import HOUR, MINUTE, group, pod, pods, spread, taint
-from tests.karpenter.objects import ON_DEMAND, POOL, TYPE, node_pool, overlay, world
+from tests.consolidation.scene import DO_NOT_DISRUPT
+from tests.karpenter.objects import ON_DEMAND, POOL, TYPE, node_pool, overlay, theirs, world
 from tests.offerings.scene import CAPACITY_TYPE, requirement, types
 
 pytestmark = pytest.mark.slow
@@ -35,6 +36,13 @@ def test_a_well_known_label_in_the_template_is_a_requirement():
     w = world(node_pool(metadata={"labels": {CAPACITY_TYPE: "on-demand"}}), pod()).run(MINUTE)
 
     assert w.created == {("compute-2", "zone-a", "on-demand"): 1}
+
+
+def test_a_label_is_custom_though_its_domain_begins_like_karpenters():
+    given = {"karpenter.example.com/profile": "web"}
+    w = world(node_pool(metadata={"labels": given}), pod(nodeSelector=given)).run(2 * MINUTE)
+
+    assert (len(w.nodes), w.pending) == (1, set())
 
 
 def test_the_first_plan_waits_for_its_offerings_though_the_watches_are_slower_than_the_cloud():
@@ -116,6 +124,9 @@ def test_a_startup_taint_need_not_be_tolerated_and_is_waited_for():
         pytest.param({}, 0, id="at once, by default"),
         pytest.param({"consolidateAfter": "Never"}, 1, id="never"),
         pytest.param({"budgets": [{"nodes": "0"}]}, 1, id="a budget of none"),
+        pytest.param(
+            {"budgets": [{"nodes": "0", "schedule": "0 0 ? * *", "duration": "24h0m0s"}]}, 1, id="all day"
+        ),
         pytest.param({"budgets": [{"nodes": "0", "reasons": ["Drifted"]}]}, 0, id="one for another reason"),
     ],
 )
@@ -124,6 +135,19 @@ def test_an_empty_node_goes_as_the_pool_says(disruption, left):
     w.scale("job", 0)
 
     assert len(w.run(3 * MINUTE).nodes) == left
+
+
+@pytest.mark.parametrize(
+    ("policy", "small_pods", "goes"),
+    [("WhenEmptyOrUnderutilized", 20, True), ("Balanced", 20, False), ("Balanced", 2, True)],
+)
+def test_under_balanced_a_node_goes_only_if_that_is_worth_its_share_of_the_pods(policy, small_pods, goes):
+    """To delete it saves a fifth. It has 21 parts of the pool's 29, or 3 of 11."""
+    full = [theirs(f"full{n}", pod(cpu=3), annotations=DO_NOT_DISRUPT) for n in range(4)]
+    given = node_pool(only("general-4"), ON_DEMAND, disruption={"consolidationPolicy": policy})
+    w = world(given, full, theirs("crowded", *pods(small_pods, cpu=0.1))).run(5 * MINUTE)
+
+    assert w.deleted == ["crowded"] * goes
 
 
 def test_a_node_expires_whatever_the_budgets():
@@ -140,6 +164,9 @@ def test_a_node_expires_whatever_the_budgets():
     [
         pytest.param(node_pool(ON_DEMAND, metadata={"labels": {"team": "a"}}), id="a requirement"),
         pytest.param(node_pool(metadata={"labels": {"team": "b"}}), id="a label"),
+        pytest.param(
+            node_pool(requirement("slot", "Exists"), metadata={"labels": {"team": "a"}}), id="a key"
+        ),
     ],
 )
 def test_a_change_of_the_pool_replaces_its_nodes(changed):

@@ -32,8 +32,8 @@ def read(*objects, unread=(), **flags):
         (node_pool(priority=1), "spec.priority is not implemented"),
         (node_pool(template={"kubelet": {}}), "spec.template.spec.kubelet is not implemented"),
         (
-            node_pool(disruption={"consolidationPolicy": "Balanced"}),
-            "spec.disruption.consolidationPolicy: 'Balanced' is not implemented",
+            node_pool(disruption={"consolidationPolicy": "Eager"}),
+            "spec.disruption.consolidationPolicy: 'Eager' is not implemented",
         ),
         (node_pool(disruption={"consolidateAfter": "soon"}), "consolidateAfter"),
         (node_pool(disruption={"budgets": [{"schedule": "often", "duration": "1h"}]}), "budgets: schedule"),
@@ -52,6 +52,13 @@ def test_it_is_refused_alone(given, why):
 
     assert why in result.karpenter.refused["general"]
     assert list(node_pools(result)) == ["other"]
+
+
+def test_a_key_with_no_value_counts_as_left_out():
+    typed = node_pool(metadata={"labels": None}, template={"taints": None}, limits=None, disruption=None)
+    result = read(typed, overlay(price="1", capacity=None))
+
+    assert node_pools(result) == node_pools(read(node_pool(), overlay(price="1")))
 
 
 def test_a_pool_of_the_file_keeps_its_name():

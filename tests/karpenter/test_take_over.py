@@ -12,6 +12,7 @@ from tests.offerings.scene import requirement, types
 
 FULL = {"cpu": 4, "memory": "15Gi"}
 KEEPS = node_pool(disruption={"consolidateAfter": "Never"})
+NO_SYNC = "karpenter.sh/do-not-sync-taints"
 slow = pytest.mark.slow
 
 
@@ -49,6 +50,14 @@ def test_a_node_that_differs_from_its_pool_is_replaced(claim):
     w = world(KEEPS, theirs("old", pod(**FULL), claim=claim), theirs("same", pod(**FULL))).run(10 * MINUTE)
 
     assert (w.deleted, types(w), w.pending) == (["old"], {"general-4": 1}, set())
+
+
+@slow
+def test_a_node_that_lacks_a_custom_key_of_its_pool_is_replaced():
+    given = node_pool(requirement("team", "Exists"), disruption={"consolidateAfter": "Never"})
+    w = world(given, theirs("old"), theirs("same", claim={"labels": {"team": "a"}})).run(5 * MINUTE)
+
+    assert w.deleted == ["old"]
 
 
 def _delete(w):
@@ -96,6 +105,17 @@ def test_karpenters_taints_are_lifted_and_a_registration_is_finished():
 
     assert (w.taints("leaving"), w.taints("new")) == ({"own"}, set())
     assert w.api.truth.nodes["new"].labels["a"] == "b"
+
+
+@slow
+@pytest.mark.parametrize(("labels", "taints"), [({}, {"agent"}), ({NO_SYNC: "true"}, set())])
+def test_a_registration_adds_the_startup_taints_unless_the_kubelet_has_seen_to_them(labels, taints):
+    startup = {"startupTaints": [taint("agent")]}
+    unregistered = [taint("karpenter.sh/unregistered", effect="NoExecute")]
+    given = node_pool(template=startup, disruption={"consolidateAfter": "Never"})
+    w = world(given, theirs("new", age=30, labels=labels, taints=unregistered, claim=startup)).run(MINUTE)
+
+    assert w.taints("new") == taints
 
 
 @slow

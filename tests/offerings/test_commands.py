@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -118,6 +119,21 @@ def test_the_provider_knows_the_patterns_when_doctor_has_it_check(doctor, monkey
 )
 def test_doctor_fails_a_pool_that_buys_nothing(doctor, given, problem):
     assert doctor(world(), flags={"config": config(given)}).only("failed", problem).subject == "pool any"
+
+
+def test_doctor_warns_of_offerings_without_a_price(doctor, monkeypatch):
+    priced = MemoryDriver.read_offerings
+
+    def read_offerings(*arguments):
+        return [
+            replace(e, price=None) if e.origin.machine_type == "compute-2" else e for e in priced(*arguments)
+        ]
+
+    monkeypatch.setattr(MemoryDriver, "read_offerings", read_offerings)
+
+    results = doctor(world(), flags={"config": config()})
+
+    assert results.only("warning", "only an estimated price").subject == "pool any"
 
 
 def test_doctor_finds_no_fault_with_created_groups_and_their_nodes(doctor):

@@ -1,10 +1,12 @@
 """What a NodePool says of a created or adopted group: which nodes have drifted, and whether any may go."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
-from autoscaler.cluster import wire
-from autoscaler.cluster.karpenter import POOL_LABEL, NodeClaim
+from autoscaler.cluster import keys, wire
+from autoscaler.cluster.karpenter import CLASS_ANNOTATION, POOL_LABEL, NodeClaim, is_well_known
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning.model import Group
@@ -23,8 +25,14 @@ class NodePoolGroups:
         """`can_buy` says whether the pool's offerings are known."""
         pool = self._pools.get(origin.pool)
         if pool and can_buy:
-            drifted = {n: how for n in group.nodes if (how := self._drift(pool, origin, self._nodes[n]))}
-            return replace(group, drifted={**drifted, **group.drifted}, node_annotations=pool.annotations)
+            drift = partial(self._drift, pool, group, origin)
+            drifted = {name: how for name in group.nodes if (how := drift(self._nodes[name]))}
+            return replace(
+                group,
+                drifted={**drifted, **group.drifted},
+                node_annotations=pool.annotations,
+                node_taints=_wire((*pool.startup_taints, *pool.taints)),
+            )
         if pool or self._is_of_a_node_pool(group, origin):
             why = f"NodePool {origin.pool} {self._trouble(origin.pool)}, so its nodes stay as they are"
             return replace(group, drifted={}, status=replace(group.status, cannot_shrink=why))
@@ -42,10 +50,14 @@ class NodePoolGroups:
             return "is refused"
         return "is gone" if self._flags.karpenter_node_pools else "is not read without --karpenter-node-pools"
 
-    def _drift(self, pool: NodePool, origin: Origin, node: Node) -> str | None:
+    def _drift(self, pool: NodePool, group: Group, origin: Origin, node: Node) -> str | None:
         if origin.version != Origin.ADOPTED:
             chosen = {key: node.labels[key] for key in pool.labels if key in node.labels}
-            return next(_unmet(pool, chosen | dict(origin.labels)), None)
+            chosen.update(origin.labels)
+            # A group that is on offer would buy the like again, whatever its nodes lack.
+            is_offered = bool(group.node_labels)
+            lacking = () if is_offered else _lacking(pool, {*node.labels, *chosen, *pool.labels})
+            return next(chain(_unmet(pool, chosen), lacking), None)
         claim = self._claims.get(node.provider_id)
         return next(_claim_drifts(pool, claim, node), None) if claim else None
 
@@ -58,17 +70,26 @@ def _claim_drifts(pool: NodePool, claim: NodeClaim, node: Node) -> Iterator[str]
         yield f"Karpenter found so ({claim.drift})"
     if claim.node_class != pool.class_name:
         yield f"NodePool {pool.name} names another node class now"
+    elif pool.class_digest and claim.annotations.get(CLASS_ANNOTATION) not in (None, pool.class_digest):
+        yield f"{pool.class_name} has changed since the node was adopted"
     if (claim.taints, claim.startup_taints) != (_wire(pool.taints), _wire(pool.startup_taints)):
         yield f"NodePool {pool.name} has other taints now"
     for key in sorted(pool.labels.keys() - claim.labels.keys()):
         yield f"it lacks the label {key} of NodePool {pool.name}"
     yield from _unmet(pool, claim.labels)
+    yield from _lacking(pool, {*claim.labels, *node.labels})
 
 
 def _unmet(pool: NodePool, labels: Mapping[str, str]) -> Iterator[str]:
-    """A label that is not there may only be unknown, and is no drift."""
     for key in sorted({r.key for r in pool.selector if r.key in labels and not r.admits(labels[r.key])}):
         yield f"NodePool {pool.name} no longer admits its {key}"
+
+
+def _lacking(pool: NodePool, present: Collection[str]) -> Iterator[str]:
+    """Only custom keys count: a well-known label that is not there may only be unknown."""
+    needed = {each.key for each in pool.selector if each.key not in present and not each.admits(None)}
+    for key in sorted(key for key in needed if not is_well_known(key) and key != keys.POOL):
+        yield f"it lacks the label {key} of NodePool {pool.name}"
 
 
 def _wire(taints: tuple[Taint, ...]) -> frozenset[wire.Taint]:

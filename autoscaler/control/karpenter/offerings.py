@@ -1,18 +1,35 @@
 """A provider's offerings, as a NodePool and the NodeOverlays change them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from fractions import Fraction
 
 import nodegroups as kit
-from autoscaler.cluster import keys
-from autoscaler.cluster.resources import MEMORY
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.karpenter.custom_labels import Choice, CustomLabels
-from autoscaler.planning.settings import NodePool, overlaid_capacity
+from autoscaler.planning.settings import NodePool, Pool
 
 
-class NodePoolOfferings:
+class NodePoolCatalogues:
+    """The catalogues of those pools that are NodePools."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._by_pool: dict[str, _PoolOfferings] = {}
+
+    def adapted(self, pool: Pool, source: kit.Catalogue, created: Iterable[kit.Origin]) -> kit.Catalogue:
+        """`source` itself for any other pool. `created` are the origins of all created groups."""
+        if not isinstance(pool, NodePool):
+            return source
+        last = self._by_pool.get(pool.name)
+        if not (last and last.source is source and last.pool == pool):
+            last = self._by_pool[pool.name] = _PoolOfferings(pool, source)
+        return last.catalogue(self._snapshot, [each for each in created if each.pool == pool.name])
+
+    def keep_only(self, pools: Collection[str]) -> None:
+        self._by_pool = {name: each for name, each in self._by_pool.items() if name in pools}
+
+
+class _PoolOfferings:
     """Those of one NodePool, made anew only when something that they depend on changes."""
 
     def __init__(self, pool: NodePool, source: kit.Catalogue) -> None:
@@ -48,27 +65,8 @@ class NodePoolOfferings:
         return kit.Catalogue(offerings=offerings, problems=list(problems), complete=complete)
 
     def _variants(self, offering: kit.Offering, choices: Collection[Choice]) -> Iterator[kit.Offering]:
-        offering = replace(offering, template=self._template(offering))
         for choice in choices:
             origin = replace(offering.origin, labels=choice) if choice else offering.origin
-            yield replace(offering, origin=origin, labels={**offering.labels, **dict(choice)})
-
-    def _template(self, offering: kit.Offering) -> kit.NodeTemplate:
-        """With the overlays' resources, and without the taints that pods need not tolerate."""
-        pool, template, added = self.pool, offering.template, dict[str, Fraction]()
-        if pool.overlays:
-            own = {keys.CAPACITY_TYPE: offering.origin.capacity_type.value, keys.ZONE: offering.origin.zone}
-            added = overlaid_capacity(
-                pool.overlays, {**own, **offering.labels, **pool.node_labels, **template.labels}
-            )
-        taints = tuple(taint for taint in template.taints if taint not in pool.startup_taints)
-        if not added and len(taints) == len(template.taints):
-            return template
-        huge = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
-        memory = max(Fraction(0), template.allocatable.get(MEMORY, Fraction(0)) - huge)
-        return replace(
-            template,
-            capacity={**template.capacity, **added},
-            allocatable={**template.allocatable, **added, MEMORY: memory},
-            taints=taints,
-        )
+            variant = replace(offering, origin=origin, labels={**offering.labels, **dict(choice)})
+            template = self.pool.template_of(variant)
+            yield variant if template is variant.template else replace(variant, template=template)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 
-from autoscaler.cluster.karpenter import NODE_CLAIM, NodeClaim
+from autoscaler.cluster.karpenter import CLASS_ANNOTATION, NODE_CLAIM, UNREGISTERED_TAINT, NodeClaim
 from autoscaler.cluster.kinds import KINDS
 from autoscaler.cluster.nodes import Node
 from autoscaler.control.gate import Gate
+from autoscaler.control.karpenter.registration import finish_registration
 from autoscaler.control.ports import Manifest
 from autoscaler.control.tasks import Dependencies
 from autoscaler.planning.model import Fleet
@@ -15,7 +16,7 @@ from autoscaler.planning.settings import node_pools
 from nodegroups import CloudError, NodeIdentity
 
 _FINALIZER = "karpenter.sh/termination"
-_DISRUPTED, _UNREGISTERED = "karpenter.sh/disrupted", "karpenter.sh/unregistered"
+_DISRUPTED = "karpenter.sh/disrupted"
 _REGISTERED_LABEL = "karpenter.sh/registered"
 _RETRY_TIME = 10
 
@@ -38,7 +39,7 @@ class TakeOver:
 
     def carry_out(self, fleet: Fleet) -> None:
         deps = self._deps
-        chores = list(self._chores(fleet)) if deps.snapshot.karpenter.claims else []
+        chores = [*self._chores(fleet), *self._records()] if deps.snapshot.karpenter.claims else []
         if self._writer and not self._writer.done():
             return
         if not chores:
@@ -64,6 +65,16 @@ class TakeOver:
                     yield f"node {node.name} still has Karpenter's taint", update
             elif self._has_gone(claim, node):
                 yield f"NodeClaim {claim.name} has outlived its machine", partial(self._release, claim, node)
+
+    def _records(self) -> Iterator[_Chore]:
+        """Karpenter's own hash of a class is no longer renewed, so ours is what shows a later change."""
+        pools, update = node_pools(self._deps.settings), self._deps.cluster.update_object
+        for claim in self._deps.snapshot.karpenter.claims.values():
+            is_due = claim.uid in self._listed and CLASS_ANNOTATION not in claim.annotations
+            if is_due and (digest := pools[claim.pool].class_digest):
+                edit = partial(_record_class, claim.uid, digest)
+                trouble = f"NodeClaim {claim.name} has no record of its node class"
+                yield trouble, partial(update, KINDS[NODE_CLAIM], claim.name, edit)
 
     def _has_gone(self, claim: NodeClaim, node: Node | None) -> bool:
         """For a machine that is not listed. That alone may be a read that failed, so two more signs count."""
@@ -95,22 +106,27 @@ class TakeOver:
 def _has_stale_taint(node: Node, claim: NodeClaim) -> bool:
     """A node whose drain Karpenter had begun is to go all the same, and takes no new pods."""
     is_going = claim.deleted or node.deleted
-    return not is_going and any(taint.key in (_DISRUPTED, _UNREGISTERED) for taint in node.taints)
+    return not is_going and any(taint.key in (_DISRUPTED, UNREGISTERED_TAINT) for taint in node.taints)
 
 
 def _put_in_service(claim: NodeClaim, uid: str, manifest: Manifest) -> bool:
     """A node that Karpenter had yet to register gets its claim's labels and taints in the same write."""
-    meta, taints = manifest["metadata"], manifest.get("spec", {}).get("taints") or []
-    kept = [taint for taint in taints if taint["key"] not in (_DISRUPTED, _UNREGISTERED)]
-    if meta.get("uid") != uid or kept == taints:
+    meta, spec = manifest["metadata"], manifest.setdefault("spec", {})
+    if meta.get("uid") != uid:
         return False
-    if any(taint["key"] == _UNREGISTERED for taint in taints):
+    before = spec.get("taints") or []
+    spec["taints"] = [taint for taint in before if taint["key"] != _DISRUPTED]
+    if finish_registration(manifest, (*claim.startup_taints, *claim.taints)):
         meta["labels"] = {**(meta.get("labels") or {}), **claim.labels, _REGISTERED_LABEL: "true"}
         meta["annotations"] = {**claim.annotations, **(meta.get("annotations") or {})}
-        present = {(taint["key"], taint["effect"]) for taint in kept}
-        missing = (taint for taint in claim.taints if (taint.key, taint.effect) not in present)
-        kept += ({"key": t.key, "value": t.value, "effect": t.effect} for t in sorted(missing, key=str))
-    manifest["spec"]["taints"] = kept
+    return bool(spec["taints"] != before)
+
+
+def _record_class(uid: str, digest: str, manifest: Manifest) -> bool:
+    meta = manifest["metadata"]
+    if meta.get("uid") != uid or CLASS_ANNOTATION in (meta.get("annotations") or ()):
+        return False
+    meta["annotations"] = {**(meta.get("annotations") or {}), CLASS_ANNOTATION: digest}
     return True
 
 

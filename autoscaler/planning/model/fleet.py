@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from autoscaler.cluster import wire
 from autoscaler.cluster.nodes import Node
 from autoscaler.planning import reasons
 from autoscaler.planning.model.commands import History, InFlight, Leaving
@@ -73,6 +74,8 @@ class Group:
     reserved: bool = False  # whether its machines fill a reservation that still holds
     node_labels: Mapping[str, str] = field(default_factory=dict)  # those that we put on its nodes
     node_annotations: Mapping[str, str] = field(default_factory=dict)  # put there with the labels
+    node_taints: frozenset[wire.Taint] | None = None
+    """Set for a NodePool's group: what its nodes get in place of Karpenter's taint `unregistered`."""
 
     def offering(self, zone: str | None = None) -> Offering | None:
         """What its next machine is taken to be: the offering in this zone, or else the first."""

@@ -23,7 +23,6 @@ from autoscaler.planning.settings.flags import (
     Settings,
 )
 from autoscaler.planning.settings.node_pool import NodePool, node_pools, static_pools, with_node_pools
-from autoscaler.planning.settings.overlays import overlaid_capacity
 from autoscaler.planning.settings.pools import (
     USUAL_BUDGET,
     all_lifecycles,

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, structs
 
 from autoscaler.cluster import keys
+from autoscaler.cluster.karpenter import KarpenterObjects
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.cluster.selectors import Requirement, Selector
@@ -18,7 +19,7 @@ from autoscaler.planning.settings.conditions import parse_condition
 from autoscaler.planning.settings.offerings import CreatedGroups, NodeRequirement, SavingsPlan, parse_limits
 from autoscaler.planning.settings.schedule import Schedule
 from autoscaler.planning.settings.section import NEVER, Count, Duration, Section, seconds_of
-from nodegroups import CapacityType, GroupOptions, Pattern, parse_quantity
+from nodegroups import CapacityType, GroupOptions, NodeTemplate, Offering, Pattern, parse_quantity
 from nodegroups._names import is_among
 from nodegroups._origin import name_prefix
 
@@ -111,7 +112,9 @@ class Pool(Section, frozen=True):
 
     name: Annotated[str, Meta(min_length=1, max_length=63)]
     groups: tuple[str, ...] = _LEFT_OUT
-    policy: Literal["WhenEmptyOrUnderutilized", "WhenEmpty", "ScaleDown"] = "WhenEmptyOrUnderutilized"
+    policy: Literal["WhenEmptyOrUnderutilized", "WhenEmpty", "ScaleDown", "Balanced"] = (
+        "WhenEmptyOrUnderutilized"
+    )
     consolidate_after: Duration | None = None
     expire_after: Duration = _USUAL_LIFETIME
     budgets: tuple[Budget, ...] | None = None
@@ -155,6 +158,10 @@ class Pool(Section, frozen=True):
         groups = (self.pattern,) if isinstance(self.pattern, str) else self.pattern
         return Pattern(pool=self.name, groups=groups) if groups else None
 
+    def source_among(self, objects: KarpenterObjects) -> Pattern | None:
+        """`source`, with the machines that it adopts."""
+        return self.source
+
     @cached_property
     def selector(self) -> Selector:
         """The offerings that it admits. Spot has to be asked for."""
@@ -167,6 +174,10 @@ class Pool(Section, frozen=True):
     def node_labels(self) -> dict[str, str]:
         """For the nodes of its created groups."""
         return {keys.POOL: self.name}
+
+    def template_of(self, offering: Offering) -> NodeTemplate:
+        """The node that it takes this offering to give."""
+        return offering.template
 
     def priced(self, labels: Mapping[str, str], hourly: float) -> float:
         """What it takes a node with these labels to cost, given its price."""

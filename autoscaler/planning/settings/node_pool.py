@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +11,15 @@ import msgspec
 
 from autoscaler.cluster import karpenter, keys
 from autoscaler.cluster.karpenter import Declaration, KarpenterObjects
+from autoscaler.cluster.resources import MEMORY
 from autoscaler.cluster.selectors import Selector
 from autoscaler.planning.settings.config import OTHER_GROUPS, Allow, Budget, Cause, Pool
 from autoscaler.planning.settings.flags import Settings
 from autoscaler.planning.settings.node_pool_spec import Spec, SpecBudget, SpecTaint
 from autoscaler.planning.settings.offerings import NodeRequirement
-from autoscaler.planning.settings.overlays import Overlay, overlaid_price
+from autoscaler.planning.settings.overlays import Overlay, overlaid_capacity, overlaid_price
 from autoscaler.planning.settings.section import NEVER, seconds_of
-from nodegroups import Pattern, Taint
+from nodegroups import NodeTemplate, Offering, Pattern, Taint
 
 # Karpenter's budgets do not hold back expiry or repair. Those get the usual 10% here.
 _VOLUNTARY: tuple[Cause, ...] = ("Empty", "Underutilized", "Drifted", "FallenBack")
@@ -64,6 +66,13 @@ class NodePool(Pool, frozen=True):
             startup_taints=self.startup_taints,
         )
 
+    def source_among(self, objects: KarpenterObjects) -> Pattern:
+        return replace(self.source, adopted=objects.machines_of(self.name))
+
+    @cached_property
+    def class_digest(self) -> str | None:
+        return karpenter.class_digest(self.node_class) if self.node_class else None
+
     @cached_property
     def selector(self) -> Selector:
         """Spot need not be asked for."""
@@ -72,6 +81,26 @@ class NodePool(Pool, frozen=True):
     @property
     def node_labels(self) -> dict[str, str]:
         return {**self.labels, karpenter.POOL_LABEL: self.name, keys.POOL: self.name}
+
+    def template_of(self, offering: Offering) -> NodeTemplate:
+        """With the overlays' resources, and without the taints that pods need not tolerate."""
+        template, origin, added = offering.template, offering.origin, dict[str, Fraction]()
+        if self.overlays:
+            own = {keys.CAPACITY_TYPE: origin.capacity_type.value, keys.ZONE: origin.zone}
+            added = overlaid_capacity(
+                self.overlays, {**own, **offering.labels, **self.node_labels, **template.labels}
+            )
+        taints = tuple(taint for taint in template.taints if taint not in self.startup_taints)
+        if not added and len(taints) == len(template.taints):
+            return template
+        huge = sum(amount for name, amount in added.items() if name.startswith("hugepages-"))
+        memory = max(Fraction(0), template.allocatable.get(MEMORY, Fraction(0)) - huge)
+        return replace(
+            template,
+            capacity={**template.capacity, **added},
+            allocatable={**template.allocatable, **added, MEMORY: memory},
+            taints=taints,
+        )
 
     def priced(self, labels: Mapping[str, str], hourly: float) -> float:
         return overlaid_price(self.overlays, labels, hourly)

@@ -63,7 +63,9 @@ class _Template(Section, frozen=True):
 class _Disruption(Section, frozen=True):
     """`disruption`, with the defaults of Karpenter's CustomResourceDefinition."""
 
-    consolidation_policy: Literal["WhenEmpty", "WhenEmptyOrUnderutilized"] = "WhenEmptyOrUnderutilized"
+    consolidation_policy: Literal["WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced"] = (
+        "WhenEmptyOrUnderutilized"
+    )
     consolidate_after: Duration = "0s"
     budgets: Annotated[tuple[SpecBudget, ...], Meta(max_length=50)] = (SpecBudget(),)
 

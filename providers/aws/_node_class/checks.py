@@ -12,7 +12,8 @@ from providers.aws._node_class.lookups import (
     GET_PARAMETER,
     GET_PROFILE,
 )
-from providers.aws._node_class.spec import KIND, parse
+from providers.aws._node_class.parsing import parse
+from providers.aws._node_class.spec import KIND
 
 TEMPLATE_WRITES = {
     CREATE_TEMPLATE: ("launch-template", "a pool cannot buy machines"),

@@ -9,6 +9,7 @@ from providers.aws._node_class.images import resolve_images
 from providers.aws._node_class.joining import kubelet_labels
 from providers.aws._node_class.launch_templates import LaunchTemplates
 from providers.aws._node_class.lookups import Lookups
+from providers.aws._node_class.parsing import parse
 from providers.aws._node_class.source import MOST_USER_DATA, NodeClassSource, too_long
 from providers.aws._node_class.spec import (
     CLUSTER_TAG,
@@ -18,7 +19,6 @@ from providers.aws._node_class.spec import (
     POOL_TAG,
     NodeClass,
     class_name,
-    parse,
 )
 
 _UNREGISTERED = "karpenter.sh/unregistered"
@@ -83,16 +83,13 @@ def _all_taints(pattern: Pattern) -> Sequence[Taint]:
 
 
 def _custom_taints(user_data: str, pattern: Pattern) -> Sequence[Taint]:
-    """Custom user data is passed on as it is, so it alone can register the pool's taints."""
-    if _UNREGISTERED in user_data:
-        raise BadConfiguration(
-            f"spec.userData has the taint {_UNREGISTERED}, which only Karpenter lifts. "
-            "Have it register with the NodePool's own taints instead."
-        )
+    """Custom user data is passed on as it is. It registers the taints, or keeps pods off until we do."""
     taints = _all_taints(pattern)
+    if _UNREGISTERED in user_data:
+        return taints
     if lacking := next((taint for taint in taints if taint.key not in user_data), None):
         raise BadConfiguration(
             f"its amiFamily is Custom, and spec.userData does not name the NodePool's taint {lacking}. "
-            "Have the kubelet register with it."
+            f"Have the kubelet register with it, or with {_UNREGISTERED}:NoExecute."
         )
     return taints

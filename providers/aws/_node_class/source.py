@@ -3,24 +3,23 @@
 import base64
 import hashlib
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import msgspec
 
-from nodegroups import CapacityType, NodeTemplate, Origin, Refused, Taint, parse_quantity
+from nodegroups import NodeTemplate, Origin, Refused, Taint
 from providers.aws._api import Json
-from providers.aws._fleet_orders import instance_tags, tag_specifications
-from providers.aws._images import GIB
+from providers.aws._fleet_orders import instance_tags
 from providers.aws._instance_types import InstanceType
 from providers.aws._node_class import bottlerocket, nodeadm, shape
 from providers.aws._node_class.images import ImageTable, image_for
 from providers.aws._node_class.joining import Cluster, Joining, kubelet_labels
 from providers.aws._node_class.launch_templates import LaunchTemplates
-from providers.aws._node_class.spec import AL2023, CUSTOM, Disk, NodeClass, ReservationTerm
-from providers.aws._source import LaunchFrom, Subnet
+from providers.aws._node_class.spec import AL2023, CUSTOM, NodeClass, ReservationTerm
+from providers.aws._node_class.template_data import machine_settings
+from providers.aws._source import LaunchFrom, Subnet, subnet_drift
 from providers.aws._type_labels import type_labels
 
 MOST_USER_DATA = 16 * 1024
@@ -42,7 +41,7 @@ class NodeClassSource:
     images: ImageTable = field(repr=False)
     security_groups: Sequence[str]
     labels: Mapping[str, str]
-    """What its kubelets register with, as are the taints."""
+    """What its kubelets register with."""
     taints: Sequence[Taint]
     region: str
     templates: LaunchTemplates
@@ -63,6 +62,16 @@ class NodeClassSource:
         """A new image for one architecture or accelerator replaces only the nodes that have it."""
         image = image_for(self.images, machine) or {}
         return hashlib.sha256(f"{self._digest} {image.get('ImageId')}".encode()).hexdigest()[:12]
+
+    def adopted_drift(self, instance: Json) -> str | None:
+        """By what Karpenter too looks up anew: the image, the security groups and the subnet."""
+        image = instance.get("ImageId")
+        groups = {each["GroupId"] for each in instance.get("SecurityGroups", ())}
+        if image and all(each["ImageId"] != image for each in self.images.values()):
+            return f"it runs {image}, which {self.name} no longer uses"
+        if groups and groups != set(self.security_groups):
+            return f"{self.name} has other security groups now"
+        return subnet_drift(self, instance)
 
     def can_fill(self, reservation: Json) -> bool:
         terms = self.node_class.spec.capacity_reservation_selector_terms
@@ -99,44 +108,15 @@ class NodeClassSource:
         return hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()
 
     def _template_data(self, origin: Origin, machine: InstanceType, tags: Mapping[str, str]) -> Json:
-        spec, image = self.node_class.spec, image_for(self.images, machine) or {}
-        kind, options = origin.capacity_type, spec.metadata_options
-        labels = type_labels(machine.described) | {"karpenter.sh/capacity-type": kind.value}
+        image = image_for(self.images, machine) or {}
+        labels = type_labels(machine.described) | {"karpenter.sh/capacity-type": origin.capacity_type.value}
         pods = shape.max_pods(self.node_class, machine)
         user_data = self.user_data(labels | dict(origin.labels), pods, image.get("Name", ""))
         if len(user_data) > MOST_USER_DATA:
             raise Refused(f"{self.name}: {too_long(user_data)}")
-        tagged = ["network-interface", *(["spot-instances-request"] if kind is CapacityType.SPOT else ())]
-        return _given(
-            ImageId=image["ImageId"],
-            IamInstanceProfile={"Name": self.node_class.profile},
-            UserData=base64.b64encode(user_data).decode() or None,
-            BlockDeviceMappings=list(map(_mapping, shape.disks(self.node_class))) or None,
-            NetworkInterfaces=[self._interface()],
-            Monitoring={"Enabled": spec.detailed_monitoring},
-            MetadataOptions=_given(
-                HttpEndpoint=options.http_endpoint,
-                # Some regions refuse the field, and it is disabled by default.
-                HttpProtocolIpv6="enabled" if options.http_protocol_ipv6 == "enabled" else None,
-                HttpPutResponseHopLimit=options.http_put_response_hop_limit,
-                HttpTokens=options.http_tokens,
-                # An account's default may enable it, and it forbids tags whose keys have a slash.
-                InstanceMetadataTags="disabled",
-            ),
-            CapacityReservationSpecification=_reservation(origin),
-            TagSpecifications=tag_specifications(tagged, tags),
-        )
-
-    def _interface(self) -> Json:
-        spec = self.node_class.spec
-        prefixes = {"Ipv6PrefixCount" if self._is_ipv6 else "Ipv4PrefixCount": spec.ip_prefix_count or None}
-        return _given(
-            DeviceIndex=0,
-            Groups=list(self.security_groups),
-            AssociatePublicIpAddress=spec.associate_public_ip_address,
-            **prefixes,
-            **{"PrimaryIpv6": True, "Ipv6AddressCount": 1} if self._is_ipv6 else {},
-        )
+        data = machine_settings(self.node_class, origin, self.security_groups, tags, ipv6=self._is_ipv6)
+        data["ImageId"] = image["ImageId"]
+        return data | {"UserData": base64.b64encode(user_data).decode()} if user_data else data
 
 
 def too_long(user_data: bytes) -> str:
@@ -153,32 +133,3 @@ def _selects(term: ReservationTerm, reservation: Json) -> bool:
     return all(reservation.get(key) == value for key, value in fields.items() if value) and all(
         key in tags and value in ("*", tags[key]) for key, value in term.tags.items()
     )
-
-
-def _reservation(origin: Origin) -> Json | None:
-    if not origin.reservation:
-        return None
-    return {
-        "CapacityReservationPreference": "capacity-reservations-only",
-        "CapacityReservationTarget": {"CapacityReservationId": origin.reservation},
-    }
-
-
-def _mapping(disk: Disk) -> Json:
-    ebs = disk.ebs
-    volume = _given(
-        DeleteOnTermination=ebs.delete_on_termination,
-        Encrypted=ebs.encrypted,
-        Iops=ebs.iops or None,
-        KmsKeyId=ebs.kms_key_id,
-        SnapshotId=ebs.snapshot_id,
-        Throughput=ebs.throughput or None,
-        VolumeInitializationRate=ebs.volume_initialization_rate,
-        VolumeSize=math.ceil(parse_quantity(ebs.volume_size) / GIB) if ebs.volume_size else None,
-        VolumeType=ebs.volume_type,
-    )
-    return {"DeviceName": disk.device_name, "Ebs": volume}
-
-
-def _given(**fields: object) -> Json:
-    return {key: value for key, value in fields.items() if value is not None}

@@ -107,6 +107,7 @@ class Fleets(BaseService):
             "InstanceType": name,
             "ImageId": image.id,
             "SubnetId": subnet.id,
+            "SecurityGroups": [{"GroupId": each} for each in _security_groups(data)],
             "Placement": {"AvailabilityZone": subnet.availability_zone},
             "InstanceLifecycle": "spot" if is_spot else None,
             "Tags": [{"Key": key, "Value": value} for key, value in tags.items()],
@@ -188,6 +189,12 @@ class Fleets(BaseService):
             return shown if now < instance.ended + _TERMINATED_TIME else None
         state = "pending" if now < cloud.pending_until(member) else "running"
         return instance.fields | {"State": {"Name": state if member.gone_at is None else "shutting-down"}}
+
+
+def _security_groups(data: Json) -> Sequence[str]:
+    """Those of the first network interface."""
+    first: Json = next(iter(data.get("NetworkInterfaces", ())), {})
+    return list(first.get("Groups") or data.get("SecurityGroupIds", ()))
 
 
 def _target(fields: Json) -> str:

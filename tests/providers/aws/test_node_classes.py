@@ -197,7 +197,6 @@ def test_what_cannot_be_launched_refuses_the_pool_by_name_and_quotes_no_user_dat
         ({"userData": "[SECRET]\n[SECRET]\n", **BOTTLEROCKET}, "is not TOML (at line 2"),
         ({"userData": "settings = 'SECRET'", **BOTTLEROCKET}, "settings is not a table"),
         ({"userData": "SECRET", "taints": [TAINT], **custom}, "does not name the NodePool's taint team"),
-        ({"userData": "SECRET karpenter.sh/unregistered", **custom}, "only Karpenter lifts"),
     ]
     for spec, expected in rows:
         (problem,) = pool.use(**spec).catalogue.problems

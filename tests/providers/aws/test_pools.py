@@ -248,6 +248,24 @@ def test_an_order_whose_reply_was_lost_launches_once_though_ec2_does_not_list_it
     assert (group.target_size(), aws.cloud.requests["ec2:CreateFleet"]) == (2, 2)
 
 
+def test_an_order_that_is_repeated_goes_to_the_same_subnet_though_another_has_more_room_now(aws):
+    ec2, first = aws.cloud.account.ec2, subnet(aws, "a")
+    second = ec2.create_subnet(ec2.get_subnet(first).vpc_id, "172.31.128.0/24", "us-east-1a")
+    aws.asg(VPCZoneIdentifier=f"{first},{second.id}")
+    pool, aws.cloud.listing_lag = Pool(aws), 100
+    aws.cloud.inject(Fault.LOST_REPLY)
+    with pytest.raises(OutcomeUnknown):
+        pool.group().increase_size(1, expected=0)
+    roomy = ec2.create_subnet(second.vpc_id, "172.31.192.0/18", "us-east-1a")
+    aws.cloud.settings("web").vpc_zone_identifier += f",{roomy.id}"
+    aws.cloud.listings.clear()
+    pool.later(70)
+
+    pool.group().increase_size(1, expected=0)
+
+    assert len(aws.cloud.fleet_instances) == 1
+
+
 def test_a_machine_that_ec2_gives_up_is_a_launch_error_and_one_that_is_taken_back_is_not(aws):
     aws.asg()
     pool = Pool(aws)
@@ -366,6 +384,19 @@ def test_adopted_instances_are_grouped_and_deleted_and_their_groups_never_grow(a
     pool.provider.delete_group(groups["spot"].id)
     pool.later(1)
     assert list(pool.provider.created_groups()) == [groups["on-demand"].id]
+
+
+def test_an_adopted_machine_counts_as_reserved_only_while_it_is_in_its_reservation(aws):
+    aws.asg()
+    machine = launch_by_hand(aws, {CLASS_TAG: "x"})
+    fields = aws.cloud.fleet_instances[machine].fields
+    target = {"CapacityReservationId": "cr-1"}
+    fields["CapacityReservationSpecification"] = {"CapacityReservationTarget": target}
+
+    for held, expected in (("cr-1", "reserved"), (None, "on-demand")):
+        fields["CapacityReservationId"] = held
+        (origin,) = Pool(aws, {f"aws:///z/{machine}"}).provider.created_groups().values()
+        assert origin.capacity_type == expected
 
 
 def test_a_pool_adopts_without_a_cluster_name_though_its_node_class_is_unknown(aws):

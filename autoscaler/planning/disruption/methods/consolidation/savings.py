@@ -68,7 +68,7 @@ class Savings:
         return placement if isinstance(placement, Reason) else self.propose(old, search, placement)
 
     def propose(self, old: Nodes, search: Search, placement: Placement) -> Command | Reason:
-        """The command, if it is worth the pods that it disturbs. A mere deletion always is."""
+        """The command, if it is worth the pods that it disturbs. A mere deletion is, but for `Balanced`."""
         if held := next(shared_claim_blockers(self.context.situation, [each.name for each in old]), None):
             return held
         kept_busy = [self._idle[name] for name in placement.existing_nodes & self._idle.keys()]
@@ -79,6 +79,10 @@ class Savings:
             if not is_below(after + min(sum(map(self._screening.disruption_cost, old)), share), before):
                 return reasons.SavesTooLittle(before - after, len(placement.destinations))
         command = saving_command(old, search, placement, kept_busy)
+        saved = command.saving.hourly if command.saving else 0
+        least = sum(map(self._screening.least_saving, old))
+        if least and is_below(saved, least):
+            return reasons.SavesTooLittle(saved, len(placement.destinations))
         if self._may_be_committed and self.context.replacements.spot.wastes_commitment(
             command.nodes, placement
         ):

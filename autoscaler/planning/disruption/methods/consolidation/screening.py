@@ -16,6 +16,7 @@ from autoscaler.planning.model import Situation, buffer_of
 from autoscaler.planning.reasons import Reason
 
 _CHOSEN_TIME = 20
+_BALANCE = 0.5  # as in Karpenter
 # A pool is in flux when the pods of this share of its nodes have just changed.
 _WIDE_CHANGE, _LEAST_FLUX_TIME = 0.25, 60
 
@@ -52,15 +53,26 @@ class Screening:
 
         With a threshold of 0.2, the 10 pods of one node cost 0.1 in a pool of 100 pods that costs 5.
         """
-        price, pods = self._totals[each.pool.name]
+        price, pods, _ = self._totals[each.pool.name]
         return each.pool.saving_threshold * each.pods * price / max(pods, 1)
 
+    def least_saving(self, each: Candidate) -> float:
+        """What the policy `Balanced` demands of any move of this node, a deletion too.
+
+        A node counts as one more pod. So one with 9 pods, in a pool of 10 nodes and 90 pods, must save 5%.
+        """
+        if each.pool.policy != "Balanced":
+            return 0
+        price, pods, nodes = self._totals[each.pool.name]
+        return _BALANCE * price * (each.pods + 1) / (pods + nodes)
+
     @cached_property
-    def _totals(self) -> dict[str, tuple[float, int]]:
-        totals: dict[str, tuple[float, int]] = {}
+    def _totals(self) -> dict[str, tuple[float, int, int]]:
+        """By pool: its price, pods and nodes."""
+        totals: dict[str, tuple[float, int, int]] = {}
         for each in self.nodes.values():
-            price, pods = totals.get(each.pool.name, (0, 0))
-            totals[each.pool.name] = price + each.price.hourly, pods + each.pods
+            price, pods, nodes = totals.get(each.pool.name, (0, 0, 0))
+            totals[each.pool.name] = price + each.price.hourly, pods + each.pods, nodes + 1
         return totals
 
     def _rank(self, each: Candidate) -> tuple[float, str]:
