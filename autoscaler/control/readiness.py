@@ -140,8 +140,11 @@ class Readiness:
 
     @cached_property
     def _awaited(self) -> set[str]:
-        """The node labels that pending pods depend on."""
-        pods = {(pod.shape, pod.claims): pod for pod in self._snapshot.unbound.values()}
+        """The node labels that pending pods depend on, and those of the nodes that are being removed."""
+        snapshot = self._snapshot
+        leaving = (name for name, node in snapshot.nodes.items() if node.hard_tainted is not None)
+        moving = (pod for name in leaving for pod in snapshot.pods_on(name) if not pod.is_daemon_or_mirror)
+        pods = {(pod.shape, pod.claims): pod for pod in (*snapshot.unbound.values(), *moving)}
         return {key for pod in pods.values() for key in self._labels_read_by(pod)}
 
     def _labels_read_by(self, pod: Pod) -> Iterator[str]:

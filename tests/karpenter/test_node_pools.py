@@ -178,6 +178,16 @@ def test_a_change_of_the_pool_replaces_its_nodes(changed):
     assert (set(w.deleted), len(w.nodes), w.pending) == (first, 1, set())
 
 
+def test_a_replacement_is_awaited_until_it_has_the_label_that_its_pod_selects():
+    team = {"labels": {"team": "a"}}
+    w = world(node_pool(metadata=team), pod(nodeSelector=team["labels"])).run(2 * MINUTE)
+    first = w.nodes
+
+    w.add(node_pool(ON_DEMAND, metadata=team)).run(10 * MINUTE)
+
+    assert (set(w.deleted), w.told(Act.UNDO)) == (first, [])
+
+
 def test_replicas_are_kept_whatever_the_pods():
     w = world(node_pool(ON_DEMAND, replicas=2), pods(3, cpu=2)).run(5 * MINUTE)
 
