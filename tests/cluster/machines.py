@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from nodegroups import CloudError
 from nodegroups._clock import SystemClock
@@ -45,23 +45,35 @@ class WarmingClient:
 
 
 @contextmanager
-def machines(control_plane, specs, warm_up, cloud_class=ClusterCloud):
-    """Yields the kubelets, and the client whose `seconds` say how long a node stays not ready."""
-    client, stopped = WarmingClient(control_plane.client, warm_up), threading.Event()
+def kubelets_of(api, cloud, warm_up, *steps):
+    """Plays them on a thread, which calls `steps` before each round.
+
+    Yields the kubelets, and the client whose `seconds` say how long a node stays not ready.
+    """
+    client, stopped = WarmingClient(api, warm_up), threading.Event()
+    kubelets = Kubelets(client, cloud, cloud.groups)
 
     def play():
         while not stopped.wait(0.25):
-            with suppress(CloudError):  # the next round makes up for it
-                client.release()
-                kubelets.sync()
+            # The next round makes up for a failed call, and for a group that was deleted meanwhile.
+            with suppress(CloudError, KeyError):
+                for step in (*steps, client.release, kubelets.sync):
+                    step()
 
-    with ExitStack() as stack:
-        cloud = stack.enter_context(closing(cloud_class(SystemClock(), control_plane.kubeconfig)))
+    thread = threading.Thread(target=play)
+    thread.start()
+    try:
+        yield kubelets, client
+    finally:
+        stopped.set()
+        thread.join()
+
+
+@contextmanager
+def machines(control_plane, specs, warm_up):
+    """Yields what `kubelets_of` does."""
+    with closing(ClusterCloud(SystemClock(), control_plane.kubeconfig)) as cloud:
         for spec in specs:
             cloud.add_group(spec)
-        kubelets = Kubelets(client, cloud, cloud.groups)
-        thread = threading.Thread(target=play)
-        thread.start()
-        stack.callback(thread.join)
-        stack.callback(stopped.set)
-        yield kubelets, client
+        with kubelets_of(control_plane.client, cloud, warm_up) as played:
+            yield played

@@ -16,12 +16,12 @@ KINDS = {
 GROUPS = "version: 1\ngroups: [{name: small, cpu: 4, size: 5}, {name: large, cpu: 16, bootTime: 1s}]\n"
 
 
-def dump(api, path):
+def dump(api, path, kinds=KINDS):
     """As `kubectl get KINDS -A -o json` writes it."""
     items = [
         {"apiVersion": prefix.split("/", 2)[2], "kind": kind, **item}
-        for prefix, kinds in KINDS.items()
-        for kind in kinds
+        for prefix, own in kinds.items()
+        for kind in own
         for item in api.items(f"{prefix}/{kind.lower()}s")
     ]
     path.write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4))
