@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := $(BIN)/python -m compileall -qq -j0 .venv/lib nodegroups providers autoscaler
 PARALLEL := -n auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test test-slow test-cluster test-long test-real lint pins bench-cost bench-notices bench-planner bench-scale
+.PHONY: demo test test-slow test-cluster test-long test-real lint pins bench-cost bench-day bench-notices bench-planner bench-scale
 
 demo: .venv/product
 	@$(BIN)/autoscaler demo --cloud-provider=all
@@ -27,9 +27,15 @@ test-long: .venv/tools
 test-real: .venv/tools
 	$(BIN)/pytest -q -rs -m "" tests/real
 
+# The peers run if their variables are set; see docs/buying.md. As in: make bench-day OPTIONS=--jobs=2
+WORKLOADS := services:1 services:2 services:3 batch:1 batch:2 batch:3
 bench-cost: .venv/tools
-	$(BIN)/python -m contrib.benchmarks.cost services:1 services:2 services:3 batch:1 batch:2 batch:3
-	$(BIN)/python -m contrib.benchmarks.cost --types=200 services:1 services:2 services:3 batch:1 batch:2 batch:3
+	$(BIN)/python -m contrib.benchmarks.cost $(OPTIONS) $(WORKLOADS)
+	$(BIN)/python -m contrib.benchmarks.cost $(OPTIONS) --types=200 $(WORKLOADS)
+
+bench-day: .venv/tools
+	$(BIN)/python -m contrib.benchmarks.day $(OPTIONS) 1 2 3
+	$(BIN)/python -m contrib.benchmarks.day $(OPTIONS) --who=cost-limited 1
 
 bench-notices: .venv/tools
 	$(BIN)/python -m contrib.benchmarks.notices
@@ -38,10 +44,10 @@ bench-planner: .venv/tools
 	$(BIN)/python contrib/benchmarks/planner.py
 	$(BIN)/python -m contrib.benchmarks.catalogue
 
-# As in: make bench-scale NODES=5000 PEERS="./cluster-autoscaler './cluster-autoscaler --salvo-scale-up'"
+# As in: make bench-scale NODES=5000 OPTIONS=--who=plain,ca-fastest
 NODES ?= 1000
 bench-scale: .venv/tools
-	$(BIN)/python -m contrib.benchmarks.scale --nodes=$(NODES) $(PEERS)
+	$(BIN)/python -m contrib.benchmarks.scale $(OPTIONS) --nodes=$(NODES)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

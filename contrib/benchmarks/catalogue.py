@@ -3,7 +3,7 @@
 Usage, from the repository's root: python -m contrib.benchmarks.catalogue [--nodes=5000] [CASE...]
 
 Time is processor time, of one observation and one plan once the catalogue has been read. A price is over the
-bound of `cost.py`. It exits with 1 if a case misses its target.
+bound of `workloads.py`. It exits with 1 if a case misses its target.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from autoscaler.planning.model import Memory, Situation
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.settings import Config
 from autoscaler.sandbox import manifests
-from contrib.benchmarks import cost
+from contrib.benchmarks import workloads
 from contrib.benchmarks.machine_types import machine_types
 from contrib.benchmarks.planner import UNSCHEDULABLE, Case, Cluster, outcome, processor_time
 
@@ -54,7 +54,7 @@ class Pool(Cluster):
         self.observer.observe(self._settings, self.clock.now())
 
     def deploy(self, apps):
-        agent = manifests.pod_template("agent", f"{cost.DAEMON_MILLI}m", f"{cost.DAEMON_MIB}Mi")
+        agent = manifests.pod_template("agent", f"{workloads.DAEMON_MILLI}m", f"{workloads.DAEMON_MIB}Mi")
         load(self.snapshot, manifests.daemon_set("agent", agent))
         for app in apps:
             template = manifests.pod_template(app.name, f"{app.milli}m", f"{app.mib}Mi")
@@ -86,8 +86,8 @@ class Pool(Cluster):
 
 
 def services(pods, seed):
-    """Those of `cost.py`, scaled to so many pods."""
-    apps = cost.services(Random(seed))
+    """Those of `workloads.py`, scaled to so many pods."""
+    apps = workloads.services(Random(seed))
     total = sum(app.replicas for app in apps)
     apps = [app._replace(replicas=max(1, app.replicas * pods // total)) for app in apps]
     return [apps[0]._replace(replicas=pods - sum(app.replicas for app in apps[1:])), *apps[1:]]
@@ -116,7 +116,7 @@ def bound(apps, types, market):
         (t.cpu, t.memory_gib, t.spot_price if "spot" in MARKETS[market] else t.price)
         for t in machine_types(types)
     ]
-    return cost.lower_bound(apps, offered)
+    return workloads.lower_bound(apps, offered)
 
 
 def pending(pods, most_seconds, seeds):

@@ -1,15 +1,14 @@
 """Time, processor and memory of an autoscaler beside a real API server that holds a large cluster.
 
 Usage, from the repository's root, on Linux:
-    python -m contrib.benchmarks.scale [--nodes=1000] ['PEER'...]
+    python -m contrib.benchmarks.scale [--nodes=1000] [--who=NAME,...]
 
-Ours runs first, then each PEER in turn on the same cluster. A PEER is a command that takes the Cluster
-Autoscaler's flags; its line also gives our figures as shares of its own. docs/performance.md defines them.
+They run in turn on the same cluster. The line of each but the first also gives the first one's figures as
+shares of its own. docs/performance.md defines them.
 """
 
 import argparse
 import json
-import shlex
 import signal
 import statistics
 import subprocess
@@ -23,6 +22,7 @@ from threading import Event
 import psutil
 import urllib3
 
+from contrib.benchmarks.contestants import add_who
 from contrib.benchmarks.large_cluster import (
     MACHINE_SETS,
     PROBE,
@@ -32,13 +32,21 @@ from contrib.benchmarks.large_cluster import (
     in_parallel,
     pod_of,
 )
+from contrib.benchmarks.table import markdown_table
 from tests.cluster.control_plane import ControlPlane, free_port
-from tests.cluster.running import COMMAND
 from tests.cluster.workloads import PODS
 
 PATIENCE_SECONDS, IDLE_SECONDS, CHANGES_PER_SECOND, CHANGERS = 600, 30, 200, 8
-FLAGS = """--cloud-provider=clusterapi --leader-elect=false --scan-interval=10s --balance-similar-node-groups
-    --kube-client-qps=200 --kube-client-burst=400"""
+FLAGS = "--cloud-provider=clusterapi --leader-elect=false --scan-interval=10s --balance-similar-node-groups"
+WHO = "plain", "ca", "ca-fastest"
+COLUMNS = {
+    "first_scale_up_s": ("First scale-up", "{:.1f} s"),
+    "idle_cpu_s_per_min": ("Idle", "{:.2f} s"),
+    "reaction_s": ("Reaction", "{:.2f} s"),
+    "burst_s": ("Burst", "{:.1f} s"),
+    "cores_bought_per_core_asked": ("Cores bought", "{:.2f}"),
+    "peak_mib": ("Peak MiB", "{:,.0f}"),
+}
 
 
 class Run:
@@ -140,9 +148,10 @@ class Run:
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def measure(plane, cluster, command):
+def measure(plane, cluster, who):
     port, sizes, log = free_port(), cluster.sizes(), plane.folder / "autoscaler.log"
-    words = [*command, *FLAGS.split(), f"--kubeconfig={plane.kubeconfig}", f"--address=127.0.0.1:{port}"]
+    words = [*who.command(), *FLAGS.split(), f"--kubeconfig={plane.kubeconfig}"]
+    words.append(f"--address=127.0.0.1:{port}")
     with log.open("w") as out, psutil.Popen(words, stdout=out, stderr=subprocess.STDOUT) as process:
         run = Run(cluster, process, port)
         try:
@@ -165,19 +174,22 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no server is left behind
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("peers", nargs="*", type=shlex.split, metavar="PEER")
+    add_who(parser, ",".join(WHO), among=WHO)
     arguments = parser.parse_args()
     if arguments.nodes < 20:
         parser.error("--nodes must be at least 20, for each group to have a node and each workload a pod")
     with ControlPlane(controllers=()) as plane:
         cluster = LargeCluster(plane.client, arguments.nodes)
-        ours = measure(plane, cluster, [COMMAND, "--explain-port=0"])
-        print(json.dumps({"command": "autoscaler"} | rounded(ours)), flush=True)
-        for peer in arguments.peers:
-            theirs = measure(plane, cluster, peer)
-            shares = {name: ours[name] / value for name, value in theirs.items() if value}
-            line = {"command": shlex.join(peer)} | rounded(theirs) | {"our_share": rounded(shares)}
+        rows, first = [], None
+        for who in arguments.who:
+            figures = measure(plane, cluster, who)
+            line = {"who": who.name, "nodes": arguments.nodes} | rounded(figures)
+            if first:
+                line["our_share"] = rounded({k: first[k] / value for k, value in figures.items() if value})
+            first = first or figures
             print(json.dumps(line), flush=True)
+            rows.append(([f"{arguments.nodes:,}", who.title], figures))
+    print(f"\n{markdown_table(['Nodes', 'Who'], COLUMNS, rows)}")
 
 
 if __name__ == "__main__":

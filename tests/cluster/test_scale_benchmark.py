@@ -3,9 +3,9 @@
 import pytest
 
 from contrib.benchmarks import scale
+from contrib.benchmarks.contestants import CONTESTANTS
 from contrib.benchmarks.large_cluster import LargeCluster
 from tests.cluster.control_plane import ControlPlane
-from tests.cluster.running import COMMAND
 
 
 @pytest.mark.slow
@@ -14,7 +14,7 @@ def test_pods_are_bought_for_while_others_change_and_after_a_freeze():
         cluster = LargeCluster(plane.client, 50)
         before = cluster.sizes()
 
-        figures = scale.measure(plane, cluster, [COMMAND, "--explain-port=0"])
+        figures = scale.measure(plane, cluster, CONTESTANTS["plain"])
 
         assert cluster.sizes() == before
     assert figures["changes_per_s"] > 0

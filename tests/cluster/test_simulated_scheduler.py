@@ -14,7 +14,10 @@ from autoscaler.sandbox.scenario.model import Put, Scenario
 from autoscaler.sandbox.scores import Scores
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.simulation import Simulation
-from contrib.benchmarks import cost
+from contrib.benchmarks import cost, trial
+from contrib.benchmarks.contestants import CONTESTANTS
+from contrib.benchmarks.runs import Run
+from contrib.benchmarks.workloads import CATALOGUE, DAEMON_MIB, DAEMON_MILLI, WORKLOADS
 from nodegroups.testing import VirtualClock
 from tests.builders import apart, pod_template
 from tests.cluster import workloads
@@ -41,7 +44,7 @@ def wishes(app, number):
 
 def make_nodes(api, shapes):
     for number in range(24):
-        spec = cost.CATALOGUE[shapes[number % len(shapes)]]
+        spec = CATALOGUE[shapes[number % len(shapes)]]
         name, labels = f"n{number}", {ZONE: f"z{number % 5 % 3}"}
         workloads.node(api, name, spec.cpu, f"{spec.memory_gib}Gi", labels=labels)
         taints = [{"key": keys.SOFT_TAINT, "effect": "PreferNoSchedule"}] * (number % 11 == 0)
@@ -54,9 +57,9 @@ def tried(api, app, known):
     return next((pod for pod in new if pod["status"].get("conditions")), None)
 
 
-@pytest.mark.parametrize("workload", cost.WORKLOADS)
+@pytest.mark.parametrize("workload", WORKLOADS)
 def test_the_real_scheduler_always_picks_a_node_that_scores_highest_here(api, workload):
-    apps, ours, known = cost.WORKLOADS[workload](Random(1)), SimulatedApi(VirtualClock()), set()
+    apps, ours, known = WORKLOADS[workload](Random(1)), SimulatedApi(VirtualClock()), set()
     make_nodes(api, SHAPES[workload])
     for node in api.items(NODES):
         ours.put(node | {"kind": "Node"})
@@ -91,7 +94,7 @@ def test_the_real_scheduler_always_picks_a_node_that_scores_highest_here(api, wo
 
 
 def simulated_price(apps, flags):
-    agent = pod_template("agent", cpu=f"{cost.DAEMON_MILLI}m", memory=f"{cost.DAEMON_MIB}Mi")
+    agent = pod_template("agent", cpu=f"{DAEMON_MILLI}m", memory=f"{DAEMON_MIB}Mi")
     objects = [manifests.daemon_set("agent", agent)]
     for app in apps:
         spec = apart(app.name) if app.one_to_a_node else {}
@@ -102,28 +105,30 @@ def simulated_price(apps, flags):
         duration=120,
         starts_at=0,
         seed=0,
-        node_ready_time=cost.WARM_UP_SECONDS,
+        node_ready_time=trial.WARM_UP_SECONDS,
         pod_shutdown_time=0,
-        groups=cost.CATALOGUE,
+        groups=CATALOGUE,
         inheritance=None,
         events=[(0, Put(each)) for each in objects],
         notes=(),
     )
-    samples = play(scenario, read_command_line([*cost.FLAGS.split(), *flags], {}).settings).samples
+    words = [*CONTESTANTS["price"].flags.split(), *trial.FLAGS.split(), *flags]
+    samples = play(scenario, read_command_line(words, {}).settings).samples
     return next(sample.hourly_cost for sample in samples if not sample.waiting)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("expander", ["price", "least-waste"])
-@pytest.mark.parametrize("workload", cost.WORKLOADS)
+@pytest.mark.parametrize("workload", WORKLOADS)
 def test_a_simulated_fleet_costs_what_the_real_one_does_once_every_pod_runs(workload, expander, monkeypatch):
-    monkeypatch.setattr(cost, "WARM_UP_SECONDS", 10)  # as in a scenario, so that nominations come in time
+    monkeypatch.setattr(trial, "WARM_UP_SECONDS", 10)  # as in a scenario, so that nominations come in time
     apps, flags = (
-        cost.WORKLOADS[workload](Random(1)),
+        WORKLOADS[workload](Random(1)),
         [f"--expander={expander}", "--scale-down-enabled=false"],
     )
 
-    (real,) = cost.run(workload, apps, flags, until_running=True)
+    with trial.trial(Run(CONTESTANTS["price"], workload, 1, flags=flags), apps) as cluster:
+        real, _ = cost.settle(cluster, apps, set(), quiet=0)
     simulated = simulated_price(apps, flags) / real["bound"]
 
     print(f"{workload}, {expander}: real {real['ratio_then']}, simulated {simulated:.3f} times the bound")
