@@ -78,13 +78,15 @@ class Gate(Questions):
         return self._write(call, expected, delta, partial(group.increase_size, delta, expected=expected))
 
     def create_group(self, group_id: str, origin: kit.Origin) -> None:
-        """Unless it is listed. It needs no journal, as its name makes it safe to repeat."""
-        if (source := self._offerings) and group_id not in self.ask(
-            "node_groups", self._list_groups, self._groups
-        ):
-            self._call(
-                CloudCall("create_group", group_id), self._may_write, partial(source.create_group, origin)
-            )
+        """Unless it is listed. Its name makes it safe to repeat."""
+        source = self._offerings
+        if not source or group_id in self.ask("node_groups", self._list_groups, self._groups):
+            return
+        if self._journal is None:
+            raise Fenced
+        with self._journal.creations.creating(group_id):
+            send = partial(source.create_group, origin)
+            self._call(CloudCall("create_group", group_id), self._fence.may_write, send)
 
     def delete_group(self, group_id: str) -> None:
         if source := self._offerings:

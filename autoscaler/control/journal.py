@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from autoscaler.control.creations import Creations
 from autoscaler.planning import reasons
 from autoscaler.planning.model import Fleet
 from nodegroups import Clock, CloudError, OutcomeUnknown
@@ -33,6 +34,7 @@ class Journal:
         self._lock = threading.Lock()
         self._entries: dict[str, tuple[Intent, float]] = {}
         self._inherited: dict[str, Intent] = {}
+        self.creations = Creations(publish, clock)
 
     @property
     def intents(self) -> dict[str, Intent]:

@@ -192,9 +192,8 @@ class Loop:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False
             pools.has_news &= not self._refresher.idle
             self._scanned_at = now
-            self._gate.use_patterns(
-                patterns_in_use(self.settings, self.snapshot, self._observer.known_groups)
-            )
+            known = [*self._observer.known_groups, *self._state.journal.creations.stored]
+            self._gate.use_patterns(patterns_in_use(self.settings, self.snapshot, known))
             self._refresher.begin()
             self._timer.plan_by(now + _REFRESH_WAIT)
         interval = self.settings.loop.scan_interval
@@ -288,7 +287,8 @@ class Loop:
         if deps.fresh and not self.dry_run:
             self._actuator.sweep(fleet)
         fleet = replace(fleet, leaving=executor.leaving, in_flight=executor.in_flight)
-        return replace(fleet, history=deepcopy(deps.history), stale=not deps.fresh)
+        unlisted = journal.creations.unlisted(self._observer.created.origins, now)
+        return replace(fleet, maybe_created=unlisted, history=deepcopy(deps.history), stale=not deps.fresh)
 
     def _audited(self, fleet: Fleet, now: float) -> Fleet:
         audit = self._writer.audit

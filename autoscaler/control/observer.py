@@ -15,7 +15,7 @@ from autoscaler.control.templates import LearnedTemplate
 from autoscaler.control.tracker import GroupTracker, Observation
 from autoscaler.control.vacancies import Vacancies
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Fleet, NodeState
+from autoscaler.planning.model import Fleet, Group, NodeState
 from autoscaler.planning.settings import Settings
 from nodegroups import Membership, Notice
 from nodegroups._origin import looks_created
@@ -134,12 +134,19 @@ class Observer:
             notices=seen.notices,
             unhealthy=unhealthy,
             unfinished=sorted(self.created.origins.keys() - by_group.keys()),
+            unlisted=self._unlisted(by_group, seen),
         )
 
     def with_offerings(self, fleet: Fleet, now: float) -> Fleet:
         """The fleet to plan with: it also has the groups that could be created."""
         groups = self.created.with_uncreated(fleet, now)
         return replace(fleet, groups=groups) if len(groups) > len(fleet.groups) else fleet
+
+    def _unlisted(self, listed: Collection[str], seen: Observation) -> list[Group]:
+        """Only pools' limits need them."""
+        if not any(pool.most for pool in seen.settings.config.pools):
+            return []
+        return [each.unlisted(0, seen) for i, each in self._trackers.items() if i not in listed]
 
     def _forget(self, listed: Collection[str], now: float) -> None:
         for group_id in self._trackers.keys() - listed:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Executor, Future
+from itertools import islice
 
 import msgspec
 
@@ -41,6 +42,7 @@ class _State(_Versioned, omit_defaults=True):
     slices: tuple[StoredSlices, ...] = ()
     """Only in the ConfigMap. In memory they are in `groups`."""
     checkpoint: Checkpoint | None = None
+    created: Mapping[str, bool] = {}
 
 
 def stored_templates(snapshot: Snapshot) -> Mapping[str, LearnedTemplate]:
@@ -55,7 +57,7 @@ def _read(snapshot: Snapshot) -> _State:
     try:
         if (version := decode(text, _Versioned).version) == _VERSION:
             stored = decode(text, _State)
-            return _State(version, unpack(stored.groups, stored.slices), stored.writes, (), stored.checkpoint)
+            return msgspec.structs.replace(stored, groups=unpack(stored.groups, stored.slices), slices=())
     except DECODE_ERRORS as error:
         raise ValueError(f"cannot be read ({problem_of(error)}); delete it and restart") from None
     raise ValueError(f"has version {version}, from a later release; upgrade again, or delete it")
@@ -74,7 +76,8 @@ def _plausible(state: _State, now: float) -> _State:
         if all(0 <= size <= _MOST_MACHINES for size in (intent.size, *intent.earlier))
     }
     too_many = len(writes) > _MOST_ENTRIES or sum(each.size for each in writes.values()) > _MOST_MACHINES
-    return _State(state.version, groups, {} if too_many else writes)
+    created = dict(islice(state.created.items(), _MOST_ENTRIES))
+    return _State(state.version, groups, {} if too_many else writes, created=created)
 
 
 def _in_range(value: object, latest: float, most: int = _MOST_ENTRIES) -> bool:
@@ -128,6 +131,7 @@ class StateStore:
             self._learned = state.groups
             self.checkpoint = self._saved.checkpoint or Checkpoint()
             self.journal.inherit(state.writes)
+            self.journal.creations.inherit(state.created)
             odd = (self._saved.groups.keys() - state.groups.keys()) | (
                 self._saved.writes.keys() - state.writes.keys()
             )
@@ -148,7 +152,9 @@ class StateStore:
 
     def _state(self) -> _State:
         checkpoint = None if self.checkpoint == Checkpoint() else self.checkpoint
-        return _State(_VERSION, self._learned, self.journal.intents, (), checkpoint)
+        return _State(
+            _VERSION, self._learned, self.journal.intents, (), checkpoint, self.journal.creations.stored
+        )
 
     def _save_before_write(self) -> None:
         if self._failures < _MOST_FAILURES:

@@ -129,6 +129,9 @@ class Fleet:
     deleting since before they registered."""
     unhealthy: reasons.ClusterUnhealthy | None = None
     unfinished: Sequence[str] = ()  # the created groups of which only parts exist
+    maybe_created: frozenset[str] = frozenset()  # those that we asked for, and that no listing has shown
+    unlisted: Sequence[Group] = ()
+    """The groups that are remembered and not listed, as those that cannot be read since a restart."""
     all_paused: bool = False  # by the stop button, which then holds those too
     kinds: Mapping[str, int] = field(default_factory=dict)
     """By group. Offerings of the shortlist that have the same number differ only in size and price."""

@@ -9,7 +9,7 @@ from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY
 from autoscaler.planning import reasons
-from autoscaler.planning.model.fleet import Group, NodeState
+from autoscaler.planning.model.fleet import Fleet, Group, NodeState
 from autoscaler.planning.model.offerings import Offering
 from autoscaler.planning.model.orders import Grow
 from autoscaler.planning.model.shares import CORES, NODES, Shares, limit_name, pool_limit_name
@@ -84,9 +84,9 @@ class RemainingLimits:
                 likely = (each.node for each in group.offerings if node.labels.get(ZONE) in (None, each.zone))
                 totals.update(self.shares.at_most(node, likely, group))
             else:
-                totals.update(self.shares.of(node, group))
+                totals.update(self.shares.of(node, group or _likely_group(node, fleet)))
         for node in fleet.vacancies:
-            totals.update(self.shares.of(node))
+            totals.update(self.shares.of(node, _likely_group(node, fleet)))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
         for group in fleet.groups.values():
             if (unregistered := group.target - len(group.nodes)) <= 0:
@@ -165,6 +165,7 @@ class Purchases:
     _shares: dict[Offering, dict[str, int]] = field(default_factory=dict)
     new_groups: int = 0  # how many more may be created
     most_groups: int = 0
+    begun: frozenset[str] = frozenset()  # the groups that count toward that already, though none is listed
     _cores: Counter[tuple[str, str]] = field(default_factory=Counter)  # of created groups, by pool and zone
 
     @classmethod
@@ -172,6 +173,7 @@ class Purchases:
         """With these orders made. Nodes that are leaving count until they are gone."""
         purchases = cls(situation.fleet.groups, RemainingLimits.to_grow(situation))
         purchases.new_groups = room_for_groups(situation)
+        purchases.begun = situation.fleet.maybe_created.union(situation.fleet.unfinished)
         purchases.most_groups = situation.settings.config.created_groups.max
         for group in purchases.groups.values():
             if group.origin and group.target and (offering := group.offering()):
@@ -230,7 +232,7 @@ class Purchases:
         return copy
 
     def would_create(self, group_id: str) -> bool:
-        return not (self.groups[group_id].exists or self.size(group_id))
+        return not (self.groups[group_id].exists or self.size(group_id) or group_id in self.begun)
 
     def would_take_a_last_group(self, group_id: str) -> bool:
         return self.new_groups <= self.most_groups * _KEPT_BACK and self.would_create(group_id)
@@ -251,13 +253,23 @@ def room_for_groups(situation: Situation) -> int:
     """How many more groups may be created. Those of adopted machines are only names, and do not count."""
     fleet = situation.fleet
     ours = (g for g in fleet.groups.values() if g.origin and g.origin.version != Origin.ADOPTED)
-    taken = {group.id for group in ours if group.exists or group.target}.union(fleet.unfinished)
+    taken = {group.id for group in ours if group.exists or group.target}
+    taken.update(fleet.unfinished, fleet.maybe_created)
     return max(0, situation.settings.config.created_groups.max - len(taken))
 
 
 def _came_unseen(node: Node, group: Group) -> bool:
     """Whether a node is just what the group would make, and too new for its last read to list."""
-    return node.created > group.read_at - _READ_AGE and any(
+    return node.created > group.read_at - _READ_AGE and _would_make(group, node)
+
+
+def _likely_group(node: Node, fleet: Fleet) -> Group | None:
+    """For a node of no group. Its own may only be unreadable, and it still counts in that one's pool."""
+    return next((group for group in fleet.unlisted if _would_make(group, node)), None)
+
+
+def _would_make(group: Group, node: Node) -> bool:
+    return any(
         node.capacity.get(CPU) == like.node.capacity.get(CPU)
         and all(value in (node.labels.get(key), like.node.name) for key, value in like.node.labels.items())
         for like in group.offerings
