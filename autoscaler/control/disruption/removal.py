@@ -23,7 +23,13 @@ from nodegroups import CloudError, Deletion
 _DELETE_TIME, _DELETE_RETRY_TIME = 180, 5
 _WATCH_TIME, _UNDO_RETRY_TIME = 30, 2
 # Why a group buys no node for a pod that would fit on one.
-_SHORTAGES = (reasons.AtMaxSize, reasons.LimitReached, reasons.QuotaReached, reasons.BackedOff)
+_SHORTAGES = (
+    reasons.AtMaxSize,
+    reasons.LimitReached,
+    reasons.PoolLimitReached,
+    reasons.QuotaReached,
+    reasons.BackedOff,
+)
 
 
 class Removal(Task):

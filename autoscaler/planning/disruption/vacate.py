@@ -17,7 +17,7 @@ from autoscaler.planning.disruption.suspects import Suspects
 from autoscaler.planning.model import Command, Placement, Situation
 from autoscaler.planning.reasons import Reason
 
-_FULL = (reasons.AtMaxSize, reasons.LimitReached, reasons.QuotaReached)
+_FULL = (reasons.AtMaxSize, reasons.LimitReached, reasons.PoolLimitReached, reasons.QuotaReached)
 _SEARCH_TIME, _MOST_FAILURES = 1, 20
 
 
