@@ -283,8 +283,8 @@ def _variant(like: GroupSpec, origin: Origin, kind: MachineType, zone: str) -> G
 
 
 class _MemoryProvider(DriverProvider[None]):
-    def __init__(self, driver: MemoryDriver, clock: Clock) -> None:
-        super().__init__(driver, clock, gpu_label=GPU_LABEL)
+    def __init__(self, driver: MemoryDriver, clock: Clock, cluster_name: str = "") -> None:
+        super().__init__(driver, clock, gpu_label=GPU_LABEL, cluster_name=cluster_name)
         self._driver = driver
 
     def close(self) -> None:

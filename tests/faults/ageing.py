@@ -1,7 +1,6 @@
 """What is true of each node's later life: why it must go, and whether anything could keep it."""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 from autoscaler.cluster.resources import CPU
@@ -10,7 +9,7 @@ from tests.faults.life import MAX_AGE, STARTUP_TIME, UNREADY_TIME
 from tests.faults.scenario import POOL
 
 SAVING = ("Empty", "Underutilized")
-_MOVABLE = ("plain", "pinned", "apart", "urgent")
+_MOVABLE = ("plain", "pinned", "apart", "urgent", "sized")
 _HEALTHY = {("Ready", "True"), ("KernelDeadlock", "False")}
 
 
@@ -22,7 +21,12 @@ class Facts(NamedTuple):
     sick: dict[str, float]
     """By node name, since when."""
     created: dict[str, float]
-    """By node name."""
+    """By node name, like the next."""
+    pools: dict[str, object]
+
+    def of_the_pool(self, name):
+        own = [each for each in self.pools if self.pools[each] is self.pools[name]]
+        return Facts(*({each: table[each] for each in own if each in table} for table in self))
 
     @property
     def nodes(self):
@@ -50,7 +54,7 @@ class Ageing:
         self.noticed = set()
         """Node UIDs."""
         self._been_ready, self._sick_since = set(), {}
-        self.facts = Facts({}, {}, {})
+        self.facts = Facts({}, {}, {}, {})
 
     def look(self):
         now, nodes = self._trial.clock.now(), [n for n in self._truth.nodes.values() if POOL in n.labels]
@@ -61,15 +65,16 @@ class Ageing:
         # A young one may be taken to be starting, and a tainted one to have gone.
         judged = (node for node in nodes if now - node.created > STARTUP_TIME and node.hard_tainted is None)
         sick = {node.name: self._sick_since[node.uid] for node in judged if node.uid in self._sick_since}
-        self.facts = Facts(causes, sick, {node.name: node.created for node in nodes})
+        pools = {node.name: self._trial.pool_of(node) for node in nodes}
+        self.facts = Facts(causes, sick, {node.name: node.created for node in nodes}, pools)
 
     def _drifted(self):
-        cloud = self._cloud
+        cloud, created = self._cloud, self._trial.created
         return {
             cloud.node_name(group, member)
             for group in cloud.groups.values()
             for member in group.staying()
-            if member.template_version < group.template_version
+            if member.template_version < group.template_version or (created and created.is_outdated(group.id))
         }
 
     def _causes(self, node, is_old, now):
@@ -125,11 +130,8 @@ class Ageing:
         pods = [pod for pod in self._staying(node) if not pod.is_daemon_or_mirror]
 
         def fits(pod):
-            return any(
-                _cpu(pod) <= free[n.name] and self._selects(pod, n.labels[POOL])
-                for n in hosts
-                if POOL in n.labels
-            )
+            roomy = (n for n in hosts if POOL in n.labels and _cpu(pod) <= free[n.name])
+            return any(self._selects(pod, self._trial.group_of(n)) for n in roomy)
 
         return all(map(fits, pods)) and sum(map(_cpu, pods)) <= sum(max(each, 0) for each in free.values())
 
@@ -137,21 +139,21 @@ class Ageing:
         """Whether its pods lack room elsewhere, and its own group could give it. It errs towards no."""
         pods = [pod for pod in self._staying(node) if not pod.is_daemon_or_mirror]
         are_movable = all(self._trial.rule_of(pod) in (*_MOVABLE, "sole") for pod in pods)
-        return are_movable and not self.has_room(node) and self._can_buy(self._group_id(node.labels[POOL]))
+        return are_movable and not self.has_room(node) and self._can_buy(self._trial.group_of(node))
 
     def is_held(self, group_id):
         """Under `OnDelete`, a MachineDeployment gives up no new Machine while it has an old one."""
-        group = self._cloud.groups[group_id]
+        if (group := self._cloud.groups.get(group_id)) is None:
+            return False
         has_old = any(member.template_version < group.template_version for member in group.staying())
         return has_old and getattr(self._cloud, "kind", None) == "MachineDeployment"
 
-    def _group_id(self, name):
-        return next(group_id for group_id, spec in self._trial.specs.items() if spec.name == name)
-
     def _can_buy(self, group_id):
+        """Another such machine. For a created group's, a new group may have to be created."""
         trial = self._trial
-        sizes = trial.sizes() + Counter([group_id])
-        return sizes[group_id] <= trial.specs[group_id].max_size and trial.may_grow_to(sizes, group_id)
+        return trial.can_grow(group_id) or (
+            group_id not in trial.given and trial.can_grow(trial.created.like(group_id))
+        )
 
     def owed(self):
         """The nodes that must go, and that nothing could keep. It errs towards none."""
@@ -176,16 +178,18 @@ class Ageing:
             return False
         if (cause == "Drifted" and not self._cloud.shows_drift) or not self.may_drain(node, cause):
             return False
-        own = self._group_id(node.labels[POOL])
+        own = trial.group_of(node)
+        if cause == "Drifted" and not (own in trial.given or trial.created.is_offered(own)):
+            return False
         if self.is_held(own) and cause != "Drifted":
             return False
-        home = self._group_id(trial.scenario.life.preferred) if cause == "FallenBack" else own
+        home = trial.ids[trial.scenario.life.preferred] if cause == "FallenBack" else own
         spec, own_spec, can_buy = trial.specs[home], trial.specs[own], self._can_buy(home)
         pods = [pod for pod in self._staying(node) if not pod.is_daemon_or_mirror]
-        is_spare = self._cloud.target(own) > own_spec.min_size
+        is_spare = trial.target(own) > own_spec.min_size
         if cause == "FallenBack":
             fits = sum(map(_cpu, self._staying(node))) <= 1000 * spec.cpu and spec.price <= own_spec.price
-            fits &= all(self._selects(pod, spec.name) for pod in pods)
+            fits &= all(self._selects(pod, home) for pod in pods)
             return bool(pods) and fits and can_buy and is_spare
         return can_buy or (not pods and (is_spare or trial.can_replace(own)))
 
@@ -214,9 +218,9 @@ class Ageing:
     def _staying(self, node):
         return [pod for pod in self._truth.pods_on(node.name) if pod.deleted is None]
 
-    def _selects(self, pod, group):
+    def _selects(self, pod, group_id):
         app = self._trial.app_of(pod)
-        return app is None or app.template["spec"].get("nodeSelector", {POOL: group}) == {POOL: group}
+        return app is None or app.selects(self._trial.specs[group_id])
 
 
 def _is_sick(node):

@@ -46,7 +46,7 @@ class Finales:
         self._pass_with_kills(5 * MINUTE)
 
     def bad_template(self):
-        trial, group_id = self._trial, self._random.choice(list(self._trial.specs))
+        trial, group_id = self._trial, self._random.choice(list(self._trial.given))
         name, launches = trial.specs[group_id].name, self._renewals.launches
         before, said = launches["Drifted", group_id], len(trial.trace)
         self._play(NewTemplate(name, is_bad=True))
@@ -114,7 +114,7 @@ class Finales:
         trial, preferred = self._trial, self._trial.scenario.life.preferred
         if preferred is None:
             return
-        group_id = next(i for i, spec in trial.specs.items() if spec.name == preferred)
+        group_id = trial.ids[preferred]
         trial.mishaps.begin(Fault.OUT_OF_CAPACITY, group_id)
         for machine in trial.cloud.machines(group_id):
             trial.preempt(machine)

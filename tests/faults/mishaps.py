@@ -45,7 +45,7 @@ class Mishaps:
                 self._play(mishap, group_id)
 
     def _play(self, mishap, group_id=None):
-        group_id = group_id or list(self._trial.specs)[mishap.group]
+        group_id = group_id or self._group_of(mishap)
         self.over_at = max(self.over_at, self._now() + mishap.seconds + _LEASE_TIME + 2)
         self._trial.log(f"MISHAP {mishap.kind} {group_id} {mishap.seconds:.0f} s #{mishap.number}")
         if hasattr(self, mishap.kind):
@@ -54,11 +54,16 @@ class Mishaps:
             self.begin(mishap.kind, group_id)
             self._trial.after(mishap.seconds, partial(self.end, mishap.kind, group_id))
 
+    def _group_of(self, mishap):
+        return list(self._trial.given)[mishap.group]
+
     def begin(self, kind, group_id):
         if kind == "hang" or kind in self._cloud.faults:
             self.active[kind, group_id] = 1
-            if kind != "hang":
+            if kind != "hang" and group_id in self._cloud.groups:
                 self._cloud.inject(Fault(kind), group_id)
+            elif kind != "hang":  # it is about to be created
+                self._cloud._active.add((Fault(kind), group_id))
 
     def end(self, kind, group_id):
         if self.active.pop((kind, group_id), 0):
@@ -75,7 +80,7 @@ class Mishaps:
         self._trial.resize(apps[mishap.number % len(apps)].name, mishap.number % 7)
 
     def preempt(self, mishap, group_id):
-        if machines := self._cloud.machines(group_id):
+        if machines := self._trial.machines(group_id):
             self._trial.preempt(machines[mishap.number % len(machines)])
 
     def new_template(self, _, group_id):
@@ -105,11 +110,12 @@ class Mishaps:
 
     def hand(self, mishap, group_id):
         spec = self._trial.specs[group_id]
+        self._set_by_hand(group_id, spec.min_size + mishap.number % (spec.max_size - spec.min_size + 1))
+
+    def _set_by_hand(self, group_id, size):
         self._trial.harm.hands[group_id] += 1
         with self._trial.promises.hand_on(group_id):
-            self._cloud.set_target(
-                group_id, spec.min_size + mishap.number % (spec.max_size - spec.min_size + 1)
-            )
+            self._cloud.set_target(group_id, size)
 
     def opt_out(self, mishap, _):
         """Someone who sees a node being drained wants it to stay."""

@@ -100,7 +100,7 @@ class Process(Executor):
         if not (isinstance(function, partial) and function.func in self._deletions):
             return set()
         group_id, named = function.args
-        machines = (m for m in self._trial.cloud.machines(group_id) if m.id in _listed(named))
+        machines = (m for m in self._trial.machines(group_id) if m.id in _listed(named))
         return {m.id for m in machines if m.node_name not in self.loop.snapshot.nodes}
 
     @property
@@ -230,6 +230,10 @@ class _Cloud:
             "node_is_spot",
             "watch_notices",
             "notices",
+            "use_patterns",
+            "catalogue",
+            "created_group_id",
+            "created_groups",
         ):
             setattr(self, name, getattr(process.provider, name))
 
@@ -238,6 +242,18 @@ class _Cloud:
 
     def node_groups(self):
         return [_Group(self._trial, self._process, group) for group in self._process.provider.node_groups()]
+
+    def create_group(self, origin):
+        group_id, process = self.created_group_id(origin), self._process
+        self._trial.created.asked_for(group_id, origin)
+        check = self._trial.pools.creation(process, group_id)
+        _write(
+            self._trial, group_id, ("cloud", "create"), check, partial(process.provider.create_group, origin)
+        )
+
+    def delete_group(self, group_id):
+        check, send = self._trial.pools.deletion(self._process, group_id), self._process.provider.delete_group
+        _write(self._trial, group_id, ("cloud", "delete"), check, partial(send, group_id))
 
 
 class _Group:
@@ -263,16 +279,20 @@ class _Group:
         return self._write(partial(self._group.replace_node, instance_id), None, 0, [instance_id], True)
 
     def _write(self, write, expected, change, named=(), in_place=False):
-        mishaps = self._trial.mishaps
-        mishaps.spring("cloud", self.id)
-        if mishaps.active["hang", self.id]:
-            raise Hung
+        check = self._trial.promises.cloud_write(self._process, self.id, expected, change, named, in_place)
+        return _write(self._trial, self.id, ("cloud",), check, write)
+
+
+def _write(trial, group_id, ambushes, check, send):
+    """A write to the cloud, among the mishaps. `check` is a context around what takes effect."""
+    mishaps = trial.mishaps
+    for ambush in ambushes:
+        mishaps.spring(ambush, group_id)
+    if mishaps.active["hang", group_id]:
+        raise Hung
+    mishaps.may_kill()
+    try:
+        with check, mishaps.between_requests():
+            return send()
+    finally:
         mishaps.may_kill()
-        try:
-            with (
-                self._trial.promises.cloud_write(self._process, self.id, expected, change, named, in_place),
-                mishaps.between_requests(),
-            ):
-                return write()
-        finally:
-            mishaps.may_kill()

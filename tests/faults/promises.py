@@ -92,6 +92,7 @@ class Promises:
             group_id
             for group_id in self._trial.specs
             if any(self._has(fault, group_id) for fault in _LAUNCH_FAULTS)
+            or self._trial.mishaps.is_sold_out(group_id)
             or (group_id in self._failed_launches and self._coming(group_id))
         }
         self.era += bool(self._failed_launches)
@@ -130,6 +131,7 @@ class Promises:
                 self._trial.renewals.tainted(process, before)
             elif rules.disruption_budget:
                 nodes = (n for n in self._truth.nodes.values() if not self.latecomers.includes(n.name))
+                nodes = (n for n in nodes if self._trial.pool_of(n) is self._trial.pool_of(before))
                 out = sorted(n.name for n in nodes if n.hard_tainted is not None)
                 require(len(out) <= rules.disruption_budget.nodes, 6, f"{out} are out of service at once")
         return changed
@@ -177,11 +179,12 @@ class Promises:
 
     @contextmanager
     def cloud_write(self, process, group_id, expected, change, named, in_place):
-        before, machines = self._cloud.target(group_id), self._machines_of(group_id)
+        before, machines = self._trial.target(group_id), self._machines_of(group_id)
         try:
             yield
         finally:
-            after, left = self._cloud.target(group_id), self._machines_of(group_id)
+            self._trial.follow_created_groups()
+            after, left = self._trial.target(group_id), self._machines_of(group_id)
             gone = {i: machine for i, machine in machines.items() if i not in left}
             self._accounted.update(named)
             asked = [machines[i] for i in named if i in machines]
@@ -265,27 +268,38 @@ class Promises:
 
     def _misled(self, origin, sizes):
         """How many pods a plan seated on machines that were never bought. They may take others' seats."""
-        sizes = {group_id: self._cloud.target(group_id) for group_id in self._trial.specs} | sizes
-        in_vain = [reasons.AwaitsNode(g.id) for g in origin.fleet.groups.values() if g.target > sizes[g.id]]
+        sizes = {group_id: self._trial.target(group_id) for group_id in self._trial.specs} | sizes
+        in_vain = [
+            reasons.AwaitsNode(g.id) for g in origin.fleet.groups.values() if g.target > sizes.get(g.id, 0)
+        ]
         return sum(reason in in_vain for reason in origin.plan.pending.values())
 
     def _check_limits(self, process, grown):
         """What another hand added is not counted until the loop has been able to read it.
 
-        Nor is what was asked for too long before a restart to be in the journal.
+        Nor is what was asked for too long before a restart to be in the journal, and had no node yet.
         """
         origin, forgotten = process.origin, process.started_at - _JOURNAL_TIME
         read = {group.id for group in origin.fleet.groups.values() if not group.unreadable}
         unread = {group_id for group_id, at in self._grown_at.items() if at < forgotten} - read
-        sizes = Counter({group_id: self._cloud.target(group_id) for group_id in self._trial.specs})
+        sizes = Counter({group_id: self._trial.target(group_id) for group_id in self._trial.specs})
+        old = (node for node in self._truth.nodes.values() if node.created < process.started_at - 1)
+        nodes = Counter(map(self._trial.group_of, old))
         for group_id in (self._handled | unread) - {grow.group for grow in origin.plan.grow}:
             known = origin.fleet.groups.get(group_id)
-            sizes[group_id] = min(sizes[group_id], known.target if known else 0)
+            sizes[group_id] = min(sizes[group_id], known.target if known else nodes[group_id])
         for grow in origin.plan.grow:
             if grow.group in self._handled:
                 sizes[grow.group] = min(sizes[grow.group], grow.size + grow.nodes)
         require(self._trial.within_limits(sizes), 6, f"the cluster's limits are passed, at {dict(sizes)}")
-        require(self._trial.may_grow_to(sizes, grown), 6, f"a quota is passed, at {dict(sizes)}")
+        require(self._trial.may_grow_to(sizes, grown), 6, f"a quota or a pool's limit is passed: {+sizes}")
+
+    def meets_hidden_hand(self, group_id, machines):
+        """For a group that is deleted: whether no read could show that someone had just grown it."""
+        if is_hidden := group_id in self._hidden_hands:
+            self.windows += 1
+            self.excuse(machines)
+        return is_hidden
 
     def _expect_report(self, process, group_id, victims):
         """The one window: a size is set outright, on a read that does not show another hand's change yet."""
@@ -319,7 +333,7 @@ class Promises:
         return self._has(Fault.IGNORED_NAMES, group_id) or self._has(Fault.UNDONE_RESIZES, group_id)
 
     def _coming(self, group_id):
-        return self._cloud.target(group_id) - sum(bool(m.node) for m in self._cloud.machines(group_id))
+        return self._trial.target(group_id) - sum(bool(m.node) for m in self._trial.machines(group_id))
 
     def _machines_of(self, group_id):
-        return {machine.id: machine for machine in self._cloud.machines(group_id)}
+        return {machine.id: machine for machine in self._trial.machines(group_id)}

@@ -74,6 +74,7 @@ class Renewals:
             is_true = cause in self._ageing.facts.causes.get(node.name, ())
         require(is_true, 12, f"{node.name} is not {cause}, or that is off")
         if cause == "Unhealthy":
+            facts = facts.of_the_pool(node.name)
             sick = facts.sick_with(node.name, origin.fleet.members)
             size = facts.nodes_before_the_sickness(origin.fleet.members)
             is_few = sick <= max(1, size / 5)
@@ -84,14 +85,15 @@ class Renewals:
             )
             require(not (is_early and process.is_on_time), 12, f"{node.name} is repaired after {lasted} s")
         if cause != "Interrupted" and was_ready:
-            self._check_budget(removal, process)
+            self._check_budget(node, removal, process)
 
-    def _check_budget(self, removal, process):
+    def _check_budget(self, node, removal, process):
         def counts(other):
             is_ahead = other.decided_at < removal.decided_at or other.command.cause == removal.command.cause
             return other.was_ready and other.decided_at <= removal.decided_at and is_ahead
 
         tainted = (n for n in self._truth.nodes.values() if n.hard_tainted is not None)
+        tainted = (n for n in tainted if self._trial.pool_of(n) is self._trial.pool_of(node))
         out = sorted(n.name for n in tainted if n.uid in self._removals and counts(self._removals[n.uid]))
         cause, when = removal.command.cause, removal.decided_at if process.is_on_time else 3600
         require(

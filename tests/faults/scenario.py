@@ -12,7 +12,7 @@ from tests.builders import apart, budget, daemon_set, pod_template, settings, sp
 STORM_TIME = 300
 POOL = "pool"
 # A cloud whose reads lag for longer than its adapter's `settle_time` has broken its side of the contract.
-_LONGEST_LAG = 50
+LONGEST_LAG = 50
 # These cost machines whatever the loop does, so they come alone, where the cost can be counted.
 _HARMFUL = (Fault.IGNORED_NAMES, Fault.UNDONE_RESIZES)
 _DECEITS = (*_HARMFUL, Fault.FAILED_DELETIONS, Fault.FAILED_OPTIONAL_READS)
@@ -30,6 +30,9 @@ class App(NamedTuple):
     template: dict
     replicas: int
 
+    def selects(self, spec):
+        return self.template["spec"].get("nodeSelector", {}).items() <= spec.labels.items()
+
 
 class Mishap(NamedTuple):
     at: float
@@ -39,7 +42,7 @@ class Mishap(NamedTuple):
     number: int
     """Whatever else it needs: a size, an index or a count."""
     ambush: str = ""
-    """`cloud`, `node` or `pod`: from `at`, it waits for such a write. A cloud write decides its group."""
+    """From `at`, it waits for such a write: `node`, `pod`, or `cloud`, `create` or `delete` of any group."""
 
 
 @dataclass
@@ -64,6 +67,8 @@ class Scenario:
     """A `Life`, which `life.draw` may add."""
     batch: object = None
     """A `Batch`, which `batch.scenario.draw` may add."""
+    pools: object = None
+    """`Pools`, which `pools.scenario.draw` may add."""
 
 
 def draw(seed):
@@ -167,5 +172,5 @@ def _settings(random):
 def _mishap(random, kinds, moments, groups):
     kind = random.choice(kinds)
     at = random.choice(moments) + random.choice((-1, -1, random.uniform(0, 10), random.uniform(0, 60)))
-    seconds = random.uniform(5, _LONGEST_LAG if kind == Fault.STALE_READS else random.choice((30, 200)))
+    seconds = random.uniform(5, LONGEST_LAG if kind == Fault.STALE_READS else random.choice((30, 200)))
     return Mishap(max(at, 0), kind, random.randrange(groups), seconds, random.randrange(1000))

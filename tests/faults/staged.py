@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nodegroups.testing import Fault, GroupSpec
 from tests.builders import pod_template, settings
+from tests.faults.pools.scenario import BARE, PatternPool, Pools, sized_app, with_pools
 from tests.faults.scenario import POOL, App, Mishap, draw
 
 
@@ -26,6 +27,13 @@ def staged(*mishaps, size=1, pods=2, later=None, boot_time=20, spare=False):
         ready_time=0,
         deceit=None,
     )
+
+
+def pooled(*mishaps, sizes=(2,), pods=1, limit=None, resizes=(), **pools):
+    """A workload for each size of machine, which only the pool can give."""
+    apps = [sized_app(f"sized{cores}", cores, pods) for cores in sizes]
+    scenario = replace(staged(*mishaps, size=0), apps=apps, resizes=list(resizes))
+    return with_pools(scenario, Pools((PatternPool("any", BARE, limit=limit),), **pools))
 
 
 LAG = Mishap(0, Fault.STALE_READS, 0, 45, 0, "cloud")

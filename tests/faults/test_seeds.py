@@ -11,9 +11,10 @@ import pytest
 from autoscaler.control import observer
 from nodegroups.testing import Fault
 from tests.builders import settings
-from tests.faults.batch.scenario import draw, has_batch
+from tests.faults.batch.scenario import has_batch
+from tests.faults.pools.scenario import ANY_CREATED, draw
 from tests.faults.scenario import Mishap
-from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, staged
+from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, pooled, staged
 from tests.faults.trial import CLOUDS, run
 
 QUICK_CLOUDS = ("aws", "gce", "azure", "magnum-heat", "clusterapi")
@@ -38,6 +39,16 @@ def test_the_promises_hold_in_a_batch_cluster():
 @pytest.mark.parametrize("cloud", QUICK_CLOUDS)
 def test_the_promises_hold_through_each_adapter(cloud):
     assert_kept([QUICK_CLOUDS.index(cloud)], cloud, deceit=None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cloud", QUICK_CLOUDS)
+def test_groups_are_created_and_deleted_through_each_adapter(cloud):
+    kills = (Mishap(0, "crash", ANY_CREATED, 0, 2, call) for call in ("create", "delete"))
+    trial = run(0, cloud, pooled(next(kills), ebb=tuple(kills)))
+
+    assert trial.failure is None
+    assert any("create-group" in line for line in trial.trace)
 
 
 @pytest.mark.long

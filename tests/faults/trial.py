@@ -19,13 +19,16 @@ from nodegroups._clock import SystemClock
 from nodegroups.testing import Fault, MemoryCloud, VirtualClock
 from tests.builders import MINUTE, apart, config_map, pod_template, settings
 from tests.faults.ageing import Ageing
-from tests.faults.batch.mishaps import BatchMishaps
 from tests.faults.batch.promises import BatchPromises
-from tests.faults.batch.scenario import draw
 from tests.faults.finales import Finales
 from tests.faults.harm import Harm
 from tests.faults.life import SOLE
 from tests.faults.odd_objects import draw_oddity
+from tests.faults.pools.cloud import PartsCloud
+from tests.faults.pools.created import Created
+from tests.faults.pools.mishaps import PoolMishaps
+from tests.faults.pools.promises import PoolPromises
+from tests.faults.pools.scenario import draw
 from tests.faults.process import Killed, Process
 from tests.faults.promises import Broken, Promises, require
 from tests.faults.renewals import Renewals
@@ -55,8 +58,10 @@ def make_cloud(cloud, clock):
 
 def run(seed, cloud="memory", scenario=None):
     """Returns the trial, whose `failure` is None if every promise held."""
-    with closing(make_cloud(cloud, VirtualClock())) as mock:
-        trial = Trial(mock, scenario or draw(seed), seed)
+    scenario, clock = scenario or draw(seed), VirtualClock()
+    has_parts = scenario.pools and cloud == "memory"
+    with closing(PartsCloud(clock, scenario.pools) if has_parts else make_cloud(cloud, clock)) as mock:
+        trial = Trial(mock, scenario, seed)
         try:
             trial.play()
         except (Broken, Exception) as failure:
@@ -70,14 +75,19 @@ class Trial(Sandbox):
         super().__init__(cloud, cloud.clock, scenario.settings, self.tell, seed)
         self.scenario, self.random, self.slowness = scenario, Random(seed), scenario.slowness
         self.trace, self.failure, self.process = [], None, None
-        self.specs = {self.add_group(spec): spec for spec in scenario.groups}
+        self.given = {self.add_group(spec): spec for spec in scenario.groups}
+        """By id, the groups that somebody made."""
+        self.specs = dict(self.given)
+        """Likewise, and then those that `Created` adds."""
+        self.ids = {spec.name: group_id for group_id, spec in self.given.items()}
         self.kubelets.shutdown_time, self.kubelets.ready_time = scenario.shutdown_time, scenario.ready_time
-        self.mishaps, self.promises, self.harm = BatchMishaps(self), Promises(self), Harm(self)
-        ids = {spec.name: group_id for group_id, spec in self.specs.items()}
-        self.faults = FaultPlayer(cloud, ids, self.clock, self.kubelets.edit_node, self._log_fault)
+        self.mishaps, self.promises, self.harm = PoolMishaps(self), Promises(self), Harm(self)
+        self.faults = FaultPlayer(cloud, self.ids, self.clock, self.kubelets.edit_node, self._log_fault)
         self.ageing = Ageing(self)
         self.renewals = Renewals(self)
         self.batch = scenario.batch and BatchPromises(self)
+        self.created = scenario.pools and Created(self)
+        self.pools = scenario.pools and PoolPromises(self)
         self._finales = Finales(self)
         self._began, self._agenda, self._serial = self.clock.now(), [], itertools.count()
         self.apps = {app.name: app for app in scenario.apps}
@@ -108,6 +118,8 @@ class Trial(Sandbox):
             self.pass_time(MINUTE)
             self._recover(3, but=sick)
             self.mishaps.end(lingering.kind, sick)
+        if scenario.pools and scenario.pools.obstacle == "sold out":
+            self._outlast_a_stock_out()
         if scenario.life:
             self._finales.repair_then_heal()
         self._recover(4)
@@ -121,7 +133,17 @@ class Trial(Sandbox):
         if scenario.oddity is not None:
             self._host_an_odd_tenant(scenario.oddity)
         if scenario.deceit in self.cloud.faults:
-            self._be_deceived(scenario.deceit, list(self.specs)[-1])
+            self._be_deceived(scenario.deceit, list(self.given)[-1])
+        if self.pools:
+            self.pools.ebb()
+
+    def _outlast_a_stock_out(self):
+        restock = self.mishaps.sell_out_for_good()
+        for app in self.scenario.apps:
+            self.resize(app.name, 4)
+        self.pass_time(MINUTE)
+        self._recover(3)
+        restock()
 
     def _set_the_scene(self):
         scenario = self.scenario
@@ -153,6 +175,34 @@ class Trial(Sandbox):
             self.api.put(
                 node | {"metadata": node["metadata"] | {"creationTimestamp": timestamp(self._began - age)}}
             )
+
+    def follow_created_groups(self):
+        if self.created:
+            names = self.created.follow()
+            self.faults.created = {name: group_id for group_id, name in names.items()}
+            for group_id in self.group_names.keys() - self.given.keys() - names.keys():
+                del self.group_names[group_id]
+            self.group_names |= names
+
+    def target(self, group_id):
+        """The true one, and 0 for a group that does not exist."""
+        return self.cloud.target(group_id) if self._exists(group_id) else 0
+
+    def machines(self, group_id):
+        return self.cloud.machines(group_id) if self._exists(group_id) else []
+
+    def _exists(self, group_id):
+        return group_id in self.specs and group_id in self.cloud.groups
+
+    def group_of(self, node):
+        """Its id. A created group's nodes have their pattern's labels."""
+        listed = self.kubelets.existing.items() if self.created else ()
+        found = (i for i, machines in listed if any(each.node_name == node.name for each in machines))
+        return next(found, None) or self.ids.get(node.labels.get(POOL))
+
+    def pool_of(self, node):
+        """The pool with a pattern that it is in. All other nodes share one pool."""
+        return self.created and self.created.pool_of(self.group_of(node))
 
     def after(self, seconds, action):
         heapq.heappush(self._agenda, (self.clock.now() + seconds, next(self._serial), action))
@@ -193,6 +243,8 @@ class Trial(Sandbox):
     def replace_process(self, seconds):
         def start():
             self.log("START")
+            if self.created:
+                self.created.config.before_a_start()
             self.process = Process(self)
 
         self.process = None
@@ -221,13 +273,21 @@ class Trial(Sandbox):
         return cores <= limits.cores_total.most and nodes <= (limits.max_nodes_total or nodes)
 
     def may_grow_to(self, sizes, group_id, others=()):
-        """Whether the limits, and the quotas that select this group, allow these sizes."""
+        """Whether the limits, with those of this group's pool and quotas, allow these sizes."""
         is_within = self.within_limits(sizes, others)
+        is_within &= not self.created or self.created.within_limit(sizes, group_id)
         return is_within and (not self.batch or self.batch.views.within_quotas(sizes, group_id))
+
+    def can_grow(self, group_id, but=None, others=()):
+        """By one machine, while the group `but` fails."""
+        if group_id == but or not (group_id in self.given or self.created.may_grow(group_id, but)):
+            return False
+        sizes = self.sizes(but) + Counter([group_id])
+        return sizes[group_id] <= self.specs[group_id].max_size and self.may_grow_to(sizes, group_id, others)
 
     def sizes(self, unsure=None):
         """A write to the group `unsure` may yet land, and limits come first."""
-        sizes = Counter({group_id: self.cloud.target(group_id) for group_id in self.specs})
+        sizes = Counter({group_id: self.target(group_id) for group_id in self.specs})
         if self.process and (fleet := self.process.loop.fleet) and (group := fleet.groups.get(unsure)):
             sizes[unsure] = max(sizes[unsure], group.target)
         return sizes
@@ -256,6 +316,8 @@ class Trial(Sandbox):
             heapq.heappop(self._agenda)[2]()
         self.faults.catch_up()
         self.settle_cluster()
+        if self.pools:
+            self.pools.look()
         self.promises.look()
         if self.scenario.life:
             self.ageing.look()
@@ -265,6 +327,7 @@ class Trial(Sandbox):
         if (process := self.process) and now >= process.frozen_until:
             process.step()
             self.promises.stepped(process)
+        self.follow_created_groups()
 
     def _host_an_odd_tenant(self, seed):
         """Its objects see the fleet shrink and the process restart, and then others need nodes."""
@@ -340,10 +403,10 @@ class Trial(Sandbox):
         while True:
             self.pass_time(MINUTE)
             nodes = self.api.truth.nodes.values()
-            ready = Counter(node.labels[POOL] for node in nodes if node.ready or node.opted_out)
+            ready = Counter(self.group_of(node) for node in nodes if node.ready or node.opted_out)
             # A machine that failed is not given up if that would take its group below the minimum.
             free = ((i, spec) for i, spec in self.specs.items() if not self.ageing.is_held(i))
-            coming = any(self.cloud.target(i) > max(ready[spec.name], spec.min_size) for i, spec in free)
+            coming = any(self.target(i) > max(ready[i], spec.min_size) for i, spec in free)
             busy = coming or starved(self, None) or any(node.hard_tainted is not None for node in nodes)
             if self.batch and self.batch.tenants.are_busy:
                 busy, promises.written_at = True, self.clock.now()
@@ -358,6 +421,8 @@ class Trial(Sandbox):
         promises.check_no_mark_is_left(self.process)
         if self.batch:
             self.batch.check_the_calm()
+        if self.pools:
+            self.pools.check_the_calm()
 
 
 def _kind(app):

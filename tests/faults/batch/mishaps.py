@@ -115,10 +115,10 @@ class BatchMishaps(Mishaps):
         cloud, has = self._cloud, self._cloud.has
         if Fault.OUT_OF_CAPACITY not in cloud.faults:
             return
-        stock = len(cloud.machines(group_id)) + 1 + mishap.number % 2
+        stock = len(self._trial.machines(group_id)) + 1 + mishap.number % 2
 
         def limited(fault, asked=None):
-            is_short = asked == group_id and self.lasting[mishap.kind, group_id]
+            is_short = asked == group_id and asked in cloud.groups and self.lasting[mishap.kind, group_id]
             is_out = (
                 fault is Fault.OUT_OF_CAPACITY and is_short and len(cloud.groups[asked].staying()) >= stock
             )

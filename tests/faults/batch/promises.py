@@ -1,6 +1,5 @@
 """The promises on devices, gangs, provisioning requests, buffers and quotas."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from autoscaler.planning.model import Stage
@@ -67,7 +66,7 @@ class BatchPromises:
         sizes, hosts = trial.sizes(but), view.open_hosts()
 
         def can_meet(want, zones=None, may_buy=True):
-            frozen = [but] if may_buy else trial.specs
+            frozen = [but] if may_buy else trial.given
             return self.views.can_meet(want, hosts, sizes, zones=zones, share=_USABLE, but=frozen)
 
         def could_have_more(want):
@@ -87,11 +86,11 @@ class BatchPromises:
         consumers = (pod for pod in self._truth.unbound.values() if trial.rule_of(pod) == "consumer")
         needs = {*(want.need for want in buffers), *map(self.views.need_of, consumers)}
         for group_id, spec in trial.specs.items():
-            grown, new = sizes + Counter([group_id]), self.views.new_host(spec.name, _USABLE)
-            can_grow = grown[group_id] <= spec.max_size and trial.may_grow_to(grown, group_id)
-            if can_grow and all(new.places(want.need) for want in buffers):
+            new = group_id in trial.given and self.views.new_host(spec.name, _USABLE)
+            if new and trial.can_grow(group_id) and all(new.places(want.need) for want in buffers):
                 require(fit(hosts, buffers), 21, f"{[*view.buffers]} count on the same room")
-            empty = (host for host in hosts if host.group == spec.name and not view.pods[host.name])
+            own = (host for host in hosts if trial.group_of(self._truth.nodes[host.name]) == group_id)
+            empty = (host for host in own if not view.pods[host.name])
             for host in empty if sizes[group_id] > spec.min_size else ():
                 is_used = self._truth.nodes[host.name].opted_out or any(map(host.places, needs))
                 require(is_used, 18, f"{host.name} is empty, and is held for good")

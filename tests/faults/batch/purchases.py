@@ -44,7 +44,7 @@ class Purchases:
         # Not so a gang, which holds no room while it waits, and may be let in under a limit by any removal.
         if isinstance(grow.reason, reasons.BufferNeedsRoom):
             drained = self._trial.batch.removals.drained_first[grow.group]
-            gone = sorted(drained - {each.node_name for each in self._trial.cloud.machines(grow.group)})[
+            gone = sorted(drained - {each.node_name for each in self._trial.machines(grow.group)})[
                 : grow.nodes
             ]
             drained.difference_update(gone)
@@ -58,7 +58,7 @@ class Purchases:
         for earlier in self._origins:
             is_whole = all(each in self._landed for each in earlier.plan.grow)
             is_before = earlier.plan is not origin.plan and earlier.at <= origin.at
-            is_misled = any(g.target > self._trial.cloud.target(g.id) for g in earlier.fleet.groups.values())
+            is_misled = any(g.target > self._trial.target(g.id) for g in earlier.fleet.groups.values())
             if is_whole and is_before and earlier.sight.era == self.era and not is_misled:
                 served = {key for each in earlier.plan.grow for key in each.pods} | _with_room(earlier.plan)
                 how = f"{grow.group} grew for {list(grow.pods)}, whose machines are on their way"
@@ -79,6 +79,8 @@ class Purchases:
             want = Want(request.need, request.pods)
         else:
             return
+        if trial.pools:
+            return  # the sizes to try would be too many
         nodes = Counter(host.group for host in view.open_hosts())
         paid = Counter({group.id: group.target for group in origin.fleet.groups.values()})
         sizes = Counter(

@@ -33,9 +33,7 @@ class Removals:
         command = next(each for each in origin.plan.commands if node.name in each.nodes)
         self._begun[node.uid] = removal = _Removal(command.cause, tuple(command.nodes))
         trial, group_id = self._trial, origin.fleet.members[node.name].group_id
-        grown = trial.sizes() + Counter([group_id])
-        can_grow = grown[group_id] <= trial.specs[group_id].max_size and trial.may_grow_to(grown, group_id)
-        if not (can_grow or command.cause in SAVING):
+        if not (trial.can_grow(group_id) or command.cause in SAVING):
             self.drained_first[group_id].add(node.name)
         was_ready = any(host.name == node.name for host in origin.sight.view.open_hosts())
         if was_ready and command.cause in _ROOM_FIRST:

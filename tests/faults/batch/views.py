@@ -76,6 +76,7 @@ class Views:
             staying = [(pod, self.need_of(pod)) for pod in truth.pods_on(name) if pod.deleted is None]
             pods[name] = [need for pod, need in staying if not pod.is_daemon_or_mirror]
             hosts[name] = self.new_host(node.labels[POOL])._replace(
+                zone=self._trial.specs[self._trial.group_of(node)].zone,
                 cpu=node.allocatable[CPU] - sum(need.cpu for _, need in staying),
                 devices=published[name] - sum(need.devices for _, need in staying),
                 name=name,
@@ -94,7 +95,7 @@ class Views:
         )
 
     def _suits_a_group(self, need):
-        return any(self.new_host(group).places(need) for group in self._specs)
+        return bool(self._trial.pools) or any(self.new_host(group).places(need) for group in self._specs)
 
     def _lack(self, gang, hosts):
         bound = self._tenants.bound(gang)
@@ -118,8 +119,12 @@ class Views:
     def within_quotas(self, sizes, group_id):
         """Whether these sizes are within the quotas that select the group."""
         specs = self._trial.specs
-        for quota in (each for each in self._batch.quotas if each.group in ("", specs[group_id].name)):
-            selected = ((spec, sizes[i]) for i, spec in specs.items() if quota.group in ("", spec.name))
+        for quota in (
+            each for each in self._batch.quotas if each.group in ("", specs[group_id].labels[POOL])
+        ):
+            selected = (
+                (spec, sizes[i]) for i, spec in specs.items() if quota.group in ("", spec.labels[POOL])
+            )
             if (
                 sum(size * (spec.cpu if quota.resource == "cpu" else 1) for spec, size in selected)
                 > quota.most
@@ -135,11 +140,11 @@ class Views:
         trial, paid = self._trial, paid or sizes
         ranges = (
             range(sizes[i], 1 + max(sizes[i], paid[i], spec.max_size * (i not in but)))
-            for i, spec in trial.specs.items()
+            for i, spec in trial.given.items()
         )
-        new = {i: self.new_host(spec.name, share) for i, spec in trial.specs.items()}
+        new = {i: self.new_host(spec.name, share) for i, spec in trial.given.items()}
         for numbers in product(*ranges):
-            grown = Counter(dict(zip(trial.specs, numbers, strict=True)))
+            grown = Counter({**sizes, **dict(zip(trial.given, numbers, strict=True))})
             all_hosts = [*hosts, *(new[i] for i in (grown - sizes).elements())]
             domains = [[h for h in all_hosts if h.zone == zone] for zone in zones] if zones else [all_hosts]
             if any(places(each, want.need) >= want.pods for each in domains) and all(
