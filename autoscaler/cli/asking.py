@@ -54,7 +54,7 @@ _FLAGS = [
     Option("all", switch, "do not cut long lists short", False),
     OUTPUT,
 ]
-_NEED_OWN_PLAN = ("filename", "groups", "add", "ca_flags", "report")
+_NEED_OWN_PLAN = ("filename", "groups", "add", "ca_flags", "report", "savings")
 
 
 class Question:
@@ -160,11 +160,12 @@ class Question:
         self._settings = line.overridden(overrides) if overrides else line.settings
         gc.enable()
 
-    def look(self, *, with_additions: bool = True) -> Forecast:
+    def look(self, *, with_additions: bool = True, follow: bool = True) -> Forecast:
         """Once it has been called with the additions, they stay."""
         if self.additions and with_additions:
             self.additions.add_to(self._evidence.snapshot)
-        return look_ahead(self._evidence.snapshot, self._provider, self._settings, self._evidence.now)
+        snapshot, now = self._evidence.snapshot, self._evidence.now
+        return look_ahead(snapshot, self._provider, self._settings, now, follow=follow)
 
     def complete(self, document: d.Document, forecast: Forecast) -> None:
         added = self.additions.assumptions if self.additions else []

@@ -23,6 +23,7 @@ OLD_CONSUMES = CA + "consume-provisioning-request"
 DELAY_DELETION = "delay-deletion." + CA
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_CONSOLIDATE = "karpenter.sh/do-not-consolidate"
+NODE_OPT_OUTS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, DO_NOT_CONSOLIDATE)
 NOMINATION = "nodegroups/nominated-node"
 REMOVAL = "nodegroups/removal"
 RETIRE = "nodegroups/retire"

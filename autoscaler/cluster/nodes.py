@@ -16,7 +16,6 @@ _UNREADY_TAINTS = {
 _USUAL_CONDITIONS = {("Ready", "True")} | {
     (kind, "False") for kind in ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 }
-_OPT_OUTS = (keys.SCALE_DOWN_DISABLED, keys.DO_NOT_DISRUPT, keys.DO_NOT_CONSOLIDATE)
 _GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx")
 _ANY_GPU = (*_GPU_RESOURCES, "nvidia.com/mig-")
 _SPOT_LABELS = {
@@ -97,7 +96,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     @property
     def opted_out(self) -> str | None:
         """The annotation by which it asks to stay."""
-        for key in _OPT_OUTS:  # a loop, as each plan asks it of each node
+        for key in keys.NODE_OPT_OUTS:  # a loop, as each plan asks it of each node
             if key in self.annotations and keys.is_true(self.annotations[key]):
                 return key
         return None

@@ -1,8 +1,9 @@
 """A copy of the cluster, on which plans are played out."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from msgspec import structs
 
 from autoscaler.cluster import keys
@@ -12,6 +13,7 @@ from autoscaler.cluster.pods import Pod, Traits
 from autoscaler.cluster.shapes import Shape
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning.model import Fleet, NodeState, Offering
+from autoscaler.scheduling.packing import batches, settle_all
 from autoscaler.scheduling.simulation import Simulation, TemplateNode
 from nodegroups import Membership
 
@@ -74,10 +76,26 @@ class ClusterCopy:
                 self.snapshot.set_pod(pod.key, successor)
             self.snapshot.set_node(name, None)
             del self._members[name], self._states[name]
+            self._prices.pop(name, None)
         devices = self.snapshot.devices
         for key in [key for key, each in devices.slices.items() if each.spec.node_name in nodes]:
             devices.set_slice(key, None)
         self.snapshot.settle()
+
+    def bind(self, pods: Iterable[str], nodes: Sequence[str]) -> list[Pod]:
+        """Put each of these pending pods on the first of the nodes that it fits. Returns the rest."""
+        snapshot = self.snapshot
+        waiting = [snapshot.unbound[key] for key in pods if key in snapshot.unbound]
+        if not (waiting and nodes):
+            return waiting
+        snapshot.settle()
+        sim, rows = Simulation(snapshot), np.array([snapshot.rows[name] for name in nodes], np.int64)
+        found = settle_all(batches(sim, waiting), rows)
+        placed = [structs.replace(pod, node=sim.node(row).name, unschedulable=False) for pod, row in found]
+        self._reallocate([], placed)
+        for pod in placed:
+            snapshot.set_pod(pod.key, pod)
+        return [pod for pod in waiting if pod.key in snapshot.unbound]
 
     def fleet(self) -> Fleet:
         before, groups = self._before, {}
@@ -88,6 +106,9 @@ class ClusterCopy:
         for group in before.groups.values():
             upcoming, own = self._upcoming.get(group.id, 0), nodes[group.id]
             target = group.target + upcoming + len(own) - len(group.nodes)
+            if not (upcoming or own or group.nodes):  # a catalogue has thousands
+                groups[group.id] = group
+                continue
             groups[group.id] = replace(group, nodes=own, target=target, upcoming=group.upcoming + upcoming)
         return replace(
             before,

@@ -18,6 +18,7 @@ from autoscaler.control.pause import PAUSE_CONFIG_MAP, read_pause
 from autoscaler.control.price_basis import mixed_bases
 from autoscaler.control.state import STATE_CONFIG_MAP, stored_templates
 from autoscaler.explain.cluster_copy import ClusterCopy
+from autoscaler.explain.landings import as_scheduled
 from autoscaler.planning.disruption import ConsolidationMemory
 from autoscaler.planning.model import INTERRUPTED, Command, Fleet, Memory, Offering, Plan, Remove, Situation
 from autoscaler.planning.planner import make_plan
@@ -98,7 +99,7 @@ class Forecast:
 
     def situation(self) -> Situation:
         """A fresh one, to try things in."""
-        return _situation(self.snapshot, self.fleet, self.settings, self.now, Memory())
+        return situation_of(self.snapshot, self.fleet, self.settings, self.now)
 
 
 def look_ahead(
@@ -125,7 +126,7 @@ def first_plan(
     snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float, new_node: str = Forecast.new_node
 ) -> Forecast:
     """`fleet` and `settings` are a forecast's, or made from those."""
-    plan = make_plan(_situation(snapshot, fleet, settings, now, Memory()))
+    plan = _plan(situation_of(snapshot, fleet, settings, now))
     forecast = Forecast(snapshot, fleet, settings, now, plan, new_node=new_node)
     forecast.take(plan)
     return forecast
@@ -149,7 +150,7 @@ def play_out(forecast: Forecast, seconds: float, *, revisits: bool = False) -> N
             return
         recall = plan.memory.recall
         memory = Memory(parts=(recall(ProvisioningMemory), recall(Shortlist), _search_so_far(plan)))
-        plan = make_plan(_situation(*forecast.outcome, forecast.settings, forecast.now, memory))
+        plan = _plan(situation_of(*forecast.outcome, forecast.settings, forecast.now, memory))
         forecast.take(plan)
 
 
@@ -206,17 +207,23 @@ def _within(seconds: float) -> Callable[[], bool]:
     return lambda: time.process_time() > deadline
 
 
-def _situation(snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float, memory: Memory) -> Situation:
+def situation_of(
+    snapshot: Snapshot, fleet: Fleet, settings: Settings, now: float, memory: Memory | None = None
+) -> Situation:
     return Situation(
         snapshot=snapshot,
         fleet=fleet,
-        memory=memory,
+        memory=memory or Memory(),
         settings=settings,
         now=now,
         random=Random(0),
         work_limit=_within,
         is_forecast=True,
     )
+
+
+def _plan(situation: Situation) -> Plan:
+    return as_scheduled(situation, make_plan(situation))
 
 
 def _search_so_far(plan: Plan) -> ConsolidationMemory:

@@ -85,6 +85,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.InUse: "Lower its pods' requests, raise that threshold, or set --consolidation-enabled.",
     reasons.NotLookedAt: "Raise --scale-down-non-empty-candidates-count, or set it to 0.",
     reasons.NoRoomElsewhere: "Lower its requests, loosen its constraints, or set --consolidation-enabled.",
+    reasons.KeptApart: "Make that rule a preference, or run fewer replicas.",
     reasons.ServesClaim: "End what uses claim {claim}, or delete the claim.",
     reasons.SharesClaim: "Let budget {budget} allow all of them at once, or give each pod a claim template.",
     reasons.NotSafeToEvict: f"Remove the annotation {SAFE_TO_EVICT} from {{pod}}.",

@@ -1,24 +1,22 @@
 """A plan as the content of an HTML report."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 from msgspec import structs
 
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.explain import documents as d
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.explain.forecast import Forecast
+from autoscaler.explain.savings.report import outlook_of
 from autoscaler.explain.text import lifecycle
 from autoscaler.explain.text.layout import alike, machine_of, price
 from autoscaler.planning.model import Fleet
 from autoscaler.planning.reasons import count
 from autoscaler.report import measures
 from autoscaler.report.content import Decision, NodeFill, Report, Run, Sample
-from autoscaler.scheduling.packing import batches, settle_all
-from autoscaler.scheduling.simulation import Simulation
 
 _NO_GROUP = "no group"
 _WORDINGS = 10
@@ -52,6 +50,9 @@ def report_of(forecast: Forecast, plan: d.PlanDocument) -> Report:
     )
     sources = [f"Prices: {'; '.join(cost.sources)}."] if cost.sources else []
     notes = [*sources, *plan.assumptions, *plan.warnings]
+    if plan.savings:
+        outlook, notes = outlook_of(plan.savings), [*plan.assumptions, *plan.warnings]
+        return Report(title="What the autoscaler would save", notes=notes, runs=[run], outlook=outlook)
     return Report(title="What the autoscaler would do", notes=notes, runs=[run])
 
 
@@ -66,25 +67,17 @@ def _played_out(forecast: Forecast) -> ClusterCopy:
         bought += order.nodes
         if offering := forecast.fleet.groups[order.group].offering():
             cluster.add(dict.fromkeys(names, offering))
-            _bind(cluster.snapshot, order.pods, names)
+            _bind(cluster, order.pods, names)
     fitting = [key for key, why in forecast.plan.pending.items() if why.code == "fits-existing-node"]
     fitting += sorted(cluster.snapshot.unbound.keys() - forecast.snapshot.unbound.keys())  # after a notice
-    _bind(cluster.snapshot, tuple(fitting), list(cluster.snapshot.nodes))
+    _bind(cluster, fitting, list(cluster.snapshot.nodes))
     return cluster
 
 
-def _bind(snapshot: Snapshot, pods: tuple[str, ...], nodes: list[str]) -> None:
+def _bind(cluster: ClusterCopy, pods: Sequence[str], nodes: list[str]) -> None:
     """A plan names only the group of a new pod, so this is first fit; the rest are dealt out in turn."""
-    if not (pods and nodes):
-        return
-    sim = Simulation(snapshot)
-    rows = np.array([snapshot.rows[name] for name in nodes], np.int64)
-    waiting = [snapshot.unbound[key] for key in pods if key in snapshot.unbound]
-    destinations = {pod.key: sim.node(row).name for pod, row in settle_all(batches(sim, waiting), rows)}
-    for number, pod in enumerate(waiting):
-        snapshot.set_pod(
-            pod.key, structs.replace(pod, node=destinations.get(pod.key) or nodes[-1 - number % len(nodes)])
-        )
+    for number, pod in enumerate(cluster.bind(pods, nodes) if nodes else ()):
+        cluster.snapshot.set_pod(pod.key, structs.replace(pod, node=nodes[-1 - number % len(nodes)]))
 
 
 def _fills(snapshot: Snapshot, fleet: Fleet) -> list[NodeFill]:

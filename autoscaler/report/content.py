@@ -76,6 +76,48 @@ class Run:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Blocker:
+    """Something that keeps nodes, with its cost as it should read."""
+
+    subject: str
+    monthly: str
+    hourly: str
+    reason: str
+    remedy: str
+    nodes: int
+    shared_with: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutlookStep:
+    """One row of an `Outlook`."""
+
+    title: str
+    meaning: str
+    share: float
+    """Of the first row's price."""
+    is_reachable: bool
+    cells: Sequence[str]
+    needs: str
+    """Its settings. A step that needs none has no details."""
+    note: str
+    machines: Sequence[str]
+    moved_pods: Sequence[str]
+    blockers: Sequence[Blocker]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outlook:
+    """What could be saved, step by step."""
+
+    headline: str
+    summary: str
+    columns: Sequence[str]
+    steps: Sequence[OutlookStep]
+    assumptions: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """All that one report shows."""
 
@@ -83,6 +125,7 @@ class Report:
     notes: Sequence[str]
     """Sentences on where the numbers come from, and what was assumed."""
     runs: Sequence[Run]
+    outlook: Outlook | None = None
 
 
 def clock(seconds: float, *, exact: bool = False) -> str:

@@ -89,6 +89,7 @@ def test_the_keys_of_version_1_stay(ask):
         "price": {"before": "float", "after": "float", "estimated": "bool", "sources": ["str"]},
         "added": "NoneType",
         "clusterAutoscaler": "NoneType",
+        "savings": "NoneType",
     }
 
 

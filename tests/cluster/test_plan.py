@@ -85,12 +85,13 @@ def test_a_plan_on_a_dump_is_what_run_then_does(api, control_plane, tmp_path):
         control_plane.grant("alice", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}])
 
         plan = answer("plan", "-f", dump(api, tmp_path / "dump.json"), f"--groups={listing}")
-        live = answer("plan", f"--kubeconfig={viewer}", *cloud.flags, env=cloud.env)
+        live = answer("plan", "--savings", f"--kubeconfig={viewer}", *cloud.flags, env=cloud.env)
 
         removed = {each["node"] for each in plan["remove"]}
         bought = {each["group"].rpartition("-")[2]: each["nodes"] for each in plan["grow"]}
         assert decisions(live) == decisions(plan)
         assert (removed, bought) == ({light, idle}, {"large": 2})
+        assert [step["nodes"] for step in live["savings"]["steps"][:2]] == [5, 3]
         assert node_names(api) == before
 
         port = free_port()

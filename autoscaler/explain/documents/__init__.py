@@ -5,3 +5,4 @@
 from autoscaler.explain.documents.answers import *
 from autoscaler.explain.documents.common import *
 from autoscaler.explain.documents.plan import *
+from autoscaler.explain.documents.savings import *

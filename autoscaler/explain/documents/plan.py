@@ -14,6 +14,7 @@ from autoscaler.explain.documents.common import (
     Wanted,
     Why,
 )
+from autoscaler.explain.documents.savings import Savings
 
 
 class Flag(Part):
@@ -148,3 +149,4 @@ class PlanDocument(Document, kw_only=True):
     delete_groups: list[DeletedGroup] = []
     added: Addition | None = None
     cluster_autoscaler: TheirFlags | None = None
+    savings: Savings | None = None

@@ -6,7 +6,7 @@ from autoscaler.explain import buffers
 from autoscaler.explain import documents as d
 from autoscaler.explain.gangs import gang_line
 from autoscaler.explain.text import lifecycle
-from autoscaler.explain.text.layout import HOURS_A_MONTH, Layout, price
+from autoscaler.explain.text.layout import Layout, price
 from autoscaler.planning.reasons import count
 
 
@@ -28,7 +28,7 @@ def node_lines(layout: Layout, node: d.NodeDocument) -> Iterator[str]:
     if saving := node.saving:
         amount = (
             f"{'at most ' * saving.at_most}{price(saving.hourly_price)} an hour, "
-            f"{saving.hourly_price * HOURS_A_MONTH:,.0f} a month ({saving.source})"
+            f"{saving.hourly_price * d.HOURS_A_MONTH:,.0f} a month ({saving.source})"
         )
         yield f"That holds up a saving of {amount}." if node.blockers else f"It costs {amount}."
 

@@ -9,7 +9,6 @@ from autoscaler.explain import documents as d
 T = TypeVar("T")
 
 _ROWS, NAMES = 6, 3
-HOURS_A_MONTH = 730
 
 
 def price(hourly: float, *, signed: bool = False) -> str:

@@ -8,6 +8,7 @@ from autoscaler.explain.text import lifecycle
 from autoscaler.explain.text.answers import buffer_lines, node_lines, pod_lines
 from autoscaler.explain.text.layout import Layout
 from autoscaler.explain.text.plan import new_groups, plan_sections
+from autoscaler.explain.text.savings import savings_sections
 
 
 def lines_of(layout: Layout, document: d.Document | d.Retirement) -> list[str]:
@@ -15,7 +16,9 @@ def lines_of(layout: Layout, document: d.Document | d.Retirement) -> list[str]:
         forecast = ["", *lines_of(layout, document.forecast)] if document.forecast else []
         return [*lifecycle.retirement(document), *forecast]
     sections: list[Iterable[str]] = []
-    if isinstance(document, d.PlanDocument):
+    if isinstance(document, d.PlanDocument) and document.savings:
+        sections = savings_sections(layout, document.savings)
+    elif isinstance(document, d.PlanDocument):
         sections = plan_sections(layout, document)
     elif isinstance(document, d.NodeDocument):
         sections = [node_lines(layout, document)]

@@ -7,7 +7,7 @@ from autoscaler.explain import buffers, requests
 from autoscaler.explain import documents as d
 from autoscaler.explain.gangs import gang_line
 from autoscaler.explain.text import lifecycle
-from autoscaler.explain.text.layout import HOURS_A_MONTH, NAMES, Layout, alike, machine_of, price
+from autoscaler.explain.text.layout import NAMES, Layout, alike, machine_of, price
 from autoscaler.planning.model import INTERRUPTED
 from autoscaler.planning.reasons import count
 
@@ -173,7 +173,7 @@ def _cost(plan: d.PlanDocument) -> Iterator[str]:
         unplaced = f"; {added.unplaced} of them get no room from this plan" if added.unplaced else ""
         yield (
             f"The {count(added.pods, 'added pod')} would cost {price(added.hourly_price)} an hour, "
-            f"{added.hourly_price * HOURS_A_MONTH:,.0f} a month, "
+            f"{added.hourly_price * d.HOURS_A_MONTH:,.0f} a month, "
             f"for {count(added.nodes, 'node')} more{unplaced}"
         )
 

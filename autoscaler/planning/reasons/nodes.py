@@ -84,6 +84,12 @@ class NoRoomElsewhere(Reason):
         return f"pod {self.pod} fits on no other node" + (f": {why}" if why else "")
 
 
+class KeptApart(Reason):
+    pod: str
+    rule: str
+    text = "the {rule} of pod {pod} keeps it off the nodes that have room"
+
+
 class NeededAgain(Reason):
     pod: str
     text = "pending pod {pod} needs it"

@@ -1,0 +1,1 @@
+"""`plan --savings`: what the cluster would cost after each further step. The way in is `steps.assess`."""

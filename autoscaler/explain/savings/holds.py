@@ -1,0 +1,211 @@
+"""Finds what holds nodes that the user could change, and gives the cluster as it would be without."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from autoscaler.cluster import keys
+from autoscaler.cluster.pods import Pod
+from autoscaler.cluster.resources import CPU
+from autoscaler.explain.cluster_copy import ClusterCopy
+from autoscaler.explain.savings.stage import Stage, with_pools
+from autoscaler.planning import reasons
+from autoscaler.planning.disruption import Rescheduler, drain_blockers, node_blocker
+from autoscaler.planning.model import Group, RemainingLimits, Situation
+from autoscaler.planning.reasons import Reason
+from autoscaler.planning.settings import Pool, Settings, pool_of, static_pools
+from autoscaler.scheduling.filters import Demand
+
+_BY_WORKLOAD = (
+    reasons.NotSafeToEvict,
+    reasons.DoNotDisrupt,
+    reasons.TooFewReplicas,
+    reasons.SystemPod,
+    reasons.SeveralBudgets,
+    reasons.ConsumerRunning,
+    reasons.KeptApart,
+)
+_RULES = {"InterPodAffinity": "affinity or anti-affinity", "PodTopologySpread": "topology spread"}
+_PODS_TRIED = 10  # of each workload that has such a rule
+
+
+class Hold(NamedTuple):
+    """One blocker of one node."""
+
+    subject: str
+    reason: Reason
+    pod: str = ""  # if it is about one
+
+
+Holds = dict[str, list[Hold]]
+"""By node name."""
+
+
+def is_frozen(pool: Pool, now: float) -> bool:
+    return any(budget.allowed(1, "Underutilized", now) == 0 for budget in pool.budgets or ())
+
+
+def at_minimum(group: Group) -> Hold:
+    return Hold(f"the minimum of group {group.id}", reasons.AtMinSize(group.min_size))
+
+
+def protections(stage: Stage) -> Holds:
+    """Annotations, drain rules, budgets and settings, but for the groups' minimums."""
+    situation, holds = stage.situation(), {}
+    limits = RemainingLimits.to_shrink(situation)
+    for group in stage.fleet.groups.values():
+        for name in group.nodes:
+            node = stage.snapshot.nodes[name]
+            found = [
+                node_blocker(situation, node),
+                *_of_group(stage, group),
+                *drain_blockers(situation, name),
+            ]
+            found += map(reasons.BelowClusterMinimum, limits.exceeded(limits.share(node, group)))
+            if own := [hold for each in found if each and (hold := _hold(stage, group, each))]:
+                holds[name] = own
+    return holds
+
+
+def _of_group(stage: Stage, group: Group) -> Iterator[Reason]:
+    pool = pool_of(stage.settings, group.id)
+    if group.status.cannot_shrink:
+        yield reasons.GroupBlocked(group.status.cannot_shrink)
+    if _may_be_loosened(stage.settings, pool):
+        if pool.wait == math.inf:
+            yield reasons.NeverConsolidated(pool.name)
+        elif pool.policy == "WhenEmpty":
+            yield reasons.NotEmpty(pool.name)
+        elif is_frozen(pool, stage.now):
+            yield reasons.PoolBudgetSpent(pool.name)
+
+
+def _may_be_loosened(settings: Settings, pool: Pool) -> bool:
+    is_static = any(pool.name == each.name for each, _ in static_pools(settings))
+    return settings.consolidation.consolidation_enabled and pool.consolidates and not is_static
+
+
+def _hold(stage: Stage, group: Group, reason: Reason) -> Hold | None:
+    """None for one that `unprotected` cannot lift. Those with one remedy have one subject."""
+    pod = stage.snapshot.pods.get(getattr(reason, "pod", ""))
+    match reason:
+        case reasons.BudgetExhausted() | reasons.SharesClaim() | reasons.BudgetNotSimulated():
+            subject = f"disruption budget {reason.budget}"
+        case reasons.LocalStorage():
+            subject = f"local volume {reason.volume}"
+        case reasons.GangRunning():
+            subject = "running gangs"
+        case reasons.JobRunning() if pod:
+            subject = f"the Jobs in {pod.namespace}"
+        case reasons.NoController() if pod:
+            subject = f"the pods without a controller in {pod.namespace}"
+        case _ if pod and isinstance(reason, _BY_WORKLOAD):
+            subject = _workload(pod)
+        case reasons.OptedOut():
+            subject = f"the nodes of {group.id} that opt out"
+        case reasons.GroupBlocked() if group.status.cannot_shrink:
+            subject = f"group {group.id}"
+        case reasons.NeverConsolidated() | reasons.NotEmpty() | reasons.PoolBudgetSpent():
+            subject = f"pool {reason.pool}"
+        case reasons.ScaleDownDisabled() | reasons.BelowClusterMinimum():
+            subject = "the autoscaler's flags"
+        case _:
+            return None
+    return Hold(subject, reason, pod.key if pod else "")
+
+
+def _workload(pod: Pod) -> str:
+    namespace, kind, name = pod.owner
+    return f"{kind} {namespace}/{name}" if kind else f"pod {pod.key}"
+
+
+def unprotected(stage: Stage, holds: Holds) -> Stage:
+    """Without these `protections`, and without the groups' minimums."""
+    snapshot, settings = ClusterCopy(stage.snapshot, stage.fleet, {}).snapshot, stage.settings
+    snapshot.budgets = {}
+    for name, own in holds.items():
+        node = snapshot.nodes[name]
+        notes = {key: value for key, value in node.annotations.items() if key not in keys.NODE_OPT_OUTS}
+        snapshot.set_node(name, structs.replace(node, annotations=notes))
+        for pod in (snapshot.pods[hold.pod] for hold in own if hold.pod):
+            traits = replace(pod.traits, safe_to_evict="true", do_not_disrupt=0, pod_group=None)
+            snapshot.set_pod(pod.key, structs.replace(pod, traits=traits))
+    snapshot.settle()
+
+    def loosened(pool: Pool) -> Pool:
+        if not _may_be_loosened(stage.settings, pool):
+            return pool
+        budgets = None if is_frozen(pool, stage.now) else pool.budgets
+        return structs.replace(pool, policy="WhenEmptyOrUnderutilized", consolidate_after=0, budgets=budgets)
+
+    limits = settings.limits
+    settings = replace(
+        with_pools(settings, loosened),
+        scale_down=replace(settings.scale_down, scale_down_enabled=True),
+        drain=replace(
+            settings.drain, skip_nodes_with_system_pods=False, skip_nodes_with_custom_controller_pods=False
+        ),
+        limits=replace(
+            limits,
+            cores_total=limits.cores_total._replace(least=0),
+            memory_total=limits.memory_total._replace(least=0),
+            gpu_total=tuple(each._replace(least=0) for each in limits.gpu_total),
+        ),
+    )
+    groups = {
+        group.id: replace(group, min_size=0, status=replace(group.status, cannot_shrink=None))
+        for group in stage.fleet.groups.values()
+        if group.exists
+    }
+    return Stage(snapshot, replace(stage.fleet, groups={**stage.fleet.groups, **groups}), settings, stage.now)
+
+
+def rules(stage: Stage) -> Holds:
+    """The workloads whose rules on other pods keep one of their pods off every node that has room for it."""
+    snapshot, by_workload = stage.snapshot, defaultdict(list)
+    for name in sorted(stage.fleet.prices, key=lambda name: _load(stage, name)):
+        for pod in snapshot.pods_on(name):
+            if pod.needs_eviction and pod.shape.topology_keys:
+                by_workload[_workload(pod)].append(pod)
+    situation, holds = stage.situation(), defaultdict(list)
+    rescheduler = Rescheduler(situation, ()) if by_workload else None
+    for subject, pods in by_workload.items():
+        tried = (_binding_rule(situation, rescheduler, pod) for pod in pods[:_PODS_TRIED] if rescheduler)
+        if rule := next(filter(None, tried), None):
+            for pod in pods:
+                holds[pod.node].append(Hold(subject, reasons.KeptApart(pod.key, rule), pod.key))
+    return holds
+
+
+def _load(stage: Stage, name: str) -> int:
+    snapshot = stage.snapshot
+    return int(snapshot.requested[snapshot.rows[name], snapshot.resources.index(CPU)])
+
+
+def _binding_rule(situation: Situation, rescheduler: Rescheduler, pod: Pod) -> str | None:
+    sim, row = situation.sim, situation.snapshot.rows[pod.node]
+    with sim.trial():
+        sim.set_leaving(row)
+        sim.unplace(pod, row)
+        demand, rows = Demand(sim, pod), np.setdiff1d(rescheduler.ready, [row])
+        for each in demand.filters:
+            if len(rows) and each.plugin not in _RULES:
+                rows = rows[each.passes(demand, rows)]
+        failed = demand.failed_filters(rows)
+    if not failed or len(failed) < len(rows):
+        return None
+    return _RULES.get(Counter(each.plugin for each in failed.values()).most_common(1)[0][0])
+
+
+def without_rules(stage: Stage, holds: Holds) -> Stage:
+    snapshot = ClusterCopy(stage.snapshot, stage.fleet, {}).snapshot
+    for pod in (snapshot.pods[hold.pod] for own in holds.values() for hold in own):
+        shape = replace(pod.shape, affinity=(), anti_affinity=(), spread=())
+        snapshot.set_pod(pod.key, structs.replace(pod, shape=shape))
+    snapshot.settle()
+    return replace(stage, snapshot=snapshot)
