@@ -1,7 +1,7 @@
 """A node as we keep it."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -59,8 +59,8 @@ class RemovalRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """When the cloud was about to be asked. From then on, the machine may be going."""
 
 
-class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
-    """A node, reduced to what planning reads."""
+class Node(msgspec.Struct, frozen=True, dict=True, kw_only=True):
+    """A node, reduced to what planning reads. What each plan asks of each node is worked out once."""
 
     name: str
     uid: str = ""
@@ -105,20 +105,20 @@ class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     def asks_to_retire(self) -> bool:
         return keys.is_true(self.annotations.get(keys.RETIRE))
 
-    @property
+    @cached_property
     def identity(self) -> NodeIdentity:
         """What a provider is told of it."""
         return NodeIdentity(
             name=self.name, provider_id=self.provider_id, labels=self.labels, annotations=self.annotations
         )
 
-    @property
+    @cached_property
     def gpu_resource(self) -> str | None:
         """Its resource of whole GPUs."""
         return next(filter(self.allocatable.get, _GPU_RESOURCES), None)
 
-    @property
-    def gpu_resources(self) -> list[str]:
+    @cached_property
+    def gpu_resources(self) -> Sequence[str]:
         """With those of GPUs that are partitioned, or shared by time."""
         return [name for name, amount in self.allocatable.items() if amount and name.startswith(_ANY_GPU)]
 

@@ -85,7 +85,7 @@ class Readiness:
         return any(self._is_startup(taint.key) or (taint.key, taint.effect) in own for taint in node.taints)
 
     def _lacks_gpus(self, node: Node) -> bool:
-        return self._gpu_label in node.labels and not _gpus(node) and not self._serves_claims(node)
+        return self._gpu_label in node.labels and not (node.gpu_resource or _gpus(node) or self._serves_claims(node))
 
     def _awaits_devices(self, node: Node, promised: Profile) -> bool:
         """Those of device plugins. A group that promises GPUs in both ways runs a plugin too."""

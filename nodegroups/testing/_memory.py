@@ -73,6 +73,7 @@ class MemoryDriver:
         self._cloud = cloud
         self._listening = ExitStack()
         self._lists_created = False
+        self._instances: dict[str, dict[tuple[object, ...], Instance]] = {}  # by group, as last read
         self._patterns: Sequence[Pattern] = ()
         self._adopted: dict[str, tuple[str, GroupState[None]]] = {}  # by id, with its foreign group
 
@@ -233,7 +234,7 @@ class MemoryDriver:
                 floor=0,
                 max_size=group.spec.max_size,
                 target=group.target,
-                instances=[self._instance(group, member) for member in group.members],
+                instances=self._list(group),
                 native=None,
                 template=None if is_partial else self._cloud.node(group.spec),
                 status=status,
@@ -242,6 +243,17 @@ class MemoryDriver:
                 atomic_requests=group.atomic_requests,
                 origin=group.origin,
             )
+
+    def _list(self, group: SimulatedGroup) -> list[Instance]:
+        """Those that have not changed are the same objects as before, which the kit compares quickly."""
+        known, now, common = self._instances.get(group.id, {}), self._cloud.clock.now(), (group.template_version, group.spec.spot)
+        looks = [
+            (m.id, m.created, m.gone_at, m.boots_at > now, m.failure, m.template_version, common)
+            for m in group.members
+        ]
+        found = [known.get(look) or self._instance(group, m) for look, m in zip(looks, group.members, strict=True)]
+        self._instances[group.id] = dict(zip(looks, found, strict=True))
+        return found
 
     def _instance(self, group: SimulatedGroup, member: SimulatedInstance) -> Instance:
         if member.gone_at is not None:

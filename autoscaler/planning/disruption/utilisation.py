@@ -61,7 +61,7 @@ class UtilisationTable:
         shares = self._shares.get(ignores_daemons) or self._measure(ignores_daemons)
         gpus, row = node.gpu_resources, self._situation.snapshot.rows[node.name]
         if gpus or self._situation.fleet.gpu_label in node.labels:
-            share = max((shares[gpu][row] for gpu in gpus if gpu in shares), default=0)
+            share = max([shares[gpu][row] for gpu in gpus if gpu in shares] or [0])
             return Utilisation("GPUs", share, options.scale_down_gpu_utilization_threshold)
         if not (node.allocatable.get(CPU) and node.allocatable.get(MEMORY)):
             return None

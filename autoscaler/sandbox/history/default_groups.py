@@ -36,6 +36,7 @@ def default_groups(pods: Sequence[RecordedPod], boot_time: float) -> list[GroupS
                     gpus=gpus,
                     taints=taints,
                     boot_time=boot_time,
+                    price=round(cores * 0.033 + gib * 0.0045 + gpus * 0.7, 3),
                 )
                 for suffix, (cores, gib, gpus) in zip(("", "-large"), _machines(own), strict=False)
             ]

@@ -132,12 +132,13 @@ class _Search:
 
     def _little_used(self, candidates: list[Candidate]) -> list[Candidate]:
         table, found = UtilisationTable(self._situation), []
+        in_use = cache(reasons.InUse)  # many nodes are equally full
         for each in candidates:
             used = table.read(each.node, each.group.options)
             if used is None and not self._settings.scale_down_unmeasurable_nodes:
                 self.kept[each.name] = reasons.Unmeasurable()
             elif used and used.share > used.threshold:
-                self.kept[each.name] = reasons.InUse(*used)
+                self.kept[each.name] = in_use(*used)
             elif each.name in self.unremovable:
                 self.kept[each.name] = self.unremovable[each.name][1]
             else:
