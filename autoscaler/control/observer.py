@@ -24,6 +24,7 @@ from nodegroups._origin import looks_created
 _FORGET_TIME = 24 * 3600
 # Created groups come and go, and each has its part of the state's ConfigMap. This outlasts a back-off.
 _FORGET_TIME_IF_CREATED = 3600
+_UNREADY = NodeState.UNREADY  # looking up a member of an enum is slow
 
 
 class Observer:
@@ -77,8 +78,9 @@ class Observer:
         by_group: dict[str, dict[str, str]] = {group_id: {} for group_id in gate.group_ids()}
         outdated = outdated or gate.failures.get("node_groups")
         members: dict[str, Membership] = {}
-        for name, node in nodes.items():
-            if (member := gate.instance_for_node(node.identity)) and member.group_id in by_group:
+        matches = gate.instances_for_nodes([node.identity for node in nodes.values()])
+        for name, member in zip(nodes, matches, strict=True):
+            if member and member.group_id in by_group:
                 members[name] = member
                 by_group[member.group_id][name] = member.instance_id
         seen = Observation(
@@ -191,7 +193,7 @@ class Observer:
         A node that lacks a device, never came up or had notice is no sign of that.
         """
         nodes = seen.snapshot.nodes
-        unready = [nodes[name] for name, state in seen.states.items() if state is NodeState.UNREADY]
+        unready = [nodes[name] for name, state in seen.states.items() if state is _UNREADY]
         self._never_ready = {
             node.uid
             for node in unready

@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from autoscaler.cluster.devices.gpus import gpu_count
 from autoscaler.cluster.nodes import Node
@@ -53,10 +54,12 @@ def node_prices(
 
 def spot_nodes(gate: Gate, groups: Iterable[Group], nodes: Mapping[str, Node]) -> frozenset[str]:
     """Where a cloud knows of single machines, its groups may be mixed: one in doubt counts as on-demand."""
-    by_group = {name: any(each.spot for each in group.offerings) for group in groups for name in group.nodes}
-    by_machine = {name: gate.node_is_spot(nodes[name].identity) for name in by_group}
-    known = by_machine if any(answer is not None for answer in by_machine.values()) else by_group
-    return frozenset(name for name in by_group if known[name])
+    by_group: dict[str, bool] = {}
+    for group in groups:
+        by_group |= dict.fromkeys(group.nodes, any(each.spot for each in group.offerings))
+    by_machine = gate.nodes_are_spot([nodes[name].identity for name in by_group])
+    is_known = any(answer is not None for answer in by_machine)
+    return frozenset(compress(by_group, by_machine if is_known else by_group.values()))
 
 
 def _in_pool(pool: Pool | None, node: Node, price: Price, awaited: Mapping[str, str] | None = None) -> Price:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import nodegroups as kit
 from autoscaler.control.safe_errors import safe_error
@@ -87,6 +88,9 @@ class Questions:
     def instance_for_node(self, node: kit.NodeIdentity) -> kit.Membership | None:
         return self.ask("instance_for_node", partial(self._provider.instance_for_node, node), None)
 
+    def instances_for_nodes(self, nodes: Sequence[kit.NodeIdentity]) -> list[kit.Membership | None]:
+        return self._ask_of_each("instance_for_node", self._provider, nodes)
+
     def warnings(self) -> Sequence[str]:
         own: list[str] = self.ask("warnings", lambda: list(self._provider.warnings()), [])
         return [*own, *self.failures.values()]
@@ -102,6 +106,9 @@ class Questions:
 
     def node_is_spot(self, node: kit.NodeIdentity) -> bool | None:
         return self._price("node_is_spot", lambda prices: prices.node_is_spot(node))
+
+    def nodes_are_spot(self, nodes: Sequence[kit.NodeIdentity]) -> list[bool | None]:
+        return self._ask_of_each("node_is_spot", self._prices, nodes) if self._prices else [None] * len(nodes)
 
     def notices(self) -> Mapping[kit.Membership, kit.Notice]:
         """None until `watch_notices` has worked. One that is malformed is left out, and the rest count."""
@@ -124,6 +131,13 @@ class Questions:
 
     def created_groups(self) -> dict[str, kit.Origin]:
         return self._ask_offerings("created_groups", lambda source: dict(source.created_groups()), {})
+
+    def _ask_of_each(self, question: str, source: object, nodes: Sequence[kit.NodeIdentity]) -> list[Any]:
+        """In one go, as each plan asks it of every node. If that fails, each node fails alone."""
+        try:
+            return list(map(getattr(source, question), nodes))
+        except Exception:
+            return [self.ask(question, partial(methodcaller(question, node), source), None) for node in nodes]
 
     def _list_groups(self) -> dict[str, kit.NodeGroup]:
         named = ((self.ask("id", partial(getattr, g, "id"), None), g) for g in self._provider.node_groups())

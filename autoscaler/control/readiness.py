@@ -1,6 +1,6 @@
 """Whether a node is ready for pods, still starting, or broken."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 
 from autoscaler.cluster.devices.gpus import is_gpu_driver
@@ -48,6 +48,7 @@ class Readiness:
         self._status_taints = {*_STATUS_TAINTS, *health.status_taint, *settings.lifecycle.interruption_taint}
         self._pools = node_pools(settings)
         self._uninitialized = (*_UNINITIALIZED, UNREGISTERED_TAINT) if self._pools else _UNINITIALIZED
+        self._startup_tainted: dict[Hashable, bool] = {}  # by NodePool and taints
 
     def is_transient_taint(self, key: str) -> bool:
         """Whether a taint comes and goes, and so does not belong in a template."""
@@ -78,14 +79,27 @@ class Readiness:
                 return NodeState.STARTING
         return NodeState.READY
 
+    def stays_ready(self, node: Node) -> bool:
+        """A quick answer for most nodes that have been ready. If it is no, ask for their `state`."""
+        if not node.ready or node.suspended or (node.taints and self._has_startup_taint(node)):
+            return False
+        return not self._lacks_gpus(node)
+
     def _has_startup_taint(self, node: Node) -> bool:
         """A NodePool's hold for its own nodes only: on others, the same taint may be there to stay."""
-        pool = self._pools.get(node.labels.get(POOL_LABEL, ""))
-        own = {(taint.key, taint.effect) for taint in pool.startup_taints} if pool else ()
-        return any(self._is_startup(taint.key) or (taint.key, taint.effect) in own for taint in node.taints)
+        name = node.labels.get(POOL_LABEL, "")
+        if (key := (name, node.taints)) not in self._startup_tainted:
+            pool = self._pools.get(name)
+            own = {(taint.key, taint.effect) for taint in pool.startup_taints} if pool else ()
+            self._startup_tainted[key] = any(
+                self._is_startup(t.key) or (t.key, t.effect) in own for t in node.taints
+            )
+        return self._startup_tainted[key]
 
     def _lacks_gpus(self, node: Node) -> bool:
-        return self._gpu_label in node.labels and not (node.gpu_resource or _gpus(node) or self._serves_claims(node))
+        return self._gpu_label in node.labels and not (
+            node.gpu_resource or _gpus(node) or self._serves_claims(node)
+        )
 
     def _awaits_devices(self, node: Node, promised: Profile) -> bool:
         """Those of device plugins. A group that promises GPUs in both ways runs a plugin too."""

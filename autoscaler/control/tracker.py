@@ -30,6 +30,9 @@ _REGISTRATION_TIME = 10
 # How long a group rests after a notice of preemption.
 _REST_TIME = 300
 _NO_NETWORK = "node.kubernetes.io/network-unavailable"
+# Looking up a member of an enum is slow, and these are read for each node in each plan.
+_READY, _STARTING, _UNREADY = NodeState.READY, NodeState.STARTING, NodeState.UNREADY
+_DELETING = InstanceState.DELETING
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Observation:
     states: dict[str, NodeState] = field(default_factory=dict)
 
     def has_started(self, node: Node) -> bool:
-        return self.earlier.get(node.uid, NodeState.STARTING) is not NodeState.STARTING
+        return self.earlier.get(node.uid, _STARTING) is not _STARTING
 
     def was_starting(self, node: Node) -> bool:
         return self.earlier.get(node.uid) is NodeState.STARTING
@@ -137,14 +140,15 @@ class GroupTracker:
         else:
             target = group.target
         shown, target = target, max(target, asked)
-        deleting = {each.id for each in group.instances if each.state is InstanceState.DELETING}
+        deleting = {each.id for each in group.instances if each.state is _DELETING}
         held = deleting & {members[n] for n in seen.notices if n in members and seen.awaits_drain(n)}
         staying = {each.id: each for each in group.instances if each.id in held or each.id not in deleting}
-        nodes = [seen.snapshot.nodes[name] for name, instance in members.items() if instance in staying]
+        machines = {name: staying[instance] for name, instance in members.items() if instance in staying}
+        nodes = list(map(seen.snapshot.nodes.__getitem__, machines))
         seen.states.update(dict.fromkeys(members, NodeState.DELETING))
-        self._learn(group, [(node, staying[members[node.name]]) for node in nodes], seen)
+        self._learn(group, nodes, machines, seen)
 
-        noticed = sum(node.name in seen.notices for node in nodes)
+        noticed = sum(name in machines for name in seen.notices)
         beyond_target = max(len(held), min(noticed, len(staying) - target))
         missing = max(0, target + beyond_target - len(nodes))
         deliveries = Deliveries(min(missing, self._last.upcoming + max(0, target - self._last.target)))
@@ -152,12 +156,12 @@ class GroupTracker:
             registered = set(members.values())
             unregistered = [instance for instance in staying.values() if instance.id not in registered]
             error, limit = group.status.launch_error, group.options.max_node_provision_time
-            there = {members[n.name]: seen.states[n.name] is NodeState.STARTING for n in nodes}
+            there = {each.id: seen.states[name] is _STARTING for name, each in machines.items()}
             self.health.note_target(shown, asked, seen.now)
             deliveries, failure = self.health.review(missing, there, unregistered, error, limit, seen.now)
             if failure:
                 self.health.fail(failure, seen.settings.health, seen.now)
-        unready = sum(seen.states[n.name] is NodeState.UNREADY and seen.tells_of_group(n) for n in nodes)
+        unready = sum(seen.tells_of_group(node) for node in nodes if seen.states[node.name] is _UNREADY)
         is_unhealthy = seen.settings.health.too_many_unready(unready, len(nodes))
         offerings = self._offerings(seen, spot=bool(group.template and group.template.spot))
         if group.template is None and not self._is_shown_by_nodes():
@@ -173,10 +177,10 @@ class GroupTracker:
             offerings=offerings,
             declared=templates.declared_node(self._last.id, self.learned, seen.readiness.is_transient_taint),
             seen=bool(self.learned and self.learned.shown),
-            nodes=[node.name for node in nodes],
-            cannot_delete={n.name: why for n in nodes if (why := staying[members[n.name]].cannot_delete)},
-            drifted={n.name: how for n in nodes if (how := staying[members[n.name]].drift)},
-            repaired_by={n.name: by for n in nodes if (by := staying[members[n.name]].repaired_by)},
+            nodes=list(machines),
+            cannot_delete={name: each.cannot_delete for name, each in machines.items() if each.cannot_delete},
+            drifted={name: each.drift for name, each in machines.items() if each.drift},
+            repaired_by={name: each.repaired_by for name, each in machines.items() if each.repaired_by},
             can_replace=group.can_replace,
             floor=group.floor,
             beyond_target=beyond_target,
@@ -207,13 +211,18 @@ class GroupTracker:
         prices = seen.gate.declared_price(self._last.id), seen.gate.group_price(self._last.id)
         return offerings_of(seen.settings.config, self._last.id, zones, spot, *prices)
 
-    def _learn(self, group: GroupReading, members: list[tuple[Node, Instance]], seen: Observation) -> None:
+    def _learn(
+        self, group: GroupReading, nodes: list[Node], machines: Mapping[str, Instance], seen: Observation
+    ) -> None:
         """Judge each node against the template, and then the template against the ready nodes."""
-        nodes, launched = [node for node, _ in members], {node.name: each.created for node, each in members}
         declared = profiles.declared_profile(group.template) if group.template else None
         learned = templates.redeclare(self.learned, declared, seen.now)
         promised = templates.expected(learned, seen.now)
         for node in nodes:
+            was_ready = seen.earlier.get(node.uid) is _READY and node.uid not in seen.unmanaged
+            if was_ready and seen.readiness.stays_ready(node):
+                seen.states[node.name] = _READY
+                continue
             is_noticed = node.name in seen.notices  # it will never be the node that it was to become
             started = is_noticed or (seen.has_started(node) and node.uid not in seen.unmanaged)
             is_new = learned.made(node)
@@ -222,11 +231,12 @@ class GroupTracker:
             if seen.fresh and state is NodeState.UNREADY and seen.was_starting(node) and not is_noticed:
                 failure = reasons.NeverReady(node.name, group.options.max_node_startup_time)
                 self.health.fail(failure, seen.settings.health, seen.now)
-        ready = [node for node in nodes if seen.states[node.name] is NodeState.READY]
+        ready = [node for node in nodes if seen.states[node.name] is _READY]
         samples = [node for node in ready if not (node.cordoned or node.name in seen.notices)]
         if not (samples or learned.shown):  # a cordoned node is better than none, and any than no template
             samples = ready or ([] if promised else nodes)
-        samples = [node for node in samples if not learned.predates(launched[node.name])]
+        if learned.changed:
+            samples = [node for node in samples if not learned.predates(machines[node.name].created)]
         is_transient = seen.readiness.is_transient_taint
         slices = learned.declared.slices if learned.declared else ()
         drivers = self._drivers.learn(

@@ -95,8 +95,21 @@ class Kubelets:
             self.slices[name] = [self._api.put(each)["metadata"]["name"] for each in slices]
 
     def sync_nodes(self) -> None:
-        api, rows, revisions = self._api, self._api.truth.rows, self._api.truth.revisions
-        self.existing = {group: list(self._cloud.machines(group)) for group in self._group_ids}
+        existing = {group: list(self._cloud.machines(group)) for group in self._group_ids}
+        if existing != self.existing:
+            self.existing = existing
+            self._follow_machines()
+        rows, revisions = self._api.truth.rows, self._api.truth.revisions
+        for name, machine in self.machines.items():
+            revision, known_as = revisions.get(rows.get(name, -1), 0), self._busy.get(name)
+            if known_as is None or known_as[0] != revision:
+                busy = any(not pod.is_daemon_or_mirror for pod in self._api.pods_on(name))
+                self._busy[name] = revision, busy
+                if known_as is None or known_as[1] != busy:
+                    self._cloud.mark_busy(machine.id, busy)
+
+    def _follow_machines(self) -> None:
+        api = self._api
         machines = {machine.node_name: machine for group in self.existing.values() for machine in group}
         for name, known in list(self.machines.items()):
             if name not in machines or machines[name].id != known.id or machines[name].node is None:
@@ -113,13 +126,6 @@ class Kubelets:
             if machine.node and name not in self.machines:
                 self.machines[name] = machine
                 self._register(node_manifest(name, machine.provider_id, machine.node), machine)
-            if name in self.machines:
-                revision, known_as = revisions.get(rows.get(name, -1), 0), self._busy.get(name)
-                if known_as is None or known_as[0] != revision:
-                    busy = any(not pod.is_daemon_or_mirror for pod in api.pods_on(name))
-                    self._busy[name] = revision, busy
-                    if known_as is None or known_as[1] != busy:
-                        self._cloud.mark_busy(machine.id, busy)
 
     def sync_pods(self, now: float) -> None:
         api, starting, ending = self._api, {}, {}

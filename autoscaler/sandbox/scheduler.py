@@ -7,6 +7,7 @@ from autoscaler.sandbox import claims
 from autoscaler.sandbox.api import SimulatedApi, in_state
 from autoscaler.sandbox.gangs import UNMARKED, UNSCHEDULABLE
 from autoscaler.sandbox.scheduling_pass import Binding, Failure, Pass, nomination
+from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.preemption import Preemption
 
 _PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -21,6 +22,7 @@ class Scheduler:
         self._failed: dict[str, tuple[int, float]] = {}
         """By pod UID: the count of events that might have helped, and the time, at its last attempt."""
         self._openings = -1
+        self._columns: NodeColumns | None = None
 
     def schedule(self, now: float) -> None:
         """A pod that failed is tried again only after an event that may help, or a long wait."""
@@ -31,7 +33,8 @@ class Scheduler:
         if not (queue or skipped):
             return
         queue.sort(key=lambda pod: (-pod.shape.priority, pod.created))
-        verdicts = Pass(api, self._random, now).judge(skipped, queue)
+        turn = Pass(api, self._random, now, self._columns)
+        verdicts, self._columns = turn.judge(skipped, queue), turn.columns
         for pod, verdict in verdicts:  # only now, as the pass reads the truth
             if isinstance(verdict, Binding):
                 self._bind(pod, verdict)

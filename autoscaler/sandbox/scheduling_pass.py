@@ -19,6 +19,7 @@ from autoscaler.sandbox.api import SimulatedApi
 from autoscaler.sandbox.claims import EXTENDED, claim_keys, lacks_claims, lacks_class
 from autoscaler.sandbox.gangs import UNMARKED, UNSCHEDULABLE, Gang, Gangs, group_of
 from autoscaler.sandbox.scores import Scores
+from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.filters import DEVICES, Demand
 from autoscaler.scheduling.preemption import NoPreemption, Predictor, Preemption
 from autoscaler.scheduling.simulation import Simulation
@@ -51,10 +52,11 @@ def nomination(pod: Pod, verdict: Preemption | NoPreemption) -> str:
 class Pass:
     """One pass of the scheduler over the pending pods. It writes nothing."""
 
-    def __init__(self, api: SimulatedApi, random: Random, now: float) -> None:
+    def __init__(self, api: SimulatedApi, random: Random, now: float, earlier: NodeColumns | None) -> None:
         api.truth.settle()
         self._api, self._truth, self._random, self._now = api, api.truth, random, now
-        self._sim = Simulation(api.truth)
+        self._sim = Simulation(api.truth, earlier=earlier)
+        self.columns = self._sim.columns
         self._rows = np.flatnonzero(self._sim.alive)
         self._predictor = Predictor(sim=self._sim, budgets=RemainingPdbs(api.truth.budgets.values()), now=now)
         self._lowest = min((each.shape.priority for each in api.truth.classes if each.rows), default=2**31)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from autoscaler.cluster.shapes import PodQuery, Shape
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.sandbox.api import SimulatedApi, owner_of
 from autoscaler.sandbox.preferences import Preferences, preferences
+from autoscaler.scheduling.columns import NodeColumns
 from autoscaler.scheduling.simulation import Simulation
 
 _TAINT_WEIGHT, _PREFERENCE_WEIGHT = 3, 2
@@ -131,16 +132,6 @@ class Scores:
         self._counts[name] = counts, len(self._bound)
         return counts
 
-    @cached_property
-    def _preferred_off(self) -> dict[int, list[wire.Taint]]:
-        """By row, for the nodes with any taint."""
-        return {
-            row: [t for t in node.taints if t.effect == "PreferNoSchedule"]
-            + [_SOFT_TAINT] * node.soft_tainted
-            for row, node in enumerate(self._sim.columns.nodes)
-            if node.taints or node.soft_tainted
-        }
-
     def _soft_taints(self, tolerations: frozenset[wire.Toleration]) -> Ints:
         def is_untolerated(taint: wire.Taint) -> bool:
             return not any(
@@ -152,10 +143,20 @@ class Scores:
 
         if tolerations not in self._shunned:
             counts = self._shunned[tolerations] = np.zeros(len(self._offered), np.int64)
-            counts[list(self._preferred_off)] = [
-                sum(map(is_untolerated, each)) for each in self._preferred_off.values()
-            ]
+            tainted = _preferred_off(self._sim.columns)
+            counts[list(tainted)] = [sum(map(is_untolerated, each)) for each in tainted.values()]
         return self._shunned[tolerations]
+
+
+@lru_cache(maxsize=1)
+def _preferred_off(columns: NodeColumns) -> dict[int, list[wire.Taint]]:
+    """By row, for the nodes with such a taint."""
+    found = (
+        (row, [t for t in node.taints if t.effect == "PreferNoSchedule"] + [_SOFT_TAINT] * node.soft_tainted)
+        for row, node in enumerate(columns.nodes)
+        if node.taints or node.soft_tainted
+    )
+    return {row: taints for row, taints in found if taints}
 
 
 def _out_of_most(values: Ints) -> Ints:

@@ -34,7 +34,7 @@ def _where(column: tuple[Ints, dict[V, int]], test: Callable[[V], bool]) -> Mask
 class NodeColumns:
     """Nodes' labels and taints as arrays, which turn a selector into a mask over all nodes.
 
-    Built on demand, and good for one plan. Callers must not write to what it returns.
+    Built on demand, and good while the nodes stay the same. Callers must not write to what it returns.
     """
 
     def __init__(self, nodes: Sequence[Node]) -> None:
@@ -78,6 +78,15 @@ class NodeColumns:
     @cached_property
     def uncordoned(self) -> Mask:
         return np.array([not node.cordoned for node in self.nodes], bool)
+
+    @cached_property
+    def named(self) -> Mask:
+        """A spare row has a node without a name."""
+        return np.array([bool(node.name) for node in self.nodes], bool)
+
+    @cached_property
+    def hard_tainted(self) -> Mask:
+        return np.array([node.hard_tainted is not None for node in self.nodes], bool)
 
     @cached_property
     def _taints(self) -> tuple[Ints, dict[frozenset[wire.Taint], int]]:

@@ -54,7 +54,13 @@ class Simulation:
     Arrays have room to spare beyond `size`, where nothing is alive.
     """
 
-    def __init__(self, snapshot: Snapshot, template_nodes: Sequence[TemplateNode] = ()) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        template_nodes: Sequence[TemplateNode] = (),
+        earlier: NodeColumns | None = None,
+    ) -> None:
+        """The columns of an `earlier` simulation are used again if its nodes were the same."""
         self.snapshot = snapshot
         if template_nodes:
             snapshot.expect(each.node.allocatable for each in template_nodes)
@@ -64,7 +70,8 @@ class Simulation:
         self.template_nodes = {
             template_node: row for row, template_node in enumerate(template_nodes, len(nodes))
         }
-        self.columns = NodeColumns([*nodes, *(template_node.node for template_node in template_nodes)])
+        every = [*nodes, *(template_node.node for template_node in template_nodes)]
+        self.columns = earlier if earlier and earlier.nodes == every else NodeColumns(every)
         self.size = self.first_new_row = len(self.columns.nodes)
         self.origin: Ints = np.arange(self.size)
         self.allocatable: Ints = np.vstack(
@@ -77,8 +84,9 @@ class Simulation:
             self.allocatable[:, snapshot.resources.index(name)] += served.amounts
         self.free: Ints = self.allocatable.copy()
         self.free[: len(nodes)] -= snapshot.requested
-        self.alive: Mask = np.array([n is not _NO_NODE for n in nodes] + [False] * len(template_nodes), bool)
-        self.leaving: Mask = np.array([n.hard_tainted is not None for n in self.columns.nodes], bool)
+        self.alive: Mask = self.columns.named.copy()
+        self.alive[len(nodes) :] = False
+        self.leaving: Mask = self.columns.hard_tainted.copy()
         self.mounts = Mounts(
             snapshot,
             self.columns,

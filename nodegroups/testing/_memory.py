@@ -246,12 +246,18 @@ class MemoryDriver:
 
     def _list(self, group: SimulatedGroup) -> list[Instance]:
         """Those that have not changed are the same objects as before, which the kit compares quickly."""
-        known, now, common = self._instances.get(group.id, {}), self._cloud.clock.now(), (group.template_version, group.spec.spot)
+        known, now, common = (
+            self._instances.get(group.id, {}),
+            self._cloud.clock.now(),
+            (group.template_version, group.spec.spot),
+        )
         looks = [
             (m.id, m.created, m.gone_at, m.boots_at > now, m.failure, m.template_version, common)
             for m in group.members
         ]
-        found = [known.get(look) or self._instance(group, m) for look, m in zip(looks, group.members, strict=True)]
+        found = [
+            known.get(look) or self._instance(group, m) for look, m in zip(looks, group.members, strict=True)
+        ]
         self._instances[group.id] = dict(zip(looks, found, strict=True))
         return found
 

@@ -122,6 +122,8 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
         self._serial = itertools.count(1)
         self._rival_sizes: dict[str, int] = {}
         self._rival_due: dict[str, float] = {}
+        self._machines: dict[str, tuple[object, dict[object, MockMachine]]] = {}
+        """By group, as last listed. Those that have not changed are quick to list again, and to compare."""
 
     @abstractmethod
     def provider_id(self, group: SimulatedGroup, member: SimulatedInstance) -> str:
@@ -264,6 +266,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             self.unnamed_victims += (member.id for member in self.group(group_id).staying())
             del self.groups[group_id]
             self._frozen.pop(group_id, None)
+            self._machines.pop(group_id, None)
 
     def created_parts(self) -> Sequence[str]:
         """The ids of all that providers have created and not deleted. Extend it by templates and the like."""
@@ -338,18 +341,32 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
         with self.lock:
             self._play_others(group_id)
             group, now = self.group(group_id), self.clock.now()
-            node = self.node(group.spec)
-            return [
-                MockMachine(
-                    id=member.id,
-                    node_name=self.node_name(group, member),
-                    provider_id=self.provider_id(group, member),
-                    node=node if member.registers and member.boots_at <= now else None,
-                    driver_time=group.spec.driver_time,
+            node, driver_time = kind = self.node(group.spec), group.spec.driver_time
+            earlier, known = self._machines.get(group_id, (None, {}))
+            known = known if earlier == kind else {}
+            looks = [
+                (
+                    m.id,
+                    self.node_name(group, m),
+                    self.provider_id(group, m),
+                    m.registers and m.boots_at <= now,
                 )
-                for member in group.staying()
-                if member.failure is None
+                for m in group.staying()
+                if m.failure is None
             ]
+            found = [
+                known.get(look)
+                or MockMachine(
+                    id=look[0],
+                    node_name=look[1],
+                    provider_id=look[2],
+                    node=node if look[3] else None,
+                    driver_time=driver_time,
+                )
+                for look in looks
+            ]
+            self._machines[group_id] = kind, dict(zip(looks, found, strict=True))
+            return found
 
     def mark_busy(self, machine_id: str, busy: bool = True) -> None:
         with self.lock:

@@ -77,14 +77,17 @@ class RemainingLimits:
         """Of all nodes, and of the machines that have none yet."""
         fleet, nodes = situation.fleet, situation.machines
         totals: Counter[str] = Counter()
+        shares = []
         for name, node in nodes.items():
             group = fleet.group_of(name)
             if self.shares.quotas and group and fleet.states[name] is NodeState.STARTING:
                 # It may lack labels that it will have.
                 likely = (each.node for each in group.offerings if node.labels.get(ZONE) in (None, each.zone))
-                totals.update(self.shares.at_most(node, likely, group))
+                shares.append(self.shares.at_most(node, likely, group))
             else:
-                totals.update(self.shares.of(node, group or _likely_group(node, fleet)))
+                shares.append(self.shares.of(node, group or _likely_group(node, fleet)))
+        for amounts, alike in Counter(tuple(each.items()) for each in shares).items():  # few are distinct
+            totals.update({name: amount * alike for name, amount in amounts})
         for node in fleet.vacancies:
             totals.update(self.shares.of(node, _likely_group(node, fleet)))
         unmanaged = [node for name, node in nodes.items() if name not in fleet.members]
