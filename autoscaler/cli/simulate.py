@@ -4,11 +4,10 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from autoscaler.cli.comparison import Comparison
 from autoscaler.cli.flags import SETTINGS_FLAGS
@@ -19,7 +18,7 @@ from autoscaler.cli.scenario_settings import read_settings
 from autoscaler.cli.terminal import plain
 from autoscaler.sandbox.history.columns import FIELDS
 from autoscaler.sandbox.outcome import Outcome
-from autoscaler.sandbox.player import play
+from autoscaler.sandbox.parallel import play_all
 from autoscaler.sandbox.scenario.model import Scenario
 from autoscaler.sandbox.scenario.reader import Contender, read_scenario
 
@@ -91,7 +90,6 @@ def _play_all(
     scenario: Scenario, contenders: Sequence[Contender], provider: str | None
 ) -> list[tuple[Contender, Outcome]]:
     mock = mockable(provider).mock if provider else None
-    configs = [each.settings.config for each in contenders]
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -99,17 +97,16 @@ def _play_all(
         TimeRemainingColumn(),
     )
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
+        disable=not sys.stderr.isatty(),
     ) as bars:
-
-        def show(task: TaskID, played: float) -> None:
-            bars.update(task, completed=played)
-
         tasks = [bars.add_task(plain(each.name), total=scenario.duration) for each in contenders]
-        return [
-            (
-                each,
-                play(scenario, each.settings, mock=mock, progress=partial(show, task), price_lists=configs),
-            )
-            for each, task in zip(contenders, tasks, strict=True)
-        ]
+
+        def show(number: int, played: float) -> None:
+            bars.update(tasks[number], completed=played)
+
+        outcomes = play_all(scenario, [each.settings for each in contenders], mock, show)
+    return list(zip(contenders, outcomes, strict=True))

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from autoscaler.cli.scenario_settings import read_settings
+from autoscaler.sandbox import parallel
 from autoscaler.sandbox.history import reader
+from autoscaler.sandbox.scenario import replay
 from autoscaler.sandbox.scenario.model import EndPod, StartPod
 from autoscaler.sandbox.scenario.reader import read_scenario
 from nodegroups import BadConfiguration
@@ -87,7 +89,7 @@ def test_each_spelling_gives_the_same_pod(history, text, keys):
         (TITLES + "a,1,512,0,9", {}, "line 2, column memory: 512 has no unit. Say which with --unit memory="),
         (TITLES + "a,1,4194304,0,9", {}, "4194304 has no unit"),
         (TITLES + "a,100,1Gi,0,9\nb,250,1Gi,0,9", {}, "line 3, column cpu: 250 has no unit"),
-        (TITLES + "a,1,512m,0,9", {}, "line 2, column memory: 512m is under 1 KiB"),
+        (TITLES + "a,1,512m,0,9", {}, "line 2, column memory: 512m is in thousandths of a byte"),
         (TITLES + 'a,"0,5",1Gi,0,9', {}, "line 2, column cpu: '0,5' is not an amount"),
         (TITLES + "a,-1,1Gi,0,9", {}, "is negative"),
         (TITLES + "a,1,1Gi,01/02/2026,", {}, "column start: '01/02/2026' is not a time"),
@@ -160,7 +162,7 @@ def test_a_history_alone_is_compared_on_groups_that_hold_its_pods(cli, history):
     assert (status, err) == (0, "")
     answer = json.loads(out)
     assert [(run["podsWaited"], run["stillWaiting"]) for run in answer["runs"]] == [(7, 0), (7, 0)]
-    assert "cpu (4 cores, 32 GiB), cpu-large (192 cores, 1,536 GiB)" in " ".join(answer["notes"])
+    assert "cpu (4 cores, 32 GiB, 0.28 an hour), cpu-large (192 cores, 1,536 GiB" in " ".join(answer["notes"])
 
 
 @pytest.mark.slow
@@ -197,3 +199,30 @@ def test_a_pod_that_the_dump_has_too_starts_once_and_on_its_node(scenario, histo
 
     assert both.inheritance.pods == alone.inheritance.pods - 1
     assert [(at, event.node) for at, event in both.events if isinstance(event, StartPod)] == [(0, "old-2")]
+
+
+def test_a_long_and_busy_history_is_scanned_less_often_unless_a_flag_says_otherwise(history, monkeypatch):
+    monkeypatch.setattr(replay, "_SCANS_TIMES_PODS", 60 * 1001)
+    path = history(TITLES + "".join(f"a{n},1,1Gi,{n * 100},{n * 100 + 50}\n" for n in range(30)))
+
+    def intervals(*flags):
+        scenario, sets = read_scenario(path, read_settings, flags)
+        return {each.settings.loop.scan_interval for each in sets}, "--scan-interval=" in " ".join(
+            scenario.notes
+        )
+
+    assert intervals() == ({60}, True)
+    assert intervals("--scan-interval=10s") == ({10}, False)
+
+
+@pytest.mark.slow
+def test_sets_that_are_played_side_by_side_come_out_the_same(cli, scenario, monkeypatch):
+    sets = [{"name": "slow"}, {"name": "quick", "flags": ["--scale-down-unneeded-time=1m"]}]
+    dump, history = {"dump": str(HERE / "version-1-dump.yaml")}, str(HERE / "history-version-1.csv")
+    path = scenario(start=dump, history=history, settings=sets)
+    in_turn = cli("simulate", path, "-o=json")
+    monkeypatch.setattr(parallel, "_ALONE_TIME", 0)
+    monkeypatch.setattr(parallel.os, "cpu_count", lambda: 2)
+
+    assert cli("simulate", path, "-o=json") == in_turn
+    assert len({run["cost"] for run in json.loads(in_turn.out)["runs"]}) == 2

@@ -19,6 +19,10 @@ _MOST = {"cpu": 1024, "memory": 32_768 * 2**30, "gpus": 16}
 _LAST_DATE = 2**32
 
 
+class TooLarge(ValueError):
+    """A request that no group of a scenario could hold."""
+
+
 def is_empty(text: str) -> bool:
     return text.lower() in _NOTHING
 
@@ -70,9 +74,9 @@ class Amounts:
         if amount < 0:
             raise ValueError(f"{text[:40]} is negative. Write 0 or more, or leave it empty.")
         if amount > _MOST[self._field]:
-            raise ValueError(f"{text[:40]} is more than any machine has. Correct it, or its unit.")
-        if self._field == "memory" and 0 < amount < 1024:
-            raise ValueError(f"{text[:40]} is under 1 KiB. Write megabytes like 512Mi, as m is a thousandth.")
+            raise TooLarge(f"{text[:40]} is more than any machine has. Correct it, or its unit.")
+        if self._field == "memory" and text.endswith("m"):
+            raise ValueError(f"{text[:40]} is in thousandths of a byte. Write megabytes like 512Mi.")
         return amount
 
 

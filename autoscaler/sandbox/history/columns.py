@@ -65,8 +65,11 @@ USUAL_UNITS = {
     "memory": "bytes, Ki, Mi, Gi, MB or GB",
     "time": "s, ms, us, ns, minutes or hours",
 }
-# Published traces that give a unit only in their documentation, by the columns that tell them apart.
-_TRACES = {frozenset({"instancesn", "rdmarequest", "maxinstancepernode"}): {"cpu": "cores", "memory": "Gi"}}
+# Formats that give a unit only in their documentation, by the columns that tell them apart.
+_TRACES = {
+    frozenset({"historyversion"}): {"cpu": "cores", "memory": "bytes"},
+    frozenset({"instancesn", "rdmarequest", "maxinstancepernode"}): {"cpu": "cores", "memory": "Gi"},
+}
 
 
 class Column(NamedTuple):

@@ -19,6 +19,8 @@ _PODS_PER_NODE = 4
 _MANY_NODES, _MOST_NODES = 100, 10_000
 # What a node keeps for its system and DaemonSets, so that no pod fits a machine of just its size.
 _MARGIN = 1.05
+# Made up, as the machines are, and near the large clouds' list prices in dollars an hour.
+_CORE_PRICE, _GIB_PRICE, _GPU_PRICE = 0.033, 0.0045, 0.7
 
 
 def default_groups(pods: Sequence[RecordedPod], boot_time: float) -> list[GroupSpec]:
@@ -36,7 +38,7 @@ def default_groups(pods: Sequence[RecordedPod], boot_time: float) -> list[GroupS
                     gpus=gpus,
                     taints=taints,
                     boot_time=boot_time,
-                    price=round(cores * 0.033 + gib * 0.0045 + gpus * 0.7, 3),
+                    price=round(cores * _CORE_PRICE + gib * _GIB_PRICE + gpus * _GPU_PRICE, 3),
                 )
                 for suffix, (cores, gib, gpus) in zip(("", "-large"), _machines(own), strict=False)
             ]
@@ -47,9 +49,11 @@ def describe(groups: Sequence[GroupSpec]) -> str:
     machines = []
     for each in groups:
         gpus = f", {count(each.gpus, 'GPU')}" if each.gpus else ""
-        machines.append(f"{each.name} ({each.cpu} cores, {each.memory_gib:,} GiB{gpus})")
+        machines.append(
+            f"{each.name} ({each.cpu} cores, {each.memory_gib:,} GiB{gpus}, {each.price:.2f} an hour)"
+        )
     return (
-        f"No group is given, so these were chosen to hold the pods: {', '.join(machines)}. "
+        f"No group is given, so these were made up to hold the pods: {', '.join(machines)}. "
         "To use your own, name the history in a scenario file."
     )
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO, TypeVar
 
 from autoscaler.cluster.pod_history import MAX_BYTES, MAX_ROWS, VERSION
 from autoscaler.planning.reasons import count
-from autoscaler.sandbox.history.cells import EPOCH, Amounts, is_empty, read_time, unit_remedy
+from autoscaler.sandbox.history.cells import EPOCH, Amounts, TooLarge, read_time, unit_remedy
 from autoscaler.sandbox.history.columns import FIELDS, Column, find_columns, is_header
 from nodegroups import BadConfiguration
 
@@ -22,6 +22,7 @@ _Rows = Iterator[tuple[int, list[str]]]
 
 _TITLE_ROWS = 20
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
+_NO_NAME = ("NaN", "NULL", "None", "N/A", "<none>", "<nil>")  # no pod or namespace can have these
 _SHORTEN = "Export a shorter time, or fewer namespaces."
 # Spreadsheets count days from 1900. These are the years 2000 to 2050.
 _SPREADSHEET_DAYS = 36_526, 54_789
@@ -122,8 +123,13 @@ class _Table:
         for line, row in self._rows:
             if why := self._why_ignored(row):
                 self._ignored[why] += 1
-            else:
+                continue
+            try:
                 pods.append(self._pod(line, row))
+            except TooLarge:
+                if "history_version" not in self._columns:  # then its unit is the likelier mistake
+                    raise
+                self._ignored["of pods that are too large for any machine"] += 1
         if not pods:
             raise ValueError("it has no pod to replay. Write a row for each, below the titles.")
         for field, amounts in self._amounts.items():
@@ -139,7 +145,7 @@ class _Table:
             return "with the titles again"
         if row[0].startswith("#") and not any(row[self._width - 1 :]):
             return "of comment"
-        if row[0].lower().rstrip(":") in _TOTALS and not self._text(row, "kind"):
+        if row[0].lower().rstrip(":") in _TOTALS and "history_version" not in self._columns:
             return "of totals"
         if self._text(row, "kind").lower() in ("daemonset", "node"):
             return "of DaemonSet or mirror pods, which come with their nodes"
@@ -187,7 +193,7 @@ class _Table:
         column = self._columns.get(field)
         text = row[column.position] if column and column.position < len(row) else ""
         return (
-            "" if is_empty(text) else text.removeprefix("'")[:253]
+            "" if text in _NO_NAME else text.removeprefix("'")[:253]
         )  # that quote keeps it from being a formula
 
     def _amount(self, line: int, row: list[str], field: str) -> Fraction:
@@ -204,7 +210,7 @@ class _Table:
         try:
             return read(row[self._columns[field].position])
         except ValueError as error:
-            raise ValueError(f"{_place(line, self._columns[field])}: {error}") from None
+            raise type(error)(f"{_place(line, self._columns[field])}: {error}") from None
 
     def _check_times(self, pods: Sequence[RecordedPod]) -> None:
         times = [

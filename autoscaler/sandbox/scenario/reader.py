@@ -90,7 +90,7 @@ def _build(
         if not (groups or given.start):
             groups = {each.name: each for each in default_groups(replay.window.pods, _BOOT_TIME)}
             notes.append(describe(list(groups.values())))
-    first = replay.flags if replay else []
+    first = replay.default_flags([(*entry.flags, *flags) for entry in entries]) if replay else []
     entries = [msgspec.structs.replace(entry, flags=(*first, *entry.flags)) for entry in entries]
     contenders = [_contender(entry, path.parent, read_settings, flags, notes) for entry in entries]
     if given.start:

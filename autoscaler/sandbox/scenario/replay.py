@@ -14,6 +14,10 @@ from autoscaler.sandbox.scenario.model import EndPod, Event, StartPod
 from autoscaler.sandbox.scenario.schema import MAX_HOURS
 
 _WARM_UP = 1800
+# A few minutes' work.
+_SCANS_TIMES_PODS, _PODS_LIKE_AN_EMPTY_SCAN, _SCANS_PER_CHANGE = 45_000_000, 1000, 3
+# The longest stays well under --max-node-provision-time, as only a scan may notice a new node.
+_INTERVALS = (30, 60, 120, 300, 600)
 
 
 class Replay:
@@ -27,11 +31,31 @@ class Replay:
         self._named = {(pod.namespace, pod.name) for pod in history.pods}
         self._nodes: dict[tuple[str, str], str] = {}
         self.warm_up = 0
-        self.flags: list[str] = []
-        """For each set of settings, ahead of its own."""
-        self._lift_limits()
 
-    def _lift_limits(self) -> None:
+    def default_flags(self, sets: Sequence[Sequence[str]]) -> list[str]:
+        """To go ahead of the flags of each of these sets of settings. It adds a note on each."""
+        names = [{word.partition("=")[0].replace("_", "-") for word in words} for words in sets]
+        defaults = [
+            each for each in (*self._limits(), *self._pace()) if each[0] not in set.intersection(*names)
+        ]
+        self.notes += (f"{name}={value} is the default here, {why}." for name, value, why in defaults)
+        return [f"{name}={value}" for name, value, _ in defaults]
+
+    def _pace(self) -> Iterator[tuple[str, str, str]]:
+        """Scans take most of the time, and each looks at all nodes. Few are needed between rare changes."""
+        pods, usual = self.window.pods, Settings().loop.scan_interval
+        changes = sum((pod.start is not None) + (pod.end is not None) for pod in pods)
+        scans = _SCANS_TIMES_PODS / (peak(pods, [1] * len(pods)) + _PODS_LIKE_AN_EMPTY_SCAN)
+        if min(self.window.duration / usual, _SCANS_PER_CHANGE * changes) > scans:
+            interval = next((s for s in _INTERVALS if self.window.duration / s <= scans), _INTERVALS[-1])
+            why = (
+                "to play so much in minutes. Waiting pods still bring a plan at once, but nodes are removed "
+                "later and consolidated less often than by `run`. "
+                f"To be exact, give --scan-interval={span(usual)}"
+            )
+            yield "--scan-interval", span(interval), why
+
+    def _limits(self) -> Iterator[tuple[str, str, str]]:
         """A cluster that has run these pods had no such limit."""
         pods, usual = self.window.pods, Settings().limits
         for name, limit, asked in (
@@ -39,8 +63,7 @@ class Replay:
             ("memory-total", usual.memory_total, peak(pods, [pod.memory for pod in pods]) // GIB),
         ):
             if 2 * asked > limit[1]:
-                self.flags.append(flag := f"--{name}=0:{10 * asked}")
-                self.notes.append(f"To leave room for these pods, {flag} is the default here.")
+                yield f"--{name}", f"0:{10 * asked}", "to leave room for these pods"
 
     def take_pods_from(self, dump: Sequence[dumps.Manifest]) -> list[dumps.Manifest]:
         """The rest of the dump. A pod that is in both would run twice, so the dump gives only its node."""
