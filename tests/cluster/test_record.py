@@ -11,8 +11,8 @@ from tests.cluster.workloads import PODS, pod, until
 SAVING_OFTEN = "from autoscaler.cli import main, record; record._SAVE_TIME = 0; raise SystemExit(main())"
 
 
-def test_a_reader_of_pods_records_a_history_that_replays(api, control_plane, tmp_path, cli):  # noqa: F811
-    path, kubeconfig = tmp_path / "pods.csv", f"--kubeconfig={control_plane.kubeconfig_for('recorder')}"
+def test_a_reader_records_a_history_that_replays(api, control_plane, tmp_path, cli, capsys):  # noqa: F811
+    path, kubeconfig = tmp_path / "pods.csv", f"--kubeconfig={control_plane.kubeconfig_for('alice')}"
 
     def recorded():
         rows = csv.DictReader(path.read_text().splitlines() if path.exists() else [])
@@ -21,7 +21,7 @@ def test_a_reader_of_pods_records_a_history_that_replays(api, control_plane, tmp
 
     refused = cli("record", path, kubeconfig)
     assert (refused.status, "may list and watch pods" in refused.err, path.exists()) == (1, True, False)
-    control_plane.grant("recorder", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}])
+    control_plane.grant("alice", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}])
     (taken := tmp_path / "taken.csv").write_text("mine")
     until(lambda: "exists already" in cli("record", taken, kubeconfig).err)  # once the role holds
     pod(api, "old")
@@ -35,6 +35,7 @@ def test_a_reader_of_pods_records_a_history_that_replays(api, control_plane, tmp
         assert record.stop() == 0
 
     assert (recorded(), taken.read_text(), sorted(tmp_path.iterdir())) == (whole, "mine", [path, taken])
+    capsys.readouterr()  # its log
     runs = json.loads(cli("simulate", path, "--duration=5m", "-o=json").out)["runs"]
     assert [group["nodesAtEnd"] for run in runs for group in run["groups"] if group["name"] == "gpu"] == [
         1,

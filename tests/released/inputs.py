@@ -12,7 +12,7 @@ from nodegroups import BadConfiguration
 from tests.released.commands import output_of
 
 _PROVIDERS = "aws azure clusterapi externalgrpc gce gcp magnum openshift openstack"
-_OWN_HELP = {"demo", "groups", "providers", "mock", "serve-grpc"}
+_OWN_HELP = {"demo", "groups", "providers", "mock", "serve-grpc", "record"}
 # A value of each type. Which of them a flag takes tells its type.
 _VALUES = ("true", "2", "0.5", "90s", "1:2", "20%")
 _CHOICES = {

@@ -40,6 +40,7 @@ def read(path, **keys):
     ("text", "keys"),
     [
         pytest.param(TITLES + "a,500m,2Gi,0,600", {}, id="quantities"),
+        pytest.param(TITLES + "-,-,-,-,-\na,500m,2Gi,0,600", {}, id="a row of dashes"),
         pytest.param(
             "\ufeffName, CPU, Memory, Start, End\r\n\r\na, 0.5, 2 GiB, 0, 600\r\n,,,,\r\n", {}, id="as saved"
         ),

@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO, TypeVar
 
 from autoscaler.cluster.pod_history import MAX_BYTES, MAX_ROWS, VERSION
 from autoscaler.planning.reasons import count
-from autoscaler.sandbox.history.cells import EPOCH, Amounts, TooLarge, read_time, unit_remedy
+from autoscaler.sandbox.history.cells import EPOCH, Amounts, TooLarge, is_empty, read_time, unit_remedy
 from autoscaler.sandbox.history.columns import FIELDS, Column, find_columns, is_header
 from nodegroups import BadConfiguration
 
@@ -114,6 +114,9 @@ class _Table:
             if field in self._columns
         }
         self._width = max((column.position + 1 for column in self._columns.values()), default=0)
+        self._measures = [
+            each for field, each in self._columns.items() if field in (*self._amounts, "start", "end")
+        ]
         self._recorded: set[tuple[str, str]] = set()
         self._span: list[float] = []
         self._shared_gpus = 0
@@ -147,6 +150,8 @@ class _Table:
             return "of comment"
         if row[0].lower().rstrip(":") in _TOTALS and "history_version" not in self._columns:
             return "of totals"
+        if len(row) >= self._width and all(is_empty(row[each.position]) for each in self._measures):
+            return "with no request and no time"
         if self._text(row, "kind").lower() in ("daemonset", "node"):
             return "of DaemonSet or mirror pods, which come with their nodes"
         return ""
@@ -253,6 +258,8 @@ class _Table:
         for why, rows in self._ignored.items():
             if rows:
                 yield f"Ignored: {count(rows, 'row')} {why}."
+        if unsized := sum(not (pod.millicores and pod.memory) for pod in pods):
+            yield f"The request for cpu or memory is empty or 0 for {count(unsized, 'pod')}."
         if self._shared_gpus:
             yield f"A share of a GPU counts as a whole one, for {count(self._shared_gpus, 'pod')}."
         if repeats := len(pods) - len({(pod.namespace, pod.name, pod.start) for pod in pods}):

@@ -80,12 +80,12 @@ def _build(
     entries = given.settings or [file.NamedSettings(name="default")]
     groups = {group.name: _group(group) for group in given.groups}
     dump = dumps.read_manifests([_beside(path.parent, given.start.dump)]) if given.start else []
-    duration, starts_at = seconds(given.duration or 0), seconds(given.starts_at or 0)
+    duration, starts_at = seconds(given.duration or 0), seconds(given.starts_at)
     inherited = replay = None
     if isinstance(given.history, file.History):
         replay = Replay(_beside(path.parent, given.history.file), given.history, duration or None)
         duration, dump = replay.window.duration, replay.take_pods_from(dump)
-        if given.starts_at is None:
+        if given.starts_at == 0:  # as when it is left out, unlike `0h`
             starts_at = replay.window.time_of_day or 0
         if not (groups or given.start):
             groups = {each.name: each for each in default_groups(replay.window.pods, _BOOT_TIME)}

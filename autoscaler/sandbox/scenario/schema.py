@@ -244,7 +244,7 @@ class ScenarioFile(_Section, frozen=True, kw_only=True):
     version: Literal[1]
     name: _Name | None = None
     duration: Duration | None = None
-    starts_at: Duration | None = None
+    starts_at: Duration = 0
     seed: Annotated[int, Meta(ge=0, le=2**32)] = 0
     node_ready_time: Duration = "10s"
     pod_start_time: Duration = 0
