@@ -122,7 +122,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
         self._serial = itertools.count(1)
         self._rival_sizes: dict[str, int] = {}
         self._rival_due: dict[str, float] = {}
-        self._machines: dict[str, tuple[object, dict[object, MockMachine]]] = {}
+        self.__listed: dict[str, tuple[object, dict[object, MockMachine]]] = {}
         """By group, as last listed. Those that have not changed are quick to list again, and to compare."""
 
     @abstractmethod
@@ -266,7 +266,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             self.unnamed_victims += (member.id for member in self.group(group_id).staying())
             del self.groups[group_id]
             self._frozen.pop(group_id, None)
-            self._machines.pop(group_id, None)
+            self.__listed.pop(group_id, None)
 
     def created_parts(self) -> Sequence[str]:
         """The ids of all that providers have created and not deleted. Extend it by templates and the like."""
@@ -342,7 +342,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
             self._play_others(group_id)
             group, now = self.group(group_id), self.clock.now()
             node, driver_time = kind = self.node(group.spec), group.spec.driver_time
-            earlier, known = self._machines.get(group_id, (None, {}))
+            earlier, known = self.__listed.get(group_id, (None, {}))
             known = known if earlier == kind else {}
             looks = [
                 (
@@ -365,7 +365,7 @@ class SimulatedCloud(FaultyCloud[SimulatedGroup]):
                 )
                 for look in looks
             ]
-            self._machines[group_id] = kind, dict(zip(looks, found, strict=True))
+            self.__listed[group_id] = kind, dict(zip(looks, found, strict=True))
             return found
 
     def mark_busy(self, machine_id: str, busy: bool = True) -> None:
