@@ -76,7 +76,7 @@ NO_BOOKINGS = gangs_as(lambda each: each.minimum and each)
 TWO_WITH_DEVICES = {"size": 2, "devices": {"g0": (4, "big")}, "apps": [device_app("gpu0", ONE_DEVICE, 2)]}
 BUGS = {
     "a quota is ignored": (
-        "promise 6: a quota is passed",
+        "a quota or a pool's limit is passed",
         cluster(pods=3, quotas=[Quota("quota0", "g0", "nodes", 2)]),
         [(RemainingLimits, "_set", nothing)],
     ),
