@@ -29,12 +29,13 @@ def explain_node(forecast: Forecast, name: str) -> d.NodeDocument:
     group, price = forecast.fleet.group_of(name), forecast.fleet.prices.get(name)
     removal = next((order for order in forecast.removals if order.node == name), None)
     reason = removal.reason if removal else forecast.kept[name]
+    moves = (move for command in forecast.commands for move in command.placement.destinations.items())
     document = d.NodeDocument(
         node=name,
         group=group.id if group else None,
         verdict="removed" if removal else "kept",
         reason=d.Why.of(reason) if removal else why_kept(forecast, name),
-        receives=sorted(pod for pod, to in forecast.destinations.items() if to == name),
+        receives=sorted(pod for pod, to in moves if to == name),
     )
     document.devices = _device_use(forecast, name)
     document.wanted = next(iter(wanted(forecast, [name])), None)

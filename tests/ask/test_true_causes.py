@@ -17,6 +17,14 @@ def test_a_budget_of_one_slows_removals_and_stops_none(ask, flags):
     assert len(ask(one_at_a_time(), "plan", *flags)["remove"]) == 5
 
 
+def test_a_node_that_takes_pods_before_it_goes_is_told_so(ask):
+    last = ask(one_at_a_time(), "plan")["remove"][-1]["node"]
+
+    answer = ask(one_at_a_time(), "explain", f"node/{last}")
+
+    assert f"its {len(answer['pods']) + len(answer['receives'])} pods" in answer["reason"]["message"]
+
+
 def test_the_node_that_takes_the_pods_is_not_told_of_their_budget(ask):
     (last,) = named(ask(one_at_a_time(), "plan")["kept"], "node")
 
