@@ -1,8 +1,8 @@
 """Groups made of tagged machines. A group's target is its machines plus its open requests."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,17 +14,12 @@ from nodegroups import (
     Conflict,
     Context,
     GroupState,
-    GroupStatus,
     Instance,
-    InstanceState,
     Offering,
     Origin,
-    OutcomeUnknown,
     Pattern,
     Verdict,
 )
-from nodegroups._guarded import write_error
-from nodegroups._write_history import DELETION_TIME
 from nodegroups.machines._api import (
     CLUSTER_TAG,
     GROUP_TAG,
@@ -37,11 +32,8 @@ from nodegroups.machines._api import (
 from nodegroups.machines._config import GroupConfig, parse_config
 from nodegroups.machines._created import CreatedGroups
 from nodegroups.machines._launcher import Launcher, name_stem
+from nodegroups.machines._ledger import Ledger, Members
 from nodegroups.machines._node_cleaner import NodeCleaner
-from nodegroups.machines._stamp import drift
-from nodegroups.machines._variants import MAX_SIZE
-
-Members = Mapping[str, Machine]
 
 _OUTDATED = "its pattern has changed, or its machine type is not listed"
 
@@ -56,11 +48,8 @@ class MachineDriver:
         self._node_cleaner = NodeCleaner(context, settle_time) if self._config.delete_nodes else None
         self.cluster = self._config.cluster
         self._created = CreatedGroups(api)
-        self._launchers: dict[str, Launcher] = {}
-        self._deleted: dict[str, float] = {}
-        self._replacing: defaultdict[str, dict[str, float]] = defaultdict(dict)
-        """By group, the machines that get a successor once they leave, and until when that holds."""
-        self._lock = threading.RLock()
+        self._ledger = Ledger(api, context.clock, self._new_launcher, self._node_cleaner)
+        self._lock = threading.Lock()  # over the origins
         self.warnings: list[str] = []
 
     def read_all(self) -> Mapping[str, GroupState[Members] | BadConfiguration]:
@@ -78,12 +67,13 @@ class MachineDriver:
                 states[name] = group
             else:
                 states[name] = self._state(name, group, members[name])
-                self._launcher(name).send_due()
+                self._ledger.launcher(name).send_due()
         for name, origin in self._created.origins.copy().items():
             if name not in states:
                 states[name] = self._created_state(origin, members[name])
-                self._launcher(name).send_due()
-        self._close_spent_launchers()
+                self._ledger.launcher(name).send_due()
+        with self._lock:  # or a group that is created meanwhile could lose its launcher
+            self._ledger.close_spent_launchers(self._config.groups.keys() | self._created.origins.keys())
         warnings += [
             f"{len(members[name])} machines are tagged for group {name!r}, which is not declared. "
             f"Declare it in {self._context.cloud_config}, or delete them."
@@ -110,33 +100,16 @@ class MachineDriver:
     def grow(self, group: GroupState[Members], delta: int) -> None:
         if group.origin and group.template is None:
             raise BadConfiguration(f"{group.id} cannot grow, as {_OUTDATED}")
-        self._launcher(group.id).add(delta)
+        self._ledger.launcher(group.id).add(delta)
 
     def withdraw(self, group: GroupState[Members], delta: int) -> None:
-        self._launcher(group.id).withdraw(delta)
+        self._ledger.launcher(group.id).withdraw(delta)
 
     def delete(self, group: GroupState[Members], instances: Sequence[Instance]) -> Mapping[str, CloudError]:
-        errors = {}
-        for instance in instances:
-            with self._lock:
-                self._replacing[group.id].pop(instance.id, None)
-            if error := self._delete(group, instance):
-                errors[instance.id] = error
-        return errors
+        return self._ledger.delete(group, instances)
 
     def replace(self, group: GroupState[Members], instance: Instance) -> None:
-        """The successor is asked for only once the machine is known to leave, so no maximum is passed."""
-        with self._lock:
-            was_in_doubt = instance.id in self._replacing[group.id]
-            self._replacing[group.id][instance.id] = self._context.clock.now() + DELETION_TIME
-        error = self._delete(group, instance)
-        with self._lock:
-            if error is None:
-                self._launch_successors(group.id, gone={instance.id})
-            elif not (was_in_doubt or isinstance(error, OutcomeUnknown)):
-                self._replacing[group.id].pop(instance.id, None)
-        if error:
-            raise error
+        self._ledger.replace(group, instance)
 
     def use_patterns(self, patterns: Sequence[Pattern]) -> None:
         self._created.in_use = True
@@ -160,34 +133,13 @@ class MachineDriver:
         with self._lock:
             self._created.origins.pop(group.id, None)
 
-    def _delete(self, group: GroupState[Members], instance: Instance) -> CloudError | None:
-        machine = group.native[instance.id]
-        self._launcher(group.id).forget(machine.name)
-        try:
-            self._api.delete_machine(machine)
-        except Exception as error:
-            return write_error(error)
-        with self._lock:
-            self._deleted[instance.id] = self._context.clock.now() + DELETION_TIME
-        if self._node_cleaner:
-            self._node_cleaner.expect(machine.name)
-        return None
-
-    def _launch_successors(self, group_id: str, gone: Set[str]) -> None:
-        now, awaited = self._context.clock.now(), self._replacing[group_id]
-        awaited = {i: until for i, until in awaited.items() if until > now}
-        self._replacing[group_id] = {i: until for i, until in awaited.items() if i not in gone}
-        if count := len(awaited.keys() & gone):
-            self._launcher(group_id).add(count)
-
     def run_checks(self, _groups: object) -> Iterator[Check]:
         if self._node_cleaner:
             yield self._node_cleaner.check()
         yield Check("permission to create and delete machines", Verdict.NOT_CHECKED, "there is no dry run")
 
     def close(self) -> None:
-        for launcher in list(self._launchers.values()):
-            launcher.close()
+        self._ledger.close()
         if self._node_cleaner:
             self._node_cleaner.close()
 
@@ -215,7 +167,7 @@ class MachineDriver:
     def _created_state(self, origin: Origin, members: Members) -> GroupState[Members]:
         """Its machines drift with its origin, which the caller judges, and not by a tag of their own."""
         group, spot = self._created.group(origin, self._config), origin.capacity_type is CapacityType.SPOT
-        state = self._tally(origin.name, members, stamp="")
+        state = self._ledger.tally(origin.name, members, stamp="")
         return replace(
             state,
             instances=[replace(instance, spot=spot) for instance in state.instances],
@@ -227,46 +179,12 @@ class MachineDriver:
 
     def _state(self, name: str, group: GroupConfig, members: Members) -> GroupState[Members]:
         return replace(
-            self._tally(name, members, group.stamp),
+            self._ledger.tally(name, members, group.stamp),
             min_size=group.min_size,
             max_size=group.max_size,
             template=group.template,
             options=group.options,
             declared_price=group.price,
-        )
-
-    def _tally(self, name: str, members: Members, stamp: str) -> GroupState[Members]:
-        """A group's machines and requests, without what is declared about it."""
-        with self._lock:  # or a machine and its successor could both count, or neither
-            now = self._context.clock.now()
-            self._deleted = {i: until for i, until in self._deleted.items() if until > now}
-            instances = [self._instance(machine, stamp) for machine in members.values()]
-            names = {i.id: i.node_name for i in instances if i.state is not InstanceState.DELETING}
-            self._launch_successors(name, gone=self._replacing[name].keys() - names.keys())
-            requests, error = self._launcher(name).observe({machine.name for machine in members.values()})
-        staying = Counter(names.values())
-        twins = [f"two machines are named {twin}; delete one" for twin, count in staying.items() if count > 1]
-        return GroupState(
-            id=name,
-            min_size=0,
-            floor=0,
-            max_size=MAX_SIZE,
-            target=staying.total() + requests,
-            instances=instances,
-            native=members,
-            status=GroupStatus(launch_error=error, cannot_shrink=twins[0] if twins else None),
-        )
-
-    def _instance(self, machine: Machine, stamp: str) -> Instance:
-        is_deleted = instance_id(machine) in self._deleted
-        return Instance(
-            id=instance_id(machine),
-            state=InstanceState.DELETING if is_deleted else InstanceState(machine.state),
-            provider_id=machine.provider_id,
-            node_name=machine.name,
-            created=machine.created,
-            error=machine.error,
-            drift=drift(machine.tags.get(TEMPLATE_TAG), stamp),
         )
 
     def _origin(self, name: str) -> Origin | None:
@@ -277,14 +195,6 @@ class MachineDriver:
         is_created = self._created.in_use and stem.startswith(name_stem(self.cluster, "ng") + "-")
         return is_created or any(stem == name_stem(self.cluster, name) for name in self._config.groups)
 
-    def _close_spent_launchers(self) -> None:
-        """Each holds threads, and created groups come and go."""
-        with self._lock:
-            gone = self._launchers.keys() - self._config.groups.keys() - self._created.origins.keys()
-            spent = [self._launchers.pop(name) for name in gone if self._launchers[name].is_spent()]
-        for launcher in spent:
-            launcher.close()
-
     def _group(self, name: str) -> GroupConfig:
         group = self._config.groups.get(name)
         if origin := self._origin(name):
@@ -293,14 +203,9 @@ class MachineDriver:
             raise BadConfiguration(str(group or f"group {name!r} is no longer declared"))
         return group
 
-    def _launcher(self, name: str) -> Launcher:
-        with self._lock:
-            if name not in self._launchers:
-                create = partial(self._create, name)
-                self._launchers[name] = Launcher(
-                    self._config.cluster, name, create, self._context.clock, self._settle_time
-                )
-            return self._launchers[name]
+    def _new_launcher(self, name: str) -> Launcher:
+        create = partial(self._create, name)
+        return Launcher(self.cluster, name, create, self._context.clock, self._settle_time)
 
     def _create(self, group_name: str, name: str) -> None:
         group = self._group(group_name)

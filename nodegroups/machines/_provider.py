@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from nodegroups import BadConfiguration, Context, DriverProvider, Membership, NodeIdentity
 from nodegroups.machines._api import MachineApi
-from nodegroups.machines._driver import MachineDriver, Members
+from nodegroups.machines._driver import MachineDriver
+from nodegroups.machines._ledger import Members
 
 
 class MachineProvider(DriverProvider[Members]):

@@ -1,7 +1,6 @@
 """Scale sets as the kit's groups."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 
 from msgspec import structs
@@ -31,17 +30,17 @@ from providers.azure._drift import rolls_itself
 from providers.azure._members import staying, without_drift
 from providers.azure._permissions import DeletePermission
 from providers.azure._prices import Priceable, Prices
+from providers.azure._rules import hazards, hidden_minimum, require_drivable
 from providers.azure._template import Templates
-from providers.azure._tracker import Tracker
+from providers.azure._trackers import Trackers
 from providers.azure._wire import ScaleSet
 
-_ROUTINE_LOOKS = 3
-"""How many unchanged sets have their machines listed in one refresh, and how many their upgrades read."""
-_PARALLEL_LOOKS = 8
 _LIST_REUSE_TIME = 10
 
 
 class ScaleSetDriver:
+    """The `Driver` and `CreatingDriver` for one resource group's scale sets."""
+
     def __init__(
         self,
         compute: Compute,
@@ -56,7 +55,7 @@ class ScaleSetDriver:
         self._compute, self._discovery, self._config, self._clock = compute, discovery, config, clock
         self._patterns: Sequence[Pattern] | None = None
         self._permission = DeletePermission(compute, clock)
-        self._trackers: dict[str, Tracker] = {}
+        self._trackers = Trackers(compute, clock, config.members_ttl)
         self._listed: dict[str, ScaleSet] = {}
         self._listed_at = float("-inf")
 
@@ -74,9 +73,10 @@ class ScaleSetDriver:
                 managed[group_id] = self._admit(scale_set)
             except NodeGroupsError as error:
                 found[group_id] = error
-        for group_id in self._trackers.keys() - managed.keys() - found.keys():
-            del self._trackers[group_id]
-        found |= self._catch_up({group_id: scale_set for group_id, (scale_set, _) in managed.items()})
+        self._trackers.keep_only(managed.keys() | found.keys())
+        found |= self._trackers.catch_up(
+            {group_id: scale_set for group_id, (scale_set, _) in managed.items()}
+        )
         self._permission.renew(managed)
         groups = {
             i: self._group(i, *admitted, fetch=True) for i, admitted in managed.items() if i not in found
@@ -91,7 +91,7 @@ class ScaleSetDriver:
             return unfinished
         scale_set, bounds = self._admit(found)
         self._listed[scale_set.name] = scale_set
-        self._tracker(group_id).look(scale_set)
+        self._trackers.of(group_id).look(scale_set)
         return self._prices.apply(*self._group(group_id, scale_set, bounds, fetch=False))
 
     def grow(self, group: GroupState[ScaleSet], delta: int) -> None:
@@ -101,7 +101,7 @@ class ScaleSetDriver:
                 f"{group.id} shows capacity {group.target} but {machines} machines; "
                 f"at {capacity} Azure would remove some"
             )
-        self._tracker(group.id).operations.grow(group.native, capacity)
+        self._trackers.of(group.id).operations.grow(group.native, capacity)
 
     def withdraw(self, group: GroupState[ScaleSet], delta: int) -> None:
         raise Refused(
@@ -116,7 +116,7 @@ class ScaleSetDriver:
             raise Refused(
                 f"{group.id} would be left with fewer than its minimum of {group.min_size} machines"
             )
-        tracker = self._tracker(group.id)
+        tracker = self._trackers.of(group.id)
         tracker.upgrades.check(group.native)
         if tracker.upgrade:
             raise Refused(f"{group.id} cannot shrink: {tracker.upgrade}")
@@ -151,7 +151,7 @@ class ScaleSetDriver:
 
     def warnings(self) -> list[str]:
         """One for each kind of optional read that fails, however many sets it concerns."""
-        trackers = list(self._trackers.values())
+        trackers = self._trackers.all()
         failures = {
             "nodes may be removed during a rolling upgrade": [t.upgrades.failure for t in trackers],
             "a write that fails later goes unexplained": [t.operations.poll_failure for t in trackers],
@@ -214,75 +214,21 @@ class ScaleSetDriver:
         bounds = (
             Bounds(0, scale_set.ceiling) if self._origin(scale_set) else self._discovery.bounds(scale_set)
         )
-        properties = scale_set.properties
-        if properties.overprovision:
-            raise BadConfiguration(
-                "it overprovisions, so Azure would start extra nodes and delete them undrained. "
-                "Set overprovision to false."
-            )
-        if scale_set.flexible and not self._config.flexible:
-            raise BadConfiguration(
-                "it is a Flexible scale set. Turn on enableVmssFlex in --cloud-config, "
-                "or AZURE_ENABLE_VMSS_FLEX."
-            )
-        if scale_set.flexible and properties.virtual_machine_profile is None:
-            raise BadConfiguration("it has no scaling profile, so it cannot make machines. Give it one.")
-        if scale_set.sku.capacity is None or scale_set.sku.capacity < 0:
-            raise CloudError(f"Azure did not give the capacity of {scale_set.name}")
+        require_drivable(scale_set, flexible=self._config.flexible)
         return scale_set, bounds
-
-    def _catch_up(self, scale_sets: Mapping[str, ScaleSet]) -> dict[str, CloudError]:
-        """Make each set's own reads where they are due. Returns the groups that failed."""
-        trackers = {group_id: self._tracker(group_id) for group_id in scale_sets}
-        overdue = {group_id: trackers[group_id].overdue(s) for group_id, s in scale_sets.items()}
-        oldest = sorted(overdue, key=overdue.__getitem__, reverse=True)[:_ROUTINE_LOOKS]
-        wanted = {
-            i for i, s in scale_sets.items() if trackers[i].busy(s) or (i in oldest and overdue[i] >= 0)
-        }
-
-        def catch_up(group_id: str) -> CloudError | None:
-            tracker, scale_set = trackers[group_id], scale_sets[group_id]
-            tracker.operations.poll()
-            try:
-                if tracker.changed(scale_set) or (
-                    group_id in wanted and self._compute.allows("machine list")
-                ):
-                    tracker.look(scale_set)
-            except CloudError as error:
-                return error
-            if tracker.upgrades.urgent(scale_set):
-                tracker.upgrades.check(scale_set)
-            tracker.operations.repeat_deletions(tracker.instances, allowed=not tracker.upgrade)
-            return None
-
-        due = [i for i, t in trackers.items() if i in wanted or t.operations.due or t.changed(scale_sets[i])]
-        with ThreadPoolExecutor(_PARALLEL_LOOKS) as pool:  # so that one slow set does not hold up the rest
-            failed = {i: error for i, error in zip(due, pool.map(catch_up, due), strict=True) if error}
-            watched = {i: t.upgrades for i, t in trackers.items() if t.instances or t.upgrades.failure}
-            late = {i: upgrades.overdue() for i, upgrades in watched.items() if i not in failed}
-            turn = [
-                i for i in sorted(late, key=late.__getitem__, reverse=True)[:_ROUTINE_LOOKS] if late[i] >= 0
-            ]
-            list(pool.map(lambda i: trackers[i].upgrades.check(scale_sets[i]), turn))
-        return failed
-
-    def _tracker(self, group_id: str) -> Tracker:
-        return self._trackers.get(group_id) or self._trackers.setdefault(
-            group_id, Tracker(self._compute, self._clock, group_id, self._config.members_ttl)
-        )
 
     def _group(self, group_id: str, scale_set: ScaleSet, bounds: Bounds, *, fetch: bool) -> Priceable:
         origin, described = self._origin(scale_set), scale_set
         if origin and (tags := self._creator.tags_of(origin)) is not None:
             described = structs.replace(scale_set, tags=dict(tags))
-        tracker, declared = self._tracker(group_id), Declared.from_tags(described.tags)
+        tracker, declared = self._trackers.of(group_id), Declared.from_tags(described.tags)
         template = self._templates.build(described, declared, fetch=fetch)
         capacity, instances = scale_set.sku.capacity or 0, tracker.instances
         if tracker.upgrade or rolls_itself(scale_set):
             instances = without_drift(instances)
         ceiling = scale_set.ceiling
         leaving = "it is being deleted" if scale_set.properties.provisioning_state == "Deleting" else None
-        warnings = [*declared.warnings, *_hazards(scale_set, bounds, ceiling), *tracker.operations.warnings()]
+        warnings = [*declared.warnings, *hazards(scale_set, bounds, ceiling), *tracker.operations.warnings()]
         state = GroupState(
             id=group_id,
             min_size=min(bounds.min_size, ceiling),
@@ -298,7 +244,7 @@ class ScaleSetDriver:
                 cannot_shrink=leaving
                 or tracker.upgrade
                 or self._permission.blocker(group_id)
-                or _hidden_minimum(capacity, instances, bounds),
+                or hidden_minimum(capacity, instances, bounds),
                 launch_error=tracker.operations.launch_error(capacity, len(staying(instances))),
                 warnings=tuple(warnings),
             ),
@@ -306,24 +252,3 @@ class ScaleSetDriver:
             origin=origin,
         )
         return state, tracker.purchases
-
-
-def _hidden_minimum(capacity: int, instances: Sequence[Instance], bounds: Bounds) -> str | None:
-    left = len(staying(instances))
-    if left < len(instances) and left <= bounds.min_size < capacity:
-        return "it is at its minimum, once the machines that are being deleted are left out"
-    return None
-
-
-def _hazards(scale_set: ScaleSet, bounds: Bounds, ceiling: int) -> list[str]:
-    properties, found = scale_set.properties, []
-    if bounds.max_size > ceiling:
-        cause = "singlePlacementGroup" if ceiling == 100 else "Azure"
-        found.append(f"its maximum is {bounds.max_size}, but {cause} limits it to {ceiling}")
-    if properties.resiliency_policy.automatic_zone_rebalancing_policy.enabled:
-        found.append("automatic zone rebalancing deletes its machines undrained; turn it off")
-    if properties.spot_restore_policy.enabled:
-        found.append("Spot restore brings back machines that may have been replaced already; turn it off")
-    if not scale_set.etag:
-        found.append("Azure gives it no ETag, so a resize by another hand just before ours goes unnoticed")
-    return found

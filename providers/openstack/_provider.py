@@ -7,7 +7,8 @@ from nodegroups import BadConfiguration, Context, DriverProvider, Membership, No
 from providers._common.gcfg import read_gcfg
 from providers.openstack._api import Api
 from providers.openstack._credentials import read_credentials
-from providers.openstack._driver import MagnumDriver, Seen
+from providers.openstack._driver import MagnumDriver
+from providers.openstack._reader import Seen
 from providers.openstack._record import SETTLE_TIME
 from providers.openstack._settings import UUID, Backend, Settings
 from providers.openstack._template import CINDER_ZONE_LABEL
@@ -28,9 +29,10 @@ class MagnumProvider(DriverProvider[Seen]):
         settings = Settings.read(context, config)
         credentials = read_credentials(config.section("global"), context.env)
         self._api = Api(credentials, context.env)
-        self._driver = MagnumDriver(self._api, credentials, settings, context.clock)
+        driver = MagnumDriver(self._api, credentials, settings, context.clock)
+        self._reader = driver.reader
         super().__init__(
-            self._driver,
+            driver,
             context.clock,
             gpu_label="magnum.openstack.org/gpu",
             balancing_ignored_labels=[CINDER_ZONE_LABEL, *(backend.group_label for backend in Backend)],
@@ -44,23 +46,23 @@ class MagnumProvider(DriverProvider[Seen]):
         return found[1] if found else f"foreign {provider_id}"
 
     def instance_for_node(self, node: NodeIdentity) -> Membership | None:
-        member, backend = super().instance_for_node(node), self._driver.backend
+        member, backend = super().instance_for_node(node), self._reader.backend
         # Beside the other driver's label it is the owner's, kept for workloads that select it.
         if (
             Backend.CAPI_HELM.group_label in node.labels
             and Backend.CLUSTER_API.group_label not in node.labels
         ):
-            self._driver.capi.has_seen_helm_node = True
+            self._reader.capi.has_seen_helm_node = True
         if backend is None or backend is Backend.HEAT or not (label := node.labels.get(backend.group_label)):
             return member
         # The label outranks the server's name, from the next refresh on.
         if UUID.fullmatch(server_id := self.match_key(node.provider_id)):
-            self._driver.capi.note_node(server_id, label)
+            self._reader.capi.note_node(server_id, label)
         names = (member.group_id.rpartition("-")[0], member.group_id) if member else ()  # or a created one's
         return member if label in map(backend.spell, names) else None
 
     def warnings(self) -> Sequence[str]:
-        return [*super().warnings(), *self._driver.warnings]
+        return [*super().warnings(), *self._reader.warnings]
 
     def close(self) -> None:
         self._api.close()
