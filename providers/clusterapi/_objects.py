@@ -47,8 +47,9 @@ class Metadata(Wire, frozen=True):
 
     @property
     def origin(self) -> Origin | None:
-        """Set if we created the object."""
-        return Origin.from_tags(self.name, self.annotations) if Origin.NAME_TAG in self.annotations else None
+        """Set if we created the object. A restore or a mirror in another namespace has the mark too."""
+        origin = Origin.NAME_TAG in self.annotations and Origin.from_tags(self.name, self.annotations)
+        return origin if origin and f"/{self.namespace}/" in origin.pattern else None
 
     def owner(self, *kinds: str) -> Reference | None:
         return next((owner for owner in self.owner_references if owner.kind in kinds), None)

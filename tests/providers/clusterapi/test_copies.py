@@ -237,6 +237,20 @@ def test_without_its_pattern_a_copy_is_ours_only_by_the_clusters_name(capi, clus
     assert len(capi.provider.created_groups()) == len(capi.groups()) == count
 
 
+def test_somebodys_copy_of_a_copy_in_another_namespace_is_not_ours(capi):
+    deployment(capi)
+    offering = big(capi, cluster_name="prod")
+    copy = create(capi, offering)
+    metadata = {key: copy["metadata"][key] for key in ("name", "labels", "annotations")}
+    capi.objects.post(
+        capi.api.path("MachineDeployment", "staging"), {"metadata": metadata, "spec": copy["spec"]}
+    )
+
+    catalogue(capi, cluster_name="prod", discovery=[])
+
+    assert list(capi.provider.created_groups()) == [capi.provider.created_group_id(offering.origin)]
+
+
 def test_a_pattern_with_a_maximum_of_0_is_copied_and_never_scaled(capi):
     deployment(capi, annotations={capi.api.max_key: "0"}, spec={"replicas": 2})
     capi.resource("never-autoscaled", annotations={capi.api.max_key: None})
