@@ -40,6 +40,8 @@ class Creator:
     def _require_ready(self, group: Detail, origin: Origin) -> None:
         if group.origin != origin:
             raise Refused(f"node group {group.name} exists already, and we did not create it")
+        if group.status == "DELETE_FAILED":  # it may never go, so the pods must not wait for that
+            raise Refused(f"Magnum failed to delete an earlier {group.name}: {group.status_reason}")
         if group.leaving:
             raise Conflict(f"{group.name} is {group.status}")
         if group.status == "CREATE_FAILED":

@@ -31,6 +31,7 @@ from providers.openstack._rules import (
     require_drivable,
     resize_denial,
     select,
+    undeleted,
 )
 from providers.openstack._settings import Backend, Settings, detect_backend
 from providers.openstack._template import Templates, read_declared
@@ -108,6 +109,8 @@ class Reader:
             found = dict(zip(chosen, pool.map(alone, chosen), strict=True))
         self.warnings = cluster_warnings(self._settings, survey.cluster, survey.backend, survey.groups)
         self.warnings += self._nova.optional.warnings()
+        if self.lists_created:
+            self.warnings += undeleted(each.detail for each in records.values() if each.detail)
         ids = {group: (records[group.uuid].detail or group).id for group in found}
         return {**refused, **{ids[group]: state for group, state in found.items() if state}}
 

@@ -1,6 +1,6 @@
 """Which groups are managed, within which bounds, and what holds them back. No I/O."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from nodegroups import BadConfiguration, GroupStatus, NodesSpec
@@ -119,6 +119,15 @@ def cluster_warnings(
             "kube-system. Unless this one has replaced it, scale it to zero."
         )
     return warnings
+
+
+def undeleted(groups: Iterable[Detail]) -> list[str]:
+    """A warning for each created group that is stuck. Magnum accepts every deletion, so no write tells."""
+    return [
+        f"Magnum failed to delete {group.name}: {group.status_reason}. Ask the cloud's operator to remove it."
+        for group in groups
+        if group.unfinished and group.status == "DELETE_FAILED"
+    ]
 
 
 def bounds(

@@ -156,6 +156,18 @@ def test_a_group_whose_deletion_is_still_queued_is_not_grown(cloud):
     assert not cloud.resizes
 
 
+def test_a_group_that_magnum_fails_to_delete_is_reported_and_not_waited_for(cloud):
+    provider, origin = started(cloud)
+    provider.create_group(origin)
+    cloud.rows[origin.name].status, cloud.rows[origin.name].status_reason = "DELETE_FAILED", "Not Found"
+    provider = use(cloud)
+
+    with pytest.raises(Refused, match="failed to delete"):
+        provider.create_group(origin)
+
+    assert f"failed to delete {origin.name}: Not Found" in "".join(provider.warnings())
+
+
 def test_a_group_that_only_has_our_name_is_left_alone(cloud):
     provider, origin = started(cloud)
     cloud.rows[add(cloud, origin.name)].role = "theirs"
