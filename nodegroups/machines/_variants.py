@@ -14,6 +14,8 @@ from nodegroups.machines._stamp import make_stamp
 
 _TYPE, _ARCH, _ZONE = "node.kubernetes.io/instance-type", "kubernetes.io/arch", "topology.kubernetes.io/zone"
 _OF_THE_TYPE = re.compile(r"instance-|gpu|accelerator", re.IGNORECASE)
+# The kubelet's settings and the boot disk decide these, unless a type says otherwise.
+_OF_THE_PATTERN = ("pods", "ephemeral-storage")
 # Of a created group. The pool's limits and the cluster's are what bind.
 MAX_SIZE = 1000
 
@@ -70,7 +72,8 @@ def variant(pattern: GroupConfig, kind: InstanceType, choice: Choice) -> GroupCo
 def _capacity(pattern: GroupConfig, kind: InstanceType) -> Mapping[str, Fraction]:
     if not {"cpu", "memory"} <= kind.capacity.keys():
         raise BadConfiguration(f"machine type {kind.name!r} has no cpu or no memory. Mend the provider.")
-    return NodeTemplate(capacity={"pods": pattern.template.capacity["pods"], **kind.capacity}).capacity
+    own = {name: amount for name, amount in pattern.template.capacity.items() if name in _OF_THE_PATTERN}
+    return NodeTemplate(capacity={**own, **kind.capacity}).capacity
 
 
 def _allocatable(like: NodeTemplate, capacity: Mapping[str, Fraction]) -> dict[str, Fraction]:

@@ -186,3 +186,14 @@ def test_the_loop_buys_around_a_stock_out_and_leaves_nothing():
         sandbox.api.put(manifests.replica_set("web", 0, template))
         sandbox.run(1500)
         assert not shop.machines
+
+
+def test_a_type_has_the_patterns_disk_unless_it_has_its_own(tmp_path):
+    api, disk = Shop(), "ephemeral-storage"
+    api.types = kind("small", 2), kind("roomy", 2, {disk: 900})
+    pattern = PATTERN | {"capacity": PATTERN["capacity"] | {disk: 100}}
+
+    with closing(start(api, tmp_path, pattern)) as provider:
+        found = {name: each.template.capacity[disk] for name, each in offerings(provider).items()}
+
+    assert found == {"small": 100, "roomy": 900}
