@@ -75,10 +75,8 @@ class Replacements:
         allowed = [each for each in allowed if each.price.hourly <= most[each]]
         asked = _asked(left)
         offerings = list(filter(self.holder(left), (e for e in allowed if (self.free(e) >= asked).all())))
-        keeps_off_spot = self.spot.is_committed([old.name])
-        offerings.sort(
-            key=lambda e: (*self._rank(e), keeps_off_spot and e.spot, e.price.hourly, e is not own)
-        )
+        stays_covered = self.spot.stays_covered([old.name])
+        offerings.sort(key=lambda e: (*self._rank(e), not stays_covered(e), e.price.hourly, e is not own))
         offerings = self.spot.least_crowded_first(offerings, left)
         if not offerings:
             costs = {

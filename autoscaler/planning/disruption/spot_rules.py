@@ -1,8 +1,8 @@
-"""What keeps a command from spot: a commitment that it would leave unused, or a type that it would crowd."""
+"""What a command owes to commitments, which it must not leave unused, and to the spread of spot types."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -21,17 +21,47 @@ class SpotRules:
     def __init__(self, situation: Situation, bought: Mapping[str, int], going: Collection[str]) -> None:
         self._situation, self._fleet, self._bought = situation, situation.fleet, bought
         self._going, self._shares = going, SpotShares(situation)
+        self._plans = situation.settings.config.savings_plans
 
     def is_committed(self, old: Collection[str], new: Sequence[Offering] = ()) -> bool:
         """Whether more of a reservation or a savings plan would be unused, with `new` in their place."""
-        if any(map(self._is_reserved, old)):
-            return True
-        if not self._situation.settings.config.savings_plans:
-            return False
-        before = unused_savings(self._situation, bought=self._bought, without=self._going)
+        return any(map(self._is_reserved, old)) or self.newly_unused(old, new) > 0
+
+    def newly_unused(
+        self, old: Collection[str], new: Sequence[Offering], kept: Collection[str] = ()
+    ) -> float:
+        """How much more of the savings plans would be unused, which adds to the bill. It may be less.
+
+        `kept` are the nodes that would go, were it not for this change.
+        """
+        if not self._plans:
+            return 0
+        before = unused_savings(self._situation, bought=self._bought, without={*self._going, *kept})
         bought = Counter(self._bought) + Counter(offering.group for offering in new)
         after = unused_savings(self._situation, bought=bought, without={*self._going, *old})
-        return is_below(sum(before), sum(after))
+        return round(sum(after) - sum(before), 9)
+
+    def prepaid(self, old: Collection[str], offerings: Sequence[Offering]) -> list[Offering]:
+        """Those of which a savings plan would cover a whole node. None, if one covers `old` already."""
+        unused = unused_savings(self._situation, bought=self._bought, without=self._going)
+        plans = [(plan, left) for plan, left in zip(self._plans, unused, strict=True) if left]
+        covered = [
+            each
+            for each in (offerings if plans else ())
+            if not each.spot
+            and any(not is_below(left, each.price.hourly) and plan.covers(each.node) for plan, left in plans)
+        ]
+        return [] if not covered or self.is_committed(old) else covered
+
+    def stays_covered(self, old: Collection[str]) -> Callable[[Offering], bool]:
+        """Tells of an offering whether what has paid for `old`, if anything, could pay for it too."""
+        if not self.is_committed(old):
+            return lambda _: True
+        nodes = [
+            each.node for name in old if (group := self._fleet.group_of(name)) for each in group.offerings
+        ]
+        plans = [plan for plan in self._plans if any(map(plan.covers, nodes))]
+        return lambda each: not each.spot and all(plan.covers(each.node) for plan in plans)
 
     def wastes_commitment(self, old: Collection[str], placement: Placement) -> bool:
         """The pods of a reserved node may only go to another, and covered ones to no spot node."""

@@ -77,7 +77,9 @@ class SingleNodePrecheck:
         large = list(filter(self._savings.is_priced, replacements.with_room_for([each], asked)))
         if not (self._savings.is_priced(each) and any(other.group == each.group.id for other in large)):
             return False
-        return not is_below(large[0].price.hourly, each.price.hourly)
+        return not (
+            is_below(large[0].price.hourly, each.price.hourly) or self._savings.prepaid([each], large)
+        )
 
     def _room_beside(self, row: int, shape: Shape) -> int:
         if shape not in self._room:

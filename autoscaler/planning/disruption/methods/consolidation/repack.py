@@ -169,10 +169,7 @@ class Repacker:
         offerings, upcoming = self._cheaper(old), set(self._situation.upcoming.groups.values())
         if any(each.group in upcoming for each in offerings):  # a run that was killed may have bought those
             return []
-        if any(each.spot for each in offerings) and self._replacements.spot.is_committed(
-            [e.name for e in old]
-        ):
-            offerings = [each for each in offerings if not each.spot]
+        offerings = list(filter(self._replacements.spot.stays_covered([e.name for e in old]), offerings))
         offerings = self._replacements.worth_trying(offerings, waiting)
         return [[offering] for offering in offerings if self._any_zone_will_do(offering, waiting)]
 

@@ -26,10 +26,13 @@ def price_of(nodes: Nodes | Sequence[Offering]) -> float:
     return sum(each.price.hourly for each in nodes)
 
 
-def saving_command(old: Nodes, search: Search, placement: Placement, kept_busy: Nodes = ()) -> Command:
+def saving_command(
+    old: Nodes, search: Search, placement: Placement, kept_busy: Nodes = (), prepaid: float = 0
+) -> Command:
+    """`prepaid` is how much more of the savings plans it uses."""
     new = placement.replacements
     estimated = any(each.price.estimated for each in old) or any(each.price.estimated for each in new)
-    saving = Saving(search, price_of(old) - (price_of(new) + price_of(kept_busy)), estimated)
+    saving = Saving(search, price_of(old) - (price_of(new) + price_of(kept_busy) - prepaid), estimated)
     return command_for(old, placement, placement.describe(len(old), saving), saving)
 
 
@@ -72,13 +75,19 @@ class Savings:
         if held := next(shared_claim_blockers(self.context.situation, [each.name for each in old]), None):
             return held
         kept_busy = [self._idle[name] for name in placement.existing_nodes & self._idle.keys()]
+        unused = self.context.replacements.spot.newly_unused(
+            [each.name for each in old], placement.replacements, [each.name for each in kept_busy]
+        )
+        prepaid = max(-unused, 0)
+        before, after = price_of(old), price_of(placement.replacements) + price_of(kept_busy) - prepaid
         if placement.replacements or kept_busy:
-            before, after = price_of(old), price_of(placement.replacements) + price_of(kept_busy)
             # A pool's dear pods must not set the bar for its cheap ones.
             share = sum(each.pool.saving_threshold * each.price.hourly for each in old)
             if not is_below(after + min(sum(map(self._screening.disruption_cost, old)), share), before):
                 return reasons.SavesTooLittle(before - after, len(placement.destinations))
-        command = saving_command(old, search, placement, kept_busy)
+        if unused > 0 and is_below(before, after + unused):
+            return reasons.Committed()
+        command = saving_command(old, search, placement, kept_busy, prepaid)
         saved = command.saving.hourly if command.saving else 0
         least = sum(map(self._screening.least_saving, old))
         if least and is_below(saved, least):
@@ -102,6 +111,12 @@ class Savings:
     def is_priced(self, each: Candidate | Offering) -> bool:
         return self._trusts_estimates or not each.price.estimated
 
+    def prepaid(self, old: Nodes, offerings: Sequence[Offering]) -> list[Offering]:
+        """Those that would add nothing to the bill, as a savings plan has room for them."""
+        if not self.context.situation.settings.config.savings_plans:
+            return []
+        return self.context.replacements.spot.prepaid([each.name for each in old], offerings)
+
     def _cheaper_offerings(self, old: Nodes, left: Sequence[Batch]) -> list[Offering] | Reason:
         """The offerings of which one node would hold `left` for less than `old` costs, cheapest first."""
         if not all(map(self.is_priced, old)):
@@ -117,15 +132,16 @@ class Savings:
         reserved = (
             each for each in large if groups[each.group].reserved and is_below(each.price.hourly, price)
         )
-        if paid_for := list(filter(suits, reserved)):
+        if paid_for := list(filter(suits, reserved)) or list(filter(suits, self.prepaid(old, large))):
             return paid_for
         spot_to_spot = all(each.spot for each in old) and any(suits(each) for each in large if each.spot)
         if spot_to_spot and not all(each.pool.allow.spot_to_spot for each in old):
             return reasons.SpotToSpotOff()
         cheaper = [e for e in large if is_below(e.price.hourly, price) and (e.spot or not spot_to_spot)]
         offerings = _without_types_that_we_have(old, list(filter(suits, cheaper)))
-        if self._may_be_committed and replacements.spot.is_committed([each.name for each in old]):
-            offerings = [each for each in offerings if not each.spot] or offerings
+        if self._may_be_committed:
+            stays_covered = replacements.spot.stays_covered([each.name for each in old])
+            offerings = list(filter(stays_covered, offerings)) or offerings
         if not offerings:
             for each in cheaper:
                 if (switch := switch_for(each)) and holds(each):
