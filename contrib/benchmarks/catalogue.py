@@ -111,27 +111,29 @@ def buy(apps, types, market, **keys):
     return seconds, price, f"{outcome(plan)} in {len(bought)} groups{spread}"
 
 
-def bound(apps, types, market):
-    offered = [
-        (t.cpu, t.memory_gib, t.spot_price if "spot" in MARKETS[market] else t.price)
-        for t in machine_types(types)
-    ]
-    return workloads.lower_bound(apps, offered)
+def bound(apps, market, is_spread):
+    """Each type counts once, at the price of its cheapest zone."""
+    offered = {}
+    for kind in machine_types(TYPES):
+        found = kind.cpu, kind.memory_gib, kind.spot_price if "spot" in MARKETS[market] else kind.price
+        offered[kind.name] = min(found, offered.get(kind.name, found))
+    return workloads.lower_bound(apps, offered.values(), spread=is_spread)
 
 
 def pending(pods, most_seconds, seeds):
-    """Spot is bought both ways, since spreading it has a price of its own."""
+    """Spot is bought both ways, since spreading it has a bound of its own."""
     for seed in seeds:
         apps = services(pods, seed)
         for market, keys in (("on demand", {}), ("with spot", {"spotSpreadCost": 0}), ("with spot", {})):
             seconds, price, what = buy(apps, TYPES, market, **keys)
-            ratio, is_spread = price / bound(apps, TYPES, market), market == "with spot" and not keys
+            is_spread = market == "with spot" and not keys
+            ratio = price / bound(apps, market, is_spread)
             name = f"{pods} pods, seed {seed}, {market}{', spread' * is_spread}"
             yield (
                 name,
                 seconds,
                 f"{ratio:.3f} of the bound; {what}",
-                seconds < most_seconds and ratio <= (MOST_IF_SPREAD if is_spread else MOST_OVER_BOUND),
+                seconds < most_seconds and ratio <= MOST_OVER_BOUND,
             )
 
 
@@ -157,15 +159,13 @@ def consolidation(nodes):
 
 
 def burst(nodes):
-    seconds, plan = Pool(Case(burst=True), nodes, TYPES, "with spot").tick()
-    found = plan.grow[0].reason.chosen_by
-    what = f"{found.price / found.bound:.3f} of its own bound; {outcome(plan)} in {len(plan.grow)} groups"
-    yield (
-        "the burst of planner.py",
-        seconds,
-        what,
-        seconds < 5 and found.price <= MOST_IF_SPREAD * found.bound,
-    )
+    """The planner's own bound knows nothing of zones or of spreading, so only one way is held to 3% of it."""
+    for keys, most in (({"spotSpreadCost": 0}, MOST_OVER_BOUND), ({}, MOST_IF_SPREAD)):
+        seconds, plan = Pool(Case(burst=True), nodes, TYPES, "with spot", **keys).tick()
+        found = plan.grow[0].reason.chosen_by
+        what = f"{found.price / found.bound:.3f} of its own bound; {outcome(plan)} in {len(plan.grow)} groups"
+        name = f"the burst of planner.py{'' if keys else ', spread'}"
+        yield name, seconds, what, seconds < 5 and found.price <= most * found.bound
 
 
 def larger():

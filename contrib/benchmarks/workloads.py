@@ -61,14 +61,14 @@ def batch(random):
 WORKLOADS = {"services": services, "batch": batch}
 
 
-def lower_bound(apps, offered):
+def lower_bound(apps, offered, *, spread=False):
     """The linear programme in which pods and nodes can be split. It shares no code with the autoscaler.
 
-    `offered` has the cores, GiB and price of each machine.
+    `offered` has the cores, GiB and price of each machine. With `spread`, none takes over half of an app.
     """
     worthwhile = []
     for cores, gib, price in sorted(offered, key=lambda each: each[2]):
-        if not any(other[0] >= cores and other[1] >= gib for other in worthwhile):
+        if sum(other[0] >= cores and other[1] >= gib for other in worthwhile) < (2 if spread else 1):
             worthwhile.append((cores, gib, price))
     lp = highspy.Highs()
     lp.silent()
@@ -80,6 +80,8 @@ def lower_bound(apps, offered):
         here = {app: lp.addVariable() for app in apps if app.milli <= milli and app.mib <= mib}
         for app, share in here.items():
             shares[app].append(share)
+            if spread:
+                lp.addConstr(share <= (app.replicas + 1) // 2)
             lp.addConstr(
                 share <= (1 if app.one_to_a_node else min(milli // app.milli, mib // app.mib)) * nodes
             )

@@ -67,6 +67,15 @@ def test_each_workload_is_spread_and_not_only_the_pool():
     assert by_type(w, "web") == by_type(w, "api") == {"a": 4, "b": 4}
 
 
+def test_what_both_halves_leave_over_shares_a_node():
+    w = world(pods(2 * 33, "web", cpu=4), pools=[pool(ANY)])
+    large, small = (spot("a", 1, cpu=128), spot("b", 1.01, cpu=128)), (spot("c", 0.05), spot("d", 0.06))
+
+    selling(w, *large, *small, spot("e", 0.08, cpu=8)).run(30)
+
+    assert (types(w), w.pending) == ({"a": 1, "b": 1, "e": 1}, set())
+
+
 def test_a_workload_that_grows_a_node_at_a_time_is_spread_too():
     w = selling(world(pod("web", cpu=4), pools=[pool(ANY)]), spot("a", 0.1), spot("b", 0.105)).run(20)
     for replicas in range(2, 5):
@@ -131,6 +140,42 @@ def test_only_what_a_savings_plan_does_not_cover_moves_to_spot():
     w.configure(config=config(pool(ANY, **TO_SPOT), **plans))
 
     assert markets(w.run(20 * MINUTE)) == {"on-demand": 2, "spot": 2}
+
+
+@pytest.mark.parametrize(
+    ("plan", "after"),
+    [
+        pytest.param({"hourly": 0.65}, {("a", "on-demand"): 2, ("a", "spot"): 1}, id="in whole nodes"),
+        pytest.param({"hourly": 0.25}, {("a", "spot"): 3}, id="too little for one"),
+        pytest.param(
+            {"hourly": 0.6, "requirements": [requirement(TYPE, "In", "b")]},
+            {("b", "on-demand"): 1, ("a", "spot"): 2},
+            id="with the types that it covers",
+        ),
+    ],
+)
+def test_consolidation_fills_a_savings_plan_and_then_rests(plan, after):
+    pools = [pool(ANY, **TO_SPOT, spotSpreadCost=0)]
+    w = world(pods(3, cpu=3), pools=pools, scan_interval=30)
+    selling(w, spot("a", 0.1), spot("b", 0.2)).run(MINUTE)
+
+    w.configure(config=config(*pools, savingsPlans=[plan]))
+    w.run(20 * MINUTE)
+
+    assert {(kind, market): n for (kind, _, market), n in w.created.items() if n} == after
+    assert (len(w.deleted), w.pending) == (3 - after["a", "spot"], set())
+
+
+@pytest.mark.parametrize("is_declared_later", [False, True])
+def test_a_covered_type_is_not_left_for_a_cheaper_one_that_would_add_to_the_bill(is_declared_later):
+    pools = [pool(ONE_ZONE, **TO_SPOT)]
+    plans = {"savingsPlans": [{"hourly": 0.6, "requirements": [requirement(TYPE, "In", "b")]}]}
+    w = world(pod(cpu=3), pools=pools, keys={} if is_declared_later else plans, scan_interval=30)
+    selling(w, spot("a", 0.1), spot("b", 0.2)).run(MINUTE)
+
+    w.configure(config=config(*pools, **plans))
+
+    assert (types(w.run(20 * MINUTE)), len(w.deleted)) == ({"b": 1}, is_declared_later)
 
 
 def test_a_savings_plan_buys_only_what_it_covers():

@@ -34,6 +34,11 @@ class Tally:
             if there and there + more[owner] > self.half(owner)
         }
 
+    def excess(self) -> float:
+        """How many pods the types have beyond half of their workloads."""
+        counts = ((owner, pods) for owner, each in self.by_type.items() for pods in each.values())
+        return sum(max(pods - self.half(owner), 0) for owner, pods in counts)
+
     def add(self, placed: Iterable[tuple[Pod, Offering]]) -> None:
         for pod, offering in placed:
             if offering.spot and (counts := self.by_type.get(pod.owner)) is not None:

@@ -38,6 +38,17 @@ class Estimate:
         pods = {batch: sum(row in self.nodes for row in rows) for batch, rows in self.placed.items()}
         return +Counter(pods)
 
+    def is_complete(self) -> bool:
+        return all(len(rows) == len(batch.pods) for batch, rows in self.placed.items())
+
+    def redo(self, sim: Simulation) -> None:
+        """The simulation must be as it was when this was made, so that the rows are the same."""
+        for row in sorted(self.nodes):
+            sim.add_nodes(self.nodes[row].template_node, 1)
+        for batch, rows in self.placed.items():
+            if rows:
+                sim.place(batch.pods[: len(rows)], rows)
+
     def price(self) -> float:
         return sum(offering.price.hourly for offering in self.nodes.values())
 

@@ -1,14 +1,10 @@
 """Buys by price from some of a catalogue's offerings: commitments first, and spot over several types."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
 from autoscaler.planning.model import (
@@ -17,11 +13,11 @@ from autoscaler.planning.model import (
     Purchases,
     Situation,
     SpotShares,
-    Tally,
     unused_savings,
 )
 from autoscaler.planning.provisioning.catalogue.contenders import Family, across_zones, contenders
 from autoscaler.planning.provisioning.catalogue.min_values import MinValues, bought_together
+from autoscaler.planning.provisioning.catalogue.spread import Spreader
 from autoscaler.planning.provisioning.estimate import Estimate
 from autoscaler.planning.provisioning.solver.offering_table import OfferingTable, lower_bound
 from autoscaler.planning.provisioning.solver.search import cheapest_fleet, rank_of
@@ -29,8 +25,8 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import pool_of
 from autoscaler.scheduling.packing import Batch
 
-# Each half of a purchase has its own time, or the first would leave the second none.
-_HALF_TIME = 1.25
+# Each part of a spread purchase has its own time, or the first would leave the next none.
+_PART_TIME = 1.25
 
 
 class Offer(NamedTuple):
@@ -104,18 +100,18 @@ class Buyer:
         )
         spot = [each for each in offer.offerings if spread and self._shares.extra_cost(each)]
         mark, allowed = sim.mark(), 1 + min(map(self._shares.extra_cost, spot), default=0)
-        found = self._in_halves(pending, offer, spot) if spot else None
+        found = self._spread(pending, offer, spot) if spot else None
         is_spread = found is not None
         if not (
             found
-            and all(len(found.placed[batch]) == len(batch.pods) for batch in pending)
+            and found.is_complete()
             and found.price() <= allowed * lower_bound(table, found.pods_on_new_nodes())
         ):
             sim.undo(mark)
             plain = self._solve(pending, offer)
             if found and rank_of(found)[0] <= rank_of(plain)[0] and found.price() <= allowed * plain.price():
                 sim.undo(mark)
-                self._redo(found)
+                found.redo(sim)
             else:
                 found, is_spread = plain, False
         bound = lower_bound(table, found.pods_on_new_nodes())
@@ -123,36 +119,17 @@ class Buyer:
         kind = reasons.SpreadFleet if is_spread else reasons.CheapestFleet
         return found, kind(len(found.nodes), found.price(), bound, estimated)
 
-    def _in_halves(self, pending: list[Batch], offer: Offer, spot: Sequence[Offering]) -> Estimate | None:
-        """Buy for half of each workload, then for the rest without the spot types that this would crowd.
-
-        None if there is nothing to spread.
-        """
-        rows = np.array([self._sim.template_nodes[each.template_node] for each in spot], np.int64)
-        movable = [b for b in pending if not b.demand.shape.affinity and b.demand.suits(rows).any()]
-        tally = self._shares.tally(pod for batch in movable for pod in batch.pods)
-        early = {batch: len(batch.pods) for batch in pending} | _first_halves(movable, tally)
-        whole = Estimate(placed={batch: [] for batch in pending})
-        offer = offer._replace(purchases=offer.purchases.copy())
+    def _spread(self, pending: list[Batch], offer: Offer, spot: Sequence[Offering]) -> Estimate | None:
         is_late, most = offer.out_of_time(), self._situation.settings.scale_up.max_binpacking_time
-        for is_last in (False, True):
-            turn = {
-                Batch(b.demand, pods): b
-                for b in pending
-                if (pods := b.pods[len(whole.placed[b]) : None if is_last else early[b]])
-            }
-            crowded = tally.crowded_by(pod for batch in turn for pod in batch.pods)
-            if not (is_last or crowded or any(early[b] < len(b.pods) for b in pending)):
-                return None
-            rest = offer.only(lambda each: not (each.spot and each.machine_type in crowded))  # noqa: B023
-            if not is_late:
-                rest = rest._replace(out_of_time=self._situation.work_limit(min(_HALF_TIME, most / 2)))
-            found = self._accept(self._solve(list(turn), rest), offer.purchases)
-            whole.nodes |= found.nodes
-            for batch, placed in found.placed.items():
-                whole.placed[turn[batch]] += placed
-            tally.add((pod, found.nodes[row]) for pod, row in found.pods() if row in found.nodes)
-        return whole
+
+        def solve(pods: list[Batch], crowded: Collection[str], purchases: Purchases) -> Estimate:
+            rest = offer.only(lambda each: not (each.spot and each.machine_type in crowded))
+            out_of_time = (
+                offer.out_of_time if is_late else self._situation.work_limit(min(_PART_TIME, most / 2))
+            )
+            return self._solve(pods, rest._replace(purchases=purchases, out_of_time=out_of_time))
+
+        return Spreader(self._sim, self._shares, pending, offer.purchases, solve).buy(spot)
 
     def _solve(self, pending: list[Batch], offer: Offer) -> Estimate:
         """It changes the simulation, but not the purchases."""
@@ -176,34 +153,10 @@ class Buyer:
         found.nodes = {row: self._situation.fleet.current(each) or each for row, each in found.nodes.items()}
         return found
 
-    def _redo(self, estimate: Estimate) -> None:
-        """The simulation must be as it was when this was made, so that the rows are the same."""
-        for row in sorted(estimate.nodes):
-            self._sim.add_nodes(estimate.nodes[row].template_node, 1)
-        for batch, rows in estimate.placed.items():
-            if rows:
-                self._sim.place(batch.pods[: len(rows)], rows)
-
     def _accept(self, estimate: Estimate, purchases: Purchases) -> Estimate:
         for offering in estimate.nodes.values():
             purchases.add(offering)
         return estimate
-
-
-def _first_halves(pending: Sequence[Batch], tally: Tally) -> dict[Batch, int]:
-    """Put first in each batch the pods that make up half of their workload. Returns how many those are."""
-    taken, early = Counter[object](), {}
-    for batch in pending:
-        by_owner, first, second = defaultdict(list), list[Pod](), list[Pod]()
-        for pod in batch.pods:
-            by_owner[pod.owner].append(pod)
-        for owner, pods in by_owner.items():
-            number = int(min(len(pods), tally.half(owner) - taken[owner]))
-            taken[owner] += number
-            first += pods[:number]
-            second += pods[number:]
-        batch.pods, early[batch] = first + second, len(first)
-    return early
 
 
 def _with_surcharge(family: Family, purchases: Purchases) -> Family:

@@ -51,22 +51,24 @@ def fill_bins(problem: Problem, kinds: Ints, values: Floats, left: Ints, random:
     """New columns: for each of `kinds`, a greedy knapsack on perturbed values. All run side by side."""
     patterns = np.zeros((len(kinds), len(left)), np.int64)
     items = np.flatnonzero(left)
-    sizes, clashes = problem.sizes[items], problem.clashes[np.ix_(items, items)]
+    asked = np.flatnonzero(problem.sizes[items].any(axis=0))
+    sizes, clashes = problem.sizes[np.ix_(items, asked)], problem.clashes[np.ix_(items, items)]
+    squares, divisors, unasked = (sizes**2).T, np.maximum(sizes, 1e-9), 1e9 * (sizes == 0)
     allowed = np.minimum(problem.holds[np.ix_(kinds, items)], left[items])
     # Worthless items still fill gaps, which helps rounding.
     plain = np.maximum(values[items], 1e-9)
     noise = random.choice([0, 0.02, 0.1, 0.3, 0.6], len(kinds))
     worth = plain * np.exp(random.normal(size=allowed.shape) * noise[:, None])
     large_first = random.uniform(0.35, 0.5, (len(kinds), 1))
-    room, tries = problem.room[kinds], np.arange(len(kinds))
+    room, tries = problem.room[np.ix_(kinds, asked)], np.arange(len(kinds))
     while len(tries):
         for resource in range(room.shape[1]):
             allowed[sizes[:, resource] > room[:, resource, None]] = 0
         # Squared shares of what is left favour the item that is shaped like the gap.
-        bulk = np.maximum(room, 1) ** -2.0 @ (sizes**2).T
+        bulk = np.maximum(room, 1) ** -2.0 @ squares
         best = np.where(allowed > 0, worth / bulk**large_first, -1).argmax(axis=1)
         each = np.arange(len(tries))
-        fit = (room / np.maximum(sizes[best], 1e-9) + 1e9 * (sizes[best] == 0)).min(axis=1)
+        fit = (room / divisors[best] + unasked[best]).min(axis=1)
         copies = np.minimum(allowed[each, best], np.maximum(fit // 3, 1).astype(np.int64))
         patterns[tries, items[best]] += copies
         room = room - copies[:, None] * sizes[best]
