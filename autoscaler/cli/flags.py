@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from autoscaler.cli import values
-from autoscaler.cli.parsing import Option
+from autoscaler.cli.parsing import Option, one_of
 from autoscaler.cli.values import count, duration, positive, ratio, switch
 from autoscaler.planning.reasons import span
-from autoscaler.planning.settings import Budget, Range, Settings, parse_condition
+from autoscaler.planning.settings import GOALS, Budget, Range, Settings, parse_condition
 from nodegroups import BadConfiguration
 
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if name != "config"}
@@ -148,6 +148,17 @@ SETTINGS_FLAGS = {
         _flag("max-bulk-soft-taint-time", duration, "the longest spent on them"),
     ],
     "consolidation": [
+        Option(
+            "optimize",
+            one_of(*GOALS),
+            "cost or calm: buy by price, consolidate and steer scale-in, for a low price or few evictions",
+            "",
+            implies=(
+                ("expander", ("price",)),
+                ("consolidation_enabled", True),
+                ("scale_down_delay_after_add", 0),  # the trend of the load takes its place
+            ),
+        ),
         _flag(
             "consolidation-enabled", switch, "replace nodes by cheaper ones, in all groups that no pool names"
         ),

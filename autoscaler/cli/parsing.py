@@ -36,6 +36,8 @@ class Option:
     """Whether only `--help-all` shows it."""
     check: Callable[[Any], None] | None = None
     """Is given the value that wins, and may raise `Unsupported`."""
+    implies: tuple[tuple[str, Any], ...] = ()
+    """If it is given: by `field`, the values of other flags that are not."""
 
     @property
     def variable(self) -> str:
@@ -105,6 +107,10 @@ def parse(
     if extra:
         parser.error(_unknown(extra[0], options))
     values = {o.field: _value(o, getattr(given, o.field), env or {}, refused) for o in options.values()}
+    is_given = {o.field for o in options.values() if getattr(given, o.field) or _variable(o, env or {})}
+    for option in options.values():
+        if option.field in is_given:
+            values |= {name: value for name, value in option.implies if name not in is_given}
     return values | ({operand: getattr(given, operand)} if operand else {})
 
 
@@ -129,7 +135,7 @@ def _value(
 ) -> Any:
     source, default = f"--{option.name}", () if option.repeats else option.default
     if texts is None:
-        if not (text := env.get(option.variable, "").strip()):
+        if not (text := _variable(option, env)):
             return default
         source, texts = option.variable, text.split() if option.repeats else [text]
     try:
@@ -144,6 +150,10 @@ def _value(
     except ValueError as error:
         raise BadConfiguration(f"{source}: {error}.") from None
     return values if option.repeats else values[-1]
+
+
+def _variable(option: Option, env: Mapping[str, str]) -> str:
+    return env.get(option.variable, "").strip()
 
 
 def _check_variables(env: Iterable[str], known: set[str]) -> None:

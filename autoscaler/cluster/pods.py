@@ -14,6 +14,7 @@ import msgspec
 
 from autoscaler.cluster import wire
 from autoscaler.cluster.complexity import RESOURCE_CLAIMS, volume_excess
+from autoscaler.cluster.deletion_costs import deletion_costs
 from autoscaler.cluster.keys import (
     CA,
     CONSUMES,
@@ -76,7 +77,7 @@ class Traits:
     scale_up_delay: float = 0
     do_not_disrupt: float = 0
     """For how long from its start."""
-    deletion_cost: int = 0
+    deletion_cost: int | None = None  # the user's
     consumes: str | None = None
     """The name of the ProvisioningRequest that it runs on."""
     scheduler: str = _DEFAULT_SCHEDULER
@@ -105,6 +106,8 @@ class Pod(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     nominated: str = ""
     steered_to: str = ""
     """The node that we last nominated for it. While `nominated` equals it, that is ours and no preemption."""
+    steered_cost: int | None = None
+    """The deletion cost that we gave it."""
     phase: str = "Pending"
     ready: bool = False
     unschedulable: bool = False
@@ -177,6 +180,7 @@ def decode_pod(pod: wire.Pod) -> Pod:
         node=sys.intern(spec.node_name),
         nominated=status.nominated_node_name,
         steered_to=meta.annotations.get(NOMINATION, ""),
+        steered_cost=deletion_costs(meta.annotations)[1],
         phase=sys.intern(status.phase),
         ready="Ready" in holding,
         unschedulable=not spec.node_name
@@ -270,10 +274,6 @@ def _decode_traits(pod: wire.Pod) -> Traits:
     owner = next(filter(_is_controller, pod.metadata.owner_references), _NO_OWNER)
     group = owner.api_version.rpartition("/")[0]
     is_pinned = is_true(notes.get(DO_NOT_DISRUPT)) or is_true(notes.get("karpenter.sh/do-not-evict"))
-    cost = 0
-    if text := notes.get("controller.kubernetes.io/pod-deletion-cost"):
-        with suppress(ValueError):
-            cost = max(-(2**31), min(int(text), 2**31))
     evict_daemon = notes.get(CA + "enable-ds-eviction")
     ref = pod_group_of(pod)
     return _traits(
@@ -287,7 +287,7 @@ def _decode_traits(pod: wire.Pod) -> Traits:
         pod.spec.termination_grace_period_seconds,
         _duration(notes.get(CA + "pod-scale-up-delay")),
         math.inf if is_pinned else _duration(notes.get(DO_NOT_DISRUPT)),
-        cost,
+        deletion_costs(notes)[0],
         notes.get(CONSUMES, notes.get(OLD_CONSUMES)),
         pod.spec.scheduler_name or _DEFAULT_SCHEDULER,
         ref,

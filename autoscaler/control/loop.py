@@ -12,6 +12,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.actuator import Actuator
 from autoscaler.control.buffers import BufferController
 from autoscaler.control.created_groups import patterns_in_use
+from autoscaler.control.deletion_costs import DeletionCostWriter
 from autoscaler.control.dry_run import DryRun, all_at_once
 from autoscaler.control.fence import NO_FENCE, Fence
 from autoscaler.control.gate import Gate
@@ -97,6 +98,7 @@ class Loop:
         self._observer = Observer(self._gate, self.snapshot, tell)
         self._actuator = Actuator(self._deps, self._back_off)
         self._nominator = Nominator(self._deps)
+        self._deletion_costs = DeletionCostWriter(self._deps)
         self._labeller = NodeLabeller(self._deps)
         self._node_pools = NodePoolReader(self._deps)
         self._take_over = TakeOver(self._deps, self._gate)
@@ -142,6 +144,7 @@ class Loop:
         may_be_given_up = news.node_opened and actuator.node_opened()
         actuator.advance()
         if self._stopping:
+            self._deletion_costs.stop()
             return actuator.due
         self._buffers.read()
         if news.node_opened and self.fleet and (self.snapshot.unbound or self.fleet.notices):
@@ -256,6 +259,7 @@ class Loop:
                 self._take_over.carry_out(self.fleet)
                 self._statuses.carry_out(self.plan)
                 self._buffers.carry_out(self.plan)
+            self._deletion_costs.carry_out(self.plan)
             self._actuator.advance()
         self._changes.explain(self.plan)
         self._timer.planned_at = deps.clock.now()
@@ -311,6 +315,7 @@ class Loop:
         warnings += [*self._statuses.warnings, *self._buffers.warnings, self._labeller.warning]
         warnings += [
             self._take_over.warning,
+            self._deletion_costs.warning,
             self._remote_expander.warning if self._remote_expander else None,
         ]
         if self.fleet and self.plan:

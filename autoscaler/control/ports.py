@@ -87,6 +87,9 @@ class Cluster(Protocol):
     def nominate(self, pod: Pod, node: str) -> None:
         """Nominate a node as ours, or with none take that back. Another's nomination is left alone."""
 
+    def set_deletion_cost(self, pod: Pod, cost: int | None) -> None:
+        """Give it a deletion cost as ours, or with None take that off. The user's is left alone."""
+
     def update_object(self, kind: Kind, key: str, edit: Callable[[Manifest], bool]) -> bool:
         """Like `update_node`, for any object."""
 

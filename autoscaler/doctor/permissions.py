@@ -55,6 +55,8 @@ def permissions(options: Options, settings: Settings) -> Iterator[Permission]:
     if settings.scale_down.scale_down_enabled:
         yield Permission(("create",), "pods/eviction", "no node can be drained")
         yield Permission(("get",), "pods", "a drain fails when a PodDisruptionBudget is contended")
+        if settings.consolidation.optimize:
+            yield Permission(("patch",), "pods", "scale-in is not steered", optional=True)
         if DEPLOYMENT in kinds_to_watch(settings):
             yield Permission(("patch",), "deployments.apps", _NO_SUCCESSOR_FIRST)
         if any(each.termination_grace_period for each in all_lifecycles(settings)):

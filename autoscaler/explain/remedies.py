@@ -147,6 +147,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.CrowdsSpotType: f"Lower spotSpreadCost {_IN_POOL}, or set allow.spotToSpot there.",
     reasons.Committed: "Nothing would be saved. If a savings plan has ended, take it out of --config.",
     reasons.TooFewValues: f"Add groups with other values of {{label}}, or lower minValues {_IN_POOL}.",
+    reasons.LoadNotSteady: f"Wait until the load is steady, or set savingThreshold {_IN_POOL}.",
     reasons.SavesTooLittle: f"Lower savingThreshold {_IN_POOL}, or use another policy than Balanced.",
 }
 

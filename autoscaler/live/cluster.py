@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from autoscaler.cluster import wire
+from autoscaler.cluster.deletion_costs import deletion_cost_patch
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS
@@ -36,6 +37,7 @@ class LiveCluster:
     ) -> None:
         # A write to the cloud waits for the state to be stored, and must not queue behind a drain.
         self._client, self._for_nominations, self._for_state = channel(), channel(), channel()
+        self._for_deletion_costs = channel()  # they may be many, and none is urgent
         self._may_evict, self._may_patch_pods = may_evict, True
         self._watches, self._namespace = watches, namespace
 
@@ -107,6 +109,15 @@ class LiveCluster:
                     if set_nomination(manifest := client.get(path), pod.uid, node):
                         client.put(f"{path}/status", manifest, wire.Wire)
                     return
+
+    def set_deletion_cost(self, pod: Pod, cost: int | None) -> None:
+        client, path = self._for_deletion_costs, f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+        for _ in range(_ATTEMPTS):
+            with suppress(Conflict):
+                with suppress(NotFound):
+                    if patch := deletion_cost_patch(client.get(path), pod.uid, cost):
+                        client.patch(path, patch, wire.Wire)
+                return
 
     def read_object(self, reference: Reference) -> Manifest | None:
         get: Callable[[str], Manifest] = self._for_nominations.get

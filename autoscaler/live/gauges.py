@@ -13,7 +13,7 @@ from autoscaler.control.dry_run import Comparison
 from autoscaler.control.rolls import RollState, causes_of, shown, state_of
 from autoscaler.live.view import View
 from autoscaler.planning import reasons
-from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState
+from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState, Trend, Trends
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Cause
 
@@ -190,6 +190,17 @@ def of_our_own(view: View) -> Gauges:
             stranded,
         ),
     ]
+    if view.settings.consolidation.optimize:
+        trends = plan.memory.recall(Trends)
+        now = {(pool, each): trends.of(pool, view.time) is each for pool in trends.loads for each in Trend}
+        rows += [
+            ("pool_load_trend", "1 for what a pool's load is doing.", now, "pool", "trend"),
+            (
+                "deletion_costs_due",
+                "Pods whose deletion cost is to be written next.",
+                len(plan.deletion_costs),
+            ),
+        ]
     if buffers := plan.buffers:
         states = ("ready", "upcoming", "short")
         room = {(key, state): getattr(each, state) for key, each in buffers.items() for state in states}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import ConsolidationMemory, GiveBackMemory, disrupt
-from autoscaler.planning.model import Memory, NodeState, Plan, Situation
+from autoscaler.planning.model import Memory, NodeState, Plan, Situation, Trends
 from autoscaler.planning.provisioning import (
     ProvisioningMemory,
     RequestsMemory,
@@ -43,6 +43,8 @@ def _plan(situation: Situation) -> Plan:
         plan += provision(situation) + note_progress(situation)
         plan += answer_requests(situation, plan)
         plan += keep_replicas(situation, plan)
+    if situation.settings.consolidation.optimize and not situation.is_forecast:
+        plan += Plan(memory=Memory(parts=(Trends.followed(situation),)))
     # Pending pods have taken their room in the simulation by now, so no node goes that they need.
     plan += disrupt(situation, plan)
     return plan + delete_empty_groups(situation, plan)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from autoscaler.cluster.budgets import RemainingPdbs
+from autoscaler.cluster.deletion_costs import deletion_cost_patch
 from autoscaler.cluster.deployments import Deployment, RestartRecord, restart_patch
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS, kind_of, load
@@ -225,6 +226,13 @@ class SimulatedApi:
 
     def nominate(self, pod: Pod, node: str) -> None:
         self.edit("Pod", pod.key, lambda manifest: set_nomination(manifest, pod.uid, node))
+
+    def set_deletion_cost(self, pod: Pod, cost: int | None) -> None:
+        manifest = self.objects["Pod"].get(pod.key)
+        if manifest and (patch := deletion_cost_patch(manifest, pod.uid, cost)):
+            notes = (manifest["metadata"].get("annotations") or {}) | patch["metadata"]["annotations"]
+            kept = {key: value for key, value in notes.items() if value is not None}
+            self.put(manifest | {"metadata": manifest["metadata"] | {"annotations": kept}})
 
     def read_object(self, reference: Reference) -> Manifest | None:
         return self.unsimulated.get(reference) or self.objects[reference.kind].get(reference.key)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from autoscaler.cluster.budgets import Budget
 from autoscaler.cluster.pods import Pod
@@ -101,11 +101,14 @@ class Controllers:
             self._create(owner)
         if len(pods) <= wanted:
             return
-        # As the real controller does: unplaced pods first, and then those that share a node with the most.
-        pods, crowd = sorted(pods, key=lambda pod: -pod.created), defaultdict(list)
-        for pod in pods:
-            crowd[pod.node].append(pod)
-        surplus = sorted(pods, key=lambda pod: (bool(pod.node), -len(crowd[pod.node])))
+        crowd = Counter(pod.node for pod in pods)
+
+        def rank(pod: Pod) -> tuple[float, ...]:
+            """The ReplicaSet controller's order. That one shuffles the pods of about the same age."""
+            cost = pod.traits.deletion_cost or pod.steered_cost or 0
+            return bool(pod.node), pod.phase == "Running", pod.ready, cost, -crowd[pod.node], -pod.created
+
+        surplus = sorted(pods, key=rank)
         for pod in surplus[: len(pods) - wanted]:
             self._api.terminate(pod, pod.traits.grace if pod.node else 0)
 

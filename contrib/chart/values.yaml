@@ -55,8 +55,8 @@ openshift:
   clusterapi: false
 
 rbac:
-  # The role follows extraArgs and config. It may patch Deployments only with start-successors-first, and delete
-  # pods only if a pool has a terminationGracePeriod.
+  # The role follows extraArgs and config. It may patch Deployments only with start-successors-first, patch pods
+  # only with optimize, and delete pods only if a pool has a terminationGracePeriod.
   create: true
   # With Cluster API or OpenShift, lets it replace a node of a group whose minimum equals its maximum.
   deleteMachines: false

@@ -266,6 +266,7 @@ RESTARTS = {("apps", "deployments", verb) for verb in ("list", "watch", "patch")
         ({"extraArgs": {"start-successors-first": True}}, RESTARTS),
         ({"extraArgs": {"start-successors-first": "false", "repair-after": 0}}, set()),
         (pools(startSuccessorsFirst=True), RESTARTS),
+        ({"extraArgs": {"optimize": "calm"}}, {("", "pods", "patch")}),
         (pools(pattern="MachineSet/*"), COPYING),
         ({"rbac": {"createGroups": True}}, COPYING),
         (

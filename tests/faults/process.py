@@ -180,6 +180,9 @@ class _Link:
     def nominate(self, pod, node):
         self._write(partial(self._api.nominate, pod, node))
 
+    def set_deletion_cost(self, pod, cost):
+        self._write(partial(self._api.set_deletion_cost, pod, cost))
+
     def update_status(self, kind, key, edit):
         return self._write(partial(self._trial.promises.update_status, self._process, kind, key, edit))
 

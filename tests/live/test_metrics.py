@@ -162,5 +162,20 @@ def test_a_move_counts_its_saving_and_its_pods():
             "scaled_up_nodes_total": 1,
         },
     )
+    assert not any("load_trend" in name for name in world.metrics)
     assert any(name.startswith("nodegroups_pool_allowed_disruptions") for name in world.metrics)
     assert {"DisruptionLaunching", "Consolidated"} <= {event.reason for event in world.events()}
+
+
+def test_optimize_tells_the_trend_and_the_writes_that_are_due():
+    nodes = [node(name, pods(4, "web")) for name in "ab"]
+    world = LiveWorld(nodes, consolidation_enabled=True, optimize="cost").run(1)
+
+    assert shows(
+        world,
+        {
+            "nodegroups_pool_load_trend{pool=other-groups,trend=changing}": 1,
+            "nodegroups_pool_load_trend{pool=other-groups,trend=steady}": 0,
+            "nodegroups_deletion_costs_due": 4,
+        },
+    )

@@ -40,6 +40,26 @@ def test_each_example_shows_its_trade_off(cli, name, lower, higher):
     assert not any(run["stillWaiting"] for run in runs)
 
 
+@pytest.mark.parametrize(
+    "name", [pytest.param("flat", marks=pytest.mark.slow), pytest.param("spikes", marks=pytest.mark.long)]
+)
+def test_neither_way_to_optimize_costs_more_than_the_defaults(cli, name):
+    usual, cost, calm = json.loads(cli("simulate", EXAMPLES / f"{name}.yaml", "-o", "json").out)["runs"]
+
+    assert cost["cost"] < calm["cost"] < usual["cost"]
+    assert calm["evictions"] < cost["evictions"]
+
+
+@pytest.mark.long
+def test_optimizing_a_day_saves_as_consolidation_does_with_a_third_of_its_evictions(cli):
+    day = EXAMPLES / "web-day.yaml"
+    _, consolidated = json.loads(cli("simulate", day, "-o", "json").out)["runs"]
+    optimized, _ = json.loads(cli("simulate", day, "--optimize=cost", "-o", "json").out)["runs"]
+
+    assert optimized["cost"] < 1.01 * consolidated["cost"]
+    assert optimized["evictions"] < consolidated["evictions"] / 3
+
+
 @pytest.mark.slow
 def test_day_two_shows_each_cause_and_a_roll_that_stops(cli):
     report = json.loads(cli("simulate", EXAMPLES / "day-two.yaml", "-o", "json").out)

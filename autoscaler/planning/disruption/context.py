@@ -16,7 +16,15 @@ from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.disruption.suspects import Suspects
 from autoscaler.planning.disruption.vacate import Vacator
 from autoscaler.planning.disruption.wants import Veto, Wants
-from autoscaler.planning.model import SAVING_CAUSES, Command, NodeState, Plan, Purchases, Situation
+from autoscaler.planning.model import (
+    SAVING_CAUSES,
+    Command,
+    NodeState,
+    Plan,
+    Purchases,
+    Situation,
+    Validation,
+)
 from autoscaler.planning.reasons import Reason
 
 _DRAWN = 10
@@ -40,6 +48,7 @@ class Context:
         self.budgets = NodeBudgets(situation, candidates)
         self.suspects = Suspects.of(situation)
         self.orders = list(earlier.grow)
+        self.validations: Sequence[Validation] = ()  # of the commands in flight
         self.commands: list[Command] = []
         self.going: set[str] = set()
         self.causes: dict[str, str] = {}

@@ -11,6 +11,7 @@ from autoscaler.planning.disruption.candidates import Candidates
 from autoscaler.planning.disruption.context import Context
 from autoscaler.planning.disruption.headroom import kept_for_buffers, note_moves, to_shield
 from autoscaler.planning.disruption.rolls import progress
+from autoscaler.planning.disruption.scale_in.steer import repelling, steer
 from autoscaler.planning.disruption.validate import validate
 from autoscaler.planning.model import Memory, Plan, Situation
 
@@ -29,6 +30,7 @@ def disrupt(situation: Situation, earlier: Plan) -> Plan:
     if situation.fleet.in_flight:
         plan += validate(context, earlier)
         context.orders += plan.grow
+        context.validations = plan.validations
     for name, module in modules.items():
         if name in wants:
             plan += context.remove_wanted(wants[name].cause)
@@ -43,19 +45,20 @@ def disrupt(situation: Situation, earlier: Plan) -> Plan:
     }
     kept |= kept_for_buffers(situation, earlier, kept)
     plan += note_moves(situation, plan)
+    scale_in = steer(context)
     plan += Plan(
-        memory=Memory(parts=(context.suspects,)),
+        memory=Memory(parts=(context.suspects, scale_in)),
+        deletion_costs=scale_in.writes,
         commands=context.commands,
         node_budgets=context.budgets.allowed,
     ) + progress(context, kept)
-    return replace(
-        plan, kept=kept, soft_taints=_soft_taints(context, plan, to_shield(situation, earlier, plan))
-    )
+    avoided = to_shield(situation, earlier, plan) | repelling(context, scale_in)
+    return replace(plan, kept=kept, soft_taints=_soft_taints(context, plan, avoided))
 
 
-def _soft_taints(context: Context, plan: Plan, shielded: set[str]) -> dict[str, bool]:
+def _soft_taints(context: Context, plan: Plan, also_avoided: set[str]) -> dict[str, bool]:
     """Steer new pods away from the nodes that are to go. The executor sees to its commands' destinations."""
-    situation, avoided = context.situation, context.outlook.repelling | shielded
+    situation, avoided = context.situation, context.outlook.repelling | also_avoided
     fleet, nodes, unneeded = situation.fleet, situation.snapshot.nodes, plan.memory.unneeded_since
     spare, busy = nodes_above_minimum(situation), context.going | fleet.destinations
     changes: dict[str, bool] = {}

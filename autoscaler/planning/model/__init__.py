@@ -35,4 +35,5 @@ from autoscaler.planning.model.shares import Shares, limit_name
 from autoscaler.planning.model.situation import Memory, OutOfTime, Situation, WorkLimit
 from autoscaler.planning.model.spot_shares import SpotShares, Tally
 from autoscaler.planning.model.statuses import Cleanup, StatusCondition, StatusUpdate
+from autoscaler.planning.model.trends import Load, Trend, Trends, memory_span, period, size_of
 from autoscaler.planning.settings import SAVING_CAUSES

@@ -51,6 +51,8 @@ class Plan:
     """The nodes whose soft taint is to change, and whether they should have it."""
     nominations: Mapping[str, str] = field(default_factory=dict)
     """By pod key, the node that the scheduler should try first; empty to take our nomination back."""
+    deletion_costs: Mapping[str, tuple[str, int | None]] = field(default_factory=dict)
+    """By pod key, its UID and the deletion cost that we should give it; None to take ours off."""
     pending: Mapping[str, Reason] = field(default_factory=dict)  # each unschedulable pod that buys nothing
     gangs: Mapping[str, GangOutcome] = field(default_factory=dict)  # by key, each that needs room
     kept: Mapping[str, Reason] = field(default_factory=dict)  # each node that is in none of `commands`

@@ -1,6 +1,7 @@
 """Decides which groups grow, and by how much, for all pending pods in one plan."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter
@@ -18,6 +19,7 @@ from autoscaler.planning.model import (
     Plan,
     Situation,
 )
+from autoscaler.planning.provisioning.ahead import leave_out, pods_to_come
 from autoscaler.planning.provisioning.buffers_room import Headroom
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice, Scope
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
@@ -172,12 +174,12 @@ class _ScaleUp:
             return tiers
         return [self._pending]
 
-    def _limits_bind(self, scope: Scope) -> bool:
+    def _limits_bind(self, scope: Scope, more: Sequence[Batch] = ()) -> bool:
         """Whether pods must compete for nodes, so that priority has to come before a good packing."""
         with self._sim.trial():
             families = [each for group, each in self._chooser.offerings.items() if group in scope.groups]
-            table = OfferingTable(self._sim, families, self._pending)
-            packing = Packing(table, self._pending, self._purchases, self._placer.rows)
+            table = OfferingTable(self._sim, families, pending := [*self._pending, *more])
+            packing = Packing(table, pending, self._purchases, self._placer.rows)
             packing.buy_greedily(Estimate.waste)
             return packing.limited
 
@@ -198,9 +200,15 @@ class _ScaleUp:
         if not helped or self._placer.hold_displaced(list(helped)):
             return
         self._release_guesses()
-        for choice in self._chooser.by_solver(
-            self._pending, scope._replace(rows=self._open_rows), out_of_time
-        ):
+        scope = scope._replace(rows=self._open_rows)
+        coming = pods_to_come(self._situation, np.array(self._placer.ready, np.int64))
+        if coming and self._limits_bind(scope, coming):
+            coming = []
+        if coming:
+            scope = scope._replace(purchases=self._purchases.copy())
+        for choice in self._chooser.by_solver([*self._pending, *coming], scope, out_of_time):
+            if coming:
+                leave_out(self._situation, coming, choice.estimate, self._purchases)
             self._accept(choice)
 
     def _release_guesses(self) -> None:

@@ -163,6 +163,14 @@ class SavesTooLittle(Unconsolidatable):
         return f"saving {money(max(self.saving, 0))} is not worth moving {count(self.pods, 'pod')}"
 
 
+class LoadNotSteady(SavesTooLittle):
+    pool: str
+    trend: str
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} while the load of pool {self.pool} is {self.trend}"
+
+
 # Why a move was called off
 
 

@@ -22,6 +22,7 @@ from autoscaler.planning.settings.flags import (
     Range,
     Settings,
 )
+from autoscaler.planning.settings.goals import GOALS
 from autoscaler.planning.settings.node_pool import NodePool, node_pools, static_pools, with_node_pools
 from autoscaler.planning.settings.pools import (
     USUAL_BUDGET,

@@ -31,6 +31,7 @@ SAVING_CAUSES = ("Empty", "Underutilized")
 """The causes for which a node goes only to save money. For the others it must go, needed or not."""
 
 _USUAL_LIFETIME = "720h"
+_USUAL_THRESHOLD = 0.2
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 _Ratio = Annotated[float, Meta(ge=0, le=1)]
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
@@ -120,7 +121,7 @@ class Pool(Section, frozen=True):
     budgets: tuple[Budget, ...] | None = None
     min_values: dict[str, Count] = msgspec.field(default_factory=dict)
     max_node_size: NodeSize = NodeSize()
-    saving_threshold: _Ratio = 0.2
+    saving_threshold: _Ratio = _USUAL_THRESHOLD
     utilization_threshold: _Ratio | None = None
     spot_to_spot_min_groups: Annotated[int, Meta(ge=1, le=1000)] = 15
     allow: Allow = Allow()
@@ -208,6 +209,11 @@ class Pool(Section, frozen=True):
     def lifetime(self) -> float:
         """`expire_after` in seconds."""
         return seconds_of("expireAfter", self.expire_after, never=True)
+
+    @property
+    def sets_threshold(self) -> bool:
+        """Whether the file gives `savingThreshold`, be it only the default."""
+        return self.saving_threshold is not _USUAL_THRESHOLD
 
     @property
     def sets_expiry(self) -> bool:

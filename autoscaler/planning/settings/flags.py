@@ -7,6 +7,7 @@ from typing import NamedTuple
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning.settings.conditions import Condition
 from autoscaler.planning.settings.config import Budget, Config
+from autoscaler.planning.settings.goals import GOALS, Goal
 from autoscaler.planning.settings.headroom import HeadroomSettings
 from autoscaler.planning.settings.requests import RequestSettings
 from autoscaler.planning.settings.schedulers import SchedulerSettings
@@ -151,12 +152,17 @@ class RemovalSettings:
 class ConsolidationSettings:
     """Whether and how the fleet is made cheaper."""
 
+    optimize: str = ""
     consolidation_enabled: bool = False
     consolidation_validation_time: float = 15
     consolidation_search_time: float = 1
     disruption_budget: Budget | None = None
     replace_on_estimates: bool = False
     """Not a flag. It is for commands that only show what they would do."""
+
+    @property
+    def goal(self) -> Goal | None:
+        return GOALS.get(self.optimize)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,7 +40,8 @@ def budgets_of(settings: Settings, pool: Pool, cause: str) -> tuple[Budget, ...]
         return pool.budgets
     if flag := settings.consolidation.disruption_budget:
         return (flag,)
-    return (USUAL_BUDGET,) if is_budgeted(pool, cause) else ()
+    is_exempt = cause == "Empty" and settings.consolidation.optimize
+    return (USUAL_BUDGET,) if is_budgeted(pool, cause) and not is_exempt else ()
 
 
 def replaces_parallelism(settings: Settings, pool: Pool, cause: str) -> bool:

@@ -52,6 +52,11 @@
   resources: [deployments]
   verbs: [list, watch, patch]
 {{- end }}
+{{- if include "nodegroups.isOn" (list . "optimize" "") }}
+- apiGroups: [""]  # for deletion costs
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
 {{- if include "nodegroups.isOn" (list . "capacity-quotas-enabled" "") }}
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacityquotas]

@@ -1,5 +1,6 @@
 """What consolidation remembers from one plan to the next."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -34,6 +35,7 @@ class PodChurn(NamedTuple):
     uids: int  # a hash of the pods that do not come with the node
     changed_at: float  # when one of those last came or went
     eviction_cost: float
+    underused_since: float = math.inf  # as plain scale-down has it; only under `--optimize`
 
 
 @dataclass(kw_only=True)
@@ -45,6 +47,8 @@ class ConsolidationMemory:
     """When each node was last chosen for a pending pod."""
     in_flux_since: Mapping[str, float] = field(default_factory=dict)
     """By pool, since when the pods of many of its nodes have been changing."""
+    moved: Mapping[str, tuple[str, float]] = field(default_factory=dict)
+    """By key, the pods that were evicted lately, with their destinations and when. Only for `--optimize`."""
     proposal: Command | None = None
     """What a search found. It starts if it is still good at `proposal_due`."""
     proposal_due: float = 0

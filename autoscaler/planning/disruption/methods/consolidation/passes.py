@@ -72,6 +72,14 @@ class _Pass:
         else:
             later = searches[searches.index(Search.of(proposal)) + 1 :]
             self._look([search for search in later if search is not Search.REPACK])
+        if proposal and not must_wait and situation.settings.consolidation.optimize:
+            self._remove_empty_beside(memory.proposal)
+
+    def _remove_empty_beside(self, proposal: Command | None) -> None:
+        """Empty nodes do not queue behind a move that is being validated, unless it has a use for them."""
+        taken = self._context.going | (proposal.placement.existing_nodes if proposal else set())
+        if empty := self._searches.empty([e for e in self._screening.candidates if e.name not in taken]):
+            self._start(empty)
 
     def _look(self, searches: Sequence[Search]) -> None:
         """A pass holds up the loop, so one that took long is followed by a longer rest."""
@@ -119,7 +127,9 @@ class _Pass:
         return False
 
     def _propose(self, proposal: Command) -> None:
-        if wait := self._situation.settings.consolidation.consolidation_validation_time:
+        settings = self._situation.settings.consolidation
+        has_waited = settings.optimize and Search.of(proposal) is Search.EMPTY  # to become a candidate
+        if (wait := settings.consolidation_validation_time) and not has_waited:
             self._memory.proposal = proposal
             self._memory.proposal_due = self._situation.now + wait
         else:
@@ -159,6 +169,7 @@ class _Pass:
                 *fleet.leaving,
                 *fleet.states.values(),
                 *fleet.prices.values(),
+                *self._screening.move_costs.by_trend.values(),
                 *self._context.budgets.allowed.values(),
                 *(each.name for each in self._screening.candidates),
                 *(churn.revision for churn in self._memory.churn.values()),

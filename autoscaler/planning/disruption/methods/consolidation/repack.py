@@ -138,6 +138,8 @@ class Repacker:
         pods = np.array([[count[each.name] for count in counts] for each in window])
         prices = np.array([each.price.hourly for each in window])
         disruption_costs = window[0].pool.saving_threshold * prices.sum() * pods.sum(axis=1) / pods.sum()
+        if window[0].pool.name in self._savings.move_costs.by_trend:
+            disruption_costs = np.array(list(map(self._savings.move_costs.of, window)))
         holds, devices = np.vstack([holds, offered[kinds]]), table.devices(waiting, rows)
         free_devices = np.vstack([devices.room[len(offered) :], devices.room[kinds]])
         taken = devices.sizes.astype(np.int64)

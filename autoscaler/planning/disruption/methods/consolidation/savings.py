@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Savings:
 
     def __init__(self, context: Context, screening: Screening) -> None:
         self.context = context
-        self._screening = screening
+        self.move_costs = screening.move_costs
         situation = context.situation
         self._has_patterns = situation.settings.config.has_patterns
         self._may_be_committed = self._has_patterns or situation.settings.config.savings_plans
@@ -64,6 +64,8 @@ class Savings:
     def with_one_node(self, old: Nodes, search: Search, planned: Places | None = None) -> Command | Reason:
         """Delete them, or replace them by one node. `planned` says where to try each pod first."""
         names, hosts = [each.name for each in old], [self.gaps, self._idle_rows]
+        if self.move_costs.by_trend:  # those with the soft taint are the next to go
+            hosts.insert(0, self._untainted_gaps)
         if self._has_patterns:
             hosts.insert(0, self.context.replacements.spot.same_types(names, self.gaps))
         choose = partial(self._cheaper_offerings, old)
@@ -71,7 +73,7 @@ class Savings:
         return placement if isinstance(placement, Reason) else self.propose(old, search, placement)
 
     def propose(self, old: Nodes, search: Search, placement: Placement) -> Command | Reason:
-        """The command, if it is worth the pods that it disturbs. A mere deletion is, but for `Balanced`."""
+        """The command, if it is worth the pods that it disturbs."""
         if held := next(shared_claim_blockers(self.context.situation, [each.name for each in old]), None):
             return held
         kept_busy = [self._idle[name] for name in placement.existing_nodes & self._idle.keys()]
@@ -80,17 +82,14 @@ class Savings:
         )
         prepaid = max(-unused, 0)
         before, after = price_of(old), price_of(placement.replacements) + price_of(kept_busy) - prepaid
-        if placement.replacements or kept_busy:
-            # A pool's dear pods must not set the bar for its cheap ones.
-            share = sum(each.pool.saving_threshold * each.price.hourly for each in old)
-            if not is_below(after + min(sum(map(self._screening.disruption_cost, old)), share), before):
-                return reasons.SavesTooLittle(before - after, len(placement.destinations))
+        least = self.move_costs.least_saving(old, buys=bool(placement.replacements or kept_busy))
+        if least is not None and not is_below(after + least, before):
+            return self.move_costs.refusal(old, before - after, len(placement.destinations))
         if unused > 0 and is_below(before, after + unused):
             return reasons.Committed()
         command = saving_command(old, search, placement, kept_busy, prepaid)
         saved = command.saving.hourly if command.saving else 0
-        least = sum(map(self._screening.least_saving, old))
-        if least and is_below(saved, least):
+        if (least := sum(map(self.move_costs.for_balance, old))) and is_below(saved, least):
             return reasons.SavesTooLittle(saved, len(placement.destinations))
         if self._may_be_committed and self.context.replacements.spot.wastes_commitment(
             command.nodes, placement
@@ -116,6 +115,11 @@ class Savings:
         if not self.context.situation.settings.config.savings_plans:
             return []
         return self.context.replacements.spot.prepaid([each.name for each in old], offerings)
+
+    @cached_property
+    def _untainted_gaps(self) -> Ints:
+        sim = self.context.situation.sim
+        return self.gaps.compress([not sim.node(row).soft_tainted for row in self.gaps])
 
     def _cheaper_offerings(self, old: Nodes, left: Sequence[Batch]) -> list[Offering] | Reason:
         """The offerings of which one node would hold `left` for less than `old` costs, cheapest first."""

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from functools import cached_property
 
 import numpy as np
 
@@ -11,12 +10,12 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidate
 from autoscaler.planning.disruption.context import Context
 from autoscaler.planning.disruption.methods.consolidation.memory import ConsolidationMemory, PodChurn
+from autoscaler.planning.disruption.methods.consolidation.move_costs import MoveCosts
 from autoscaler.planning.disruption.utilisation import UtilisationTable
 from autoscaler.planning.model import Situation, buffer_of
 from autoscaler.planning.reasons import Reason
 
 _CHOSEN_TIME = 20
-_BALANCE = 0.5  # as in Karpenter
 # A pool is in flux when the pods of this share of its nodes have just changed.
 _WIDE_CHANGE, _LEAST_FLUX_TIME = 0.25, 60
 
@@ -29,7 +28,9 @@ class Screening:
         self._memory = memory
         self._situation = situation = context.situation
         self.nodes = {n: each for n, each in context.candidates.in_service.items() if each.may_consolidate}
-        memory.churn = {name: _churn(situation, e, memory.churn.get(name)) for name, e in self.nodes.items()}
+        self._table = UtilisationTable(situation)
+        memory.churn = {name: self._churn(each, memory.churn.get(name)) for name, each in self.nodes.items()}
+        self.move_costs = MoveCosts(context, self.nodes, memory)
         self._expected = _expected_pods(situation)
         memory.chosen_at = {n: at for n, at in memory.chosen_at.items() if situation.now - at < _CHOSEN_TIME}
         self.receiving: set[str] = set()  # the nodes that pods of leaving nodes are to go to
@@ -38,7 +39,6 @@ class Screening:
                 memory.chosen_at[name] = situation.now
             if any(pod.node in situation.fleet.leaving for pod in pods):
                 self.receiving.add(name)
-        self._table = UtilisationTable(situation)
         one_of_each = {each.group.id: each for each in self.nodes.values()}
         self._group_blockers = {group: self._group_blocker(each) for group, each in one_of_each.items()}
         self._waits = {group: _wait(each) for group, each in one_of_each.items()}
@@ -47,33 +47,6 @@ class Screening:
         self.blockers = {each.name: blocker for each in candidates if (blocker := self._blocker(each))}
         self._hold_pools_in_flux(candidates)
         self.candidates = sorted((e for e in candidates if e.name not in self.blockers), key=self._rank)
-
-    def disruption_cost(self, each: Candidate) -> float:
-        """What moving a node's pods is reckoned to cost, in money.
-
-        With a threshold of 0.2, the 10 pods of one node cost 0.1 in a pool of 100 pods that costs 5.
-        """
-        price, pods, _ = self._totals[each.pool.name]
-        return each.pool.saving_threshold * each.pods * price / max(pods, 1)
-
-    def least_saving(self, each: Candidate) -> float:
-        """What the policy `Balanced` demands of any move of this node, a deletion too.
-
-        A node counts as one more pod. So one with 9 pods, in a pool of 10 nodes and 90 pods, must save 5%.
-        """
-        if each.pool.policy != "Balanced":
-            return 0
-        price, pods, nodes = self._totals[each.pool.name]
-        return _BALANCE * price * (each.pods + 1) / (pods + nodes)
-
-    @cached_property
-    def _totals(self) -> dict[str, tuple[float, int, int]]:
-        """By pool: its price, pods and nodes."""
-        totals: dict[str, tuple[float, int, int]] = {}
-        for each in self.nodes.values():
-            price, pods, nodes = totals.get(each.pool.name, (0, 0, 0))
-            totals[each.pool.name] = price + each.price.hourly, pods + each.pods, nodes + 1
-        return totals
 
     def _rank(self, each: Candidate) -> tuple[float, str]:
         """Nodes with few pods, or unimportant ones, come first; and so do those near their `expireAfter`."""
@@ -84,16 +57,27 @@ class Screening:
         """Right after a wide change, the nodes that it spared would be emptied onto those that go next."""
         now, before = self._situation.now, self._memory.in_flux_since
         sizes = Counter(each.pool.name for each in self.nodes.values())
-        recent = (name for name, why in self.blockers.items() if isinstance(why, reasons.RecentlyChanged))
+        recent = [name for name, why in self.blockers.items() if isinstance(why, reasons.RecentlyChanged)]
         changed = Counter(self.nodes[name].pool.name for name in recent)
-        in_flux = (pool for pool, nodes in changed.items() if nodes >= _WIDE_CHANGE * sizes[pool])
+        in_flux = {pool for pool, nodes in changed.items() if nodes >= _WIDE_CHANGE * sizes[pool]}
+        in_flux.update(
+            each.pool.name for each in map(self.nodes.__getitem__, recent) if self._goes_next(each)
+        )
         since = {pool: before.get(pool, now) for pool in in_flux}
         self._memory.in_flux_since = since
         for each in candidates:
-            if each.pool.name in since and each.pods and each.pool.saving_threshold:
+            if (
+                each.pool.name in since
+                and each.pods
+                and each.pool.saving_threshold
+                and not self._goes_next(each)
+            ):
                 wait = max(self._waits[each.group.id], _LEAST_FLUX_TIME)
                 if now - since[each.pool.name] < wait:
                     self.blockers.setdefault(each.name, reasons.PoolInFlux(each.pool.name))
+
+    def _goes_next(self, each: Candidate) -> bool:
+        return each.pods > 0 and self._memory.churn[each.name].underused_since < math.inf
 
     def _group_blocker(self, each: Candidate) -> Reason | None:
         context, group = self._context, each.group
@@ -113,8 +97,36 @@ class Screening:
             own = each.pool.utilization_threshold
             if used.share > (threshold := used.threshold if own is None else own):
                 return reasons.InUse(used.resource, used.share, threshold)
-        left = self._memory.churn[each.name].changed_at + self._waits[each.group.id] - self._situation.now
+        left = self._wait_ends(each) - self._situation.now
         return reasons.RecentlyChanged(left) if left > 0 else None
+
+    def _wait_ends(self, each: Candidate) -> float:
+        """Under `--optimize`, no later than plain scale-down's would, and the validation runs beside it."""
+        wait, churn = self._waits[each.group.id], self._memory.churn[each.name]
+        settings = self._situation.settings.consolidation
+        if not settings.optimize:
+            return churn.changed_at + wait
+        ends, validation = (
+            min(churn.changed_at, churn.underused_since) + wait,
+            settings.consolidation_validation_time,
+        )
+        return max(ends - validation, churn.changed_at) + (0 if each.pods else validation)
+
+    def _churn(self, each: Candidate, last: PodChurn | None) -> PodChurn:
+        """A node that is new to us counts as changed now: we cannot know when a pod last left it."""
+        situation = self._situation
+        revision = situation.snapshot.revisions.get(each.row, 0)
+        if last and last.revision == revision:
+            return last
+        pods = situation.snapshot.pods_on(each.name)
+        uids = hash(frozenset(pod.uid for pod in pods if not pod.is_daemon_or_mirror))
+        changed_at = last.changed_at if last and last.uids == uids else situation.now
+        since = math.inf
+        if situation.settings.consolidation.optimize and each.pool.wait is None:
+            used = self._table.read(each.node, each.group.options)
+            if used and used.share <= used.threshold:
+                since = min(last.underused_since if last else math.inf, situation.now)
+        return PodChurn(revision, uids, changed_at, sum(map(_eviction_cost, pods)), since)
 
     def _has_threshold(self, each: Candidate) -> bool:
         """The flags' thresholds are for plain scale-down, but one that a group sets for itself holds."""
@@ -130,19 +142,8 @@ def _wait(each: Candidate) -> float:
     return each.group.options.scale_down_unneeded_time if each.pool.wait is None else each.pool.wait
 
 
-def _churn(situation: Situation, each: Candidate, last: PodChurn | None) -> PodChurn:
-    """A node that is new to us counts as changed now: we cannot know when a pod last left it."""
-    revision = situation.snapshot.revisions.get(each.row, 0)
-    if last and last.revision == revision:
-        return last
-    pods = situation.snapshot.pods_on(each.name)
-    uids = hash(frozenset(pod.uid for pod in pods if not pod.is_daemon_or_mirror))
-    changed_at = last.changed_at if last and last.uids == uids else situation.now
-    return PodChurn(revision, uids, changed_at, sum(map(_eviction_cost, pods)))
-
-
 def _eviction_cost(pod: Pod) -> float:
-    return min(max(1 + pod.traits.deletion_cost / 2**27 + pod.shape.priority / 2**25, -10), 10)
+    return min(max(1 + (pod.traits.deletion_cost or 0) / 2**27 + pod.shape.priority / 2**25, -10), 10)
 
 
 def _expected_pods(situation: Situation) -> dict[str, list[Pod]]:

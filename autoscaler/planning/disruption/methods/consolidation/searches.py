@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, filterfalse, zip_longest
 
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.budgets import NodeBudgets
@@ -32,7 +32,7 @@ class Searches:
 
     def find(self, search: Search) -> Command | None:
         if search is Search.EMPTY:
-            return self._empty(self._screening.candidates)
+            return self.empty(self._screening.candidates)
         if search is Search.MULTI_NODE:
             return self._multi_node()
         return self._single_node() if search is Search.SINGLE_NODE else self._repack()
@@ -42,7 +42,7 @@ class Searches:
         search, candidates = Search.of(proposal), {each.name: each for each in self._screening.candidates}
         old = [candidates[name] for name in proposal.nodes if name in candidates]
         if search is Search.EMPTY:
-            return self._empty(old)
+            return self.empty(old)
         if len(self._admit(old, search)) < len(proposal.nodes):
             return None
         if search is Search.REPACK:
@@ -57,7 +57,7 @@ class Searches:
         """What it saves, less what moving its pods is reckoned to cost."""
         old = (self._screening.nodes[name] for name in proposal.nodes)
         saving = proposal.saving.hourly if proposal.saving else 0
-        return round(saving - sum(map(self._screening.disruption_cost, old)), 9)
+        return round(saving - sum(map(self._screening.move_costs.of, old)), 9)
 
     def work_limit(self) -> OutOfTime:
         situation = self._context.situation
@@ -103,13 +103,14 @@ class Searches:
             self._memory.verdicts[each.name] = blocker
         return blocker is None
 
-    def _empty(self, candidates: Nodes) -> Command | None:
+    def empty(self, candidates: Nodes) -> Command | None:
         old = self._admit(candidates, Search.EMPTY)
         return saving_command(old, Search.EMPTY, Placement()) if old else None
 
     def _multi_node(self) -> Command | None:
         """Searches by halves for the longest run of candidates that can go, and keeps the best seen."""
-        old = self._admit(self._screening.candidates, Search.MULTI_NODE, _MOST_AT_ONCE)
+        may_pay = list(filterfalse(self._screening.move_costs.cannot_pay, self._screening.candidates))
+        old = self._admit(may_pay, Search.MULTI_NODE, _MOST_AT_ONCE)
         out_of_time = self.work_limit()
         found: list[Command] = []
         least, most = 2, len(old)
@@ -155,7 +156,8 @@ class Searches:
 
     def _repack(self) -> Command | None:
         """If time runs out, the next pass goes on with the next set of like nodes."""
-        occupied = (each for each in self._screening.candidates if each.pods)
+        cannot_pay = self._screening.move_costs.cannot_pay
+        occupied = (each for each in self._screening.candidates if each.pods and not cannot_pay(each))
         candidates = [each for each in occupied if not self._context.blocker(each, Search.REPACK.cause)]
         if not candidates:
             return None

@@ -1,0 +1,1 @@
+"""Steers scale-in, so that the pods which a ReplicaSet drops leave whole nodes empty."""
