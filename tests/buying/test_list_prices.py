@@ -42,6 +42,9 @@ def machine(name, cores=8, gib=32, gpus=0, labels=None, provider_id=""):
         (machine("Standard_NC24ads_A100_v4", 24, 220, 1), 3.673),
         (machine("Standard_D64s_v5", 64, 256, labels={keys.ZONE: "southcentralus-2"}), 3.686),
         (machine("Standard_NC24ads_A100_v4", 24, 220, 1, {keys.REGION: "centralindia"}), 5.142),
+        (machine("Standard_DS2_v2", 2, 7, labels={keys.REGION: "westus2"}), 0.114),
+        (machine("Standard_E112ias_v5", 112, 672, labels={keys.REGION: "centralindia"}), 4.404),
+        (machine("Standard_ND96isr_H200_v5", 96, 1850, 8), 84.8),
         pytest.param(machine("g5.2xlarge", gpus=0), 1.212, id="the driver has not started"),
         pytest.param(machine("g5.2xlarge", gpus=10), 1.212, id="its GPU is shared by time"),
         pytest.param(

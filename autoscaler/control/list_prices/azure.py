@@ -5,6 +5,51 @@ from collections.abc import Iterator
 
 from autoscaler.control.list_prices.price_list import Current, Family, PriceList, Size, by_region
 
+_REGIONS = {
+    1: "eastus eastus2 northcentralus westus2 westus3",
+    1.06: "centralindia jioindiacentral jioindiawest swedencentral",
+    1.1: "canadacentral canadaeast indonesiacentral malaysiawest mexicocentral",
+    1.12: "centralus northeurope spaincentral",
+    1.16: "francecentral israelcentral italynorth koreasouth uksouth westus",
+    1.2: "austriaeast germanywestcentral polandcentral southcentralus southeastasia ukwest westcentralus "
+    "westeurope",
+    1.24: "australiacentral australiacentral2 australiaeast koreacentral qatarcentral uaenorth",
+    1.28: "australiasoutheast japaneast japanwest newzealandnorth westindia",
+    1.36: "eastasia norwayeast southafricanorth switzerlandnorth",
+    1.4: "chilecentral southindia swedensouth",
+    1.57: "brazilsouth francesouth germanynorth uaecentral",
+    1.76: "norwaywest southafricawest switzerlandwest",
+    2.07: "brazilsoutheast",
+}
+_GPU_REGIONS = {
+    1.2: "canadacentral canadaeast centralus indonesiacentral malaysiawest northcentralus northeurope",
+    1.25: "francecentral italynorth uksouth",
+    1.3: "germanywestcentral polandcentral spaincentral swedencentral ukwest westeurope westus",
+    1.38: "centralindia israelcentral jioindiacentral jioindiawest koreacentral koreasouth qatarcentral "
+    "southeastasia",
+    1.45: "australiaeast japaneast switzerlandnorth uaenorth",
+    1.53: "eastasia japanwest southafricanorth southindia",
+    1.86: "southafricawest switzerlandwest uaecentral",
+    2: "brazilsouth",
+}
+# Of AMD's and Arm's general types.
+_NOT_INTEL_REGIONS = by_region({0.65: "centralindia jioindiacentral jioindiawest"})
+_D_V2_REGIONS = by_region(
+    {
+        0.79: "eastus2 westus2 westus3",
+        0.89: "germanywestcentral mexicocentral southcentralus westcentralus",
+        0.95: "canadacentral canadaeast indonesiacentral israelcentral italynorth northeurope polandcentral "
+        "qatarcentral spaincentral swedencentral uaenorth westeurope westus",
+        1: "centralus koreasouth malaysiawest",
+        1.08: "australiacentral australiacentral2 australiaeast australiasoutheast centralindia "
+        "jioindiacentral jioindiawest koreacentral norwayeast southafricanorth southeastasia southindia "
+        "switzerlandnorth westindia",
+        1.2: "brazilsouth germanynorth japanwest swedensouth uaecentral",
+        1.37: "norwaywest southafricawest switzerlandwest",
+        1.58: "brazilsoutheast",
+    }
+)
+
 # A family is named as its sizes are, without their number and the `s` of premium storage, which is free.
 # By options and version, the rate of a core in the families Dl, D and E.
 _GENERAL = {
@@ -36,6 +81,15 @@ _GENERAL = {
 _SPECIAL = {
     "a_v2": 0.046,
     "am_v2": 0.0592,
+    "ei_v3": 0.0567,
+    "ei_v4": 0.063,
+    "eid_v4": 0.072,
+    "ei_v5": 0.0693,
+    "eib_v5": 0.0819,
+    "eibd_v5": 0.0918,
+    "eid_v5": 0.0792,
+    "ei_v6": 0.0728,
+    "eid_v6": 0.0899,
     "f": 0.0498,
     "f_v2": 0.0423,
     "fxmd": 0.093,
@@ -58,9 +112,11 @@ _SPECIAL = {
     "lao_v4": 0.113,
     "m": 0.1042,
     "mm": 0.19,
-    "nvad_a10_v5": 0.0825,
+    "ncad_a10_v4": 0.1375,
+    "nvad_a10_v5": 0.0895,
     "nvadm_a10_v5": 0.1256,
     "nvad_v710_v5": 0.0833,
+    "nvadm_v710_v5": 0.0857,
     "nva_v4": 0.0583,
 }
 # Of four cores and more. The smaller ones go by their memory, and are in `_IRREGULAR`.
@@ -76,7 +132,7 @@ _BURSTABLE = {
 _BURSTABLE_WINDOWS = 0.0046
 _FAMILIES = {
     **{
-        name: Family(rate, gib)
+        name: Family(rate, gib, regions=_NOT_INTEL_REGIONS if rest[0] in "ap" else {})
         for rest, rates in _GENERAL.items()
         for name, gib, rate in zip(
             ("d" + re.sub("^[ap]?", r"\g<0>l", rest), "d" + rest, "e" + rest), (2, 4, 8), rates, strict=True
@@ -85,9 +141,13 @@ _FAMILIES = {
     },
     **{name: Family(rate) for name, rate in _SPECIAL.items()},
     **{name: Family(rate, windows=_BURSTABLE_WINDOWS) for name, rate in _BURSTABLE.items()},
+    **{
+        name: Family(rate, regions=_NOT_INTEL_REGIONS)
+        for name, rate in (("eia_v4", 0.063), ("eia_v5", 0.0622), ("eiad_v5", 0.072))
+    },
     "nc_v3": Family(0, 56 / 3, 3.06, "v100", {6: 1, 12: 2, 24: 4}),
     "ncr_v3": Family(0, 56 / 3, 3.365, "v100", {24: 4}),
-    "nca_t4_v3": Family(0.0535, 6.875, 0.3, "t4", {4: 1, 8: 1, 16: 1, 64: 4}),
+    "nca_t4_v3": Family(0.0565, 6.875, 0.3, "t4", {4: 1, 8: 1, 16: 1, 64: 4}, regions=by_region(_REGIONS)),
     "ncad_a100_v4": Family(0, 55 / 6, 3.673, "a100-80gb", {24: 1, 48: 2, 96: 4}),
     "ncad_h100_v5": Family(0, 8, 6.98, "h100", {40: 1}),
     "ncadi_h100_v5": Family(0, 8, 6.98, "h100", {80: 2}),
@@ -95,16 +155,22 @@ _FAMILIES = {
     **dict.fromkeys(("ndar_v4", "ndar_a100_v4"), Family(0, 9.375, 3.4, "a100", {96: 8})),
     "ndamr_a100_v4": Family(0, 18.75, 4.096, "a100-80gb", {96: 8}),
     "ndir_h100_v5": Family(0, 1900 / 96, 12.29, "h100", {96: 8}),
-    "nv_v3": Family(0, 28 / 3, 1.14, "m60", {12: 1, 24: 2, 48: 4}),
+    "ndir_h200_v5": Family(0, 1850 / 96, 10.6, "h200", {96: 8}),
+    **dict.fromkeys(("ndi_mi300x_v5", "ndir_mi300x_v5"), Family(0, 1850 / 96, 6, "mi300x", {96: 8})),
+    "nv_v3": Family(0, 28 / 3, 1.14, "m60", {12: 1, 24: 2, 48: 4}, regions=by_region(_REGIONS)),
 }
-# The sizes whose number is not the cores that are paid for.
+# The sizes whose number is not the cores that are paid for, or whose rate is not their family's.
 _IRREGULAR = {
-    **{f"d{n}_v2": Size(Family(0.0731), 2 ** (n - 1)) for n in range(1, 6)},
-    **{f"d{n}_v2": Size(Family(0.0926), cores) for n, cores in enumerate((2, 4, 8, 16, 20), 11)},
+    **{f"d{n}_v2": Size(Family(0.0731, regions=_D_V2_REGIONS), 2 ** (n - 1)) for n in range(1, 6)},
+    **{
+        f"d{n}_v2": Size(Family(0.0926, regions=_D_V2_REGIONS), cores)
+        for n, cores in enumerate((2, 4, 8, 16, 20), 11)
+    },
     **{
         name: Size(_FAMILIES["bm"], cores)
         for name, cores in (("b1l", 0.125), ("b1", 0.25), ("b1m", 0.5), ("b2", 1))
     },
+    **{f"nv{cores}ad_a10_v5": Size(Family(0.0757), cores) for cores in (6, 12)},
     **{f"b2{cpu}l_v2": Size(_FAMILIES[f"b{cpu}_v2"], 1) for cpu in ("", "a", "p")},
     **{f"b2{cpu}t_v2": Size(_FAMILIES[f"b{cpu}_v2"], 0.25) for cpu in ("", "a", "p")},
 }
@@ -122,30 +188,6 @@ _CURRENT_GPUS = {
     "ND{}asr_v4": (96,),
     "ND{}amsr_A100_v4": (96,),
     "ND{}isr_H100_v5": (96,),
-}
-_REGIONS = {
-    1: "eastus eastus2 northcentralus westus2 westus3",
-    1.03: "centralindia",
-    1.06: "swedencentral",
-    1.1: "canadacentral canadaeast indonesiacentral malaysiawest mexicocentral",
-    1.12: "centralus northeurope spaincentral",
-    1.16: "francecentral israelcentral italynorth koreasouth uksouth westus",
-    1.2: "austriaeast germanywestcentral polandcentral southcentralus southeastasia ukwest westcentralus "
-    "westeurope",
-    1.24: "australiacentral australiaeast koreacentral qatarcentral uaenorth",
-    1.28: "australiasoutheast japaneast japanwest newzealandnorth westindia",
-    1.33: "southafricanorth switzerlandnorth",
-    1.4: "chilecentral eastasia norwayeast southindia swedensouth",
-    1.57: "brazilsouth francesouth germanynorth uaecentral",
-}
-_GPU_REGIONS = {
-    1.2: "canadacentral canadaeast centralus indonesiacentral malaysiawest northcentralus northeurope",
-    1.25: "francecentral italynorth uksouth",
-    1.3: "germanywestcentral polandcentral spaincentral swedencentral westeurope westus",
-    1.38: "centralindia israelcentral koreacentral koreasouth qatarcentral southeastasia",
-    1.45: "australiaeast japaneast southafricanorth switzerlandnorth uaenorth",
-    1.53: "eastasia japanwest",
-    2: "brazilsouth",
 }
 
 

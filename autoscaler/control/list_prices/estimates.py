@@ -158,7 +158,8 @@ def _price(machine_type: str, shown: _Shown, terms: _Terms) -> Price:
         hourly += attached * _GPU_MODELS.get(shown.gpu_model, _GPU)
     if located_in:
         has_gpus = shown.gpus or family.gpu_model
-        hourly *= (has_gpus and located_in.gpu_regions.get(region)) or located_in.regions[region]
+        usual = (has_gpus and located_in.gpu_regions.get(region)) or located_in.regions[region]
+        hourly *= family.regions.get(region, usual)
     if terms.spot:
         hourly *= cloud.spot if cloud else _SPOT
     hourly += terms.windows * shown.cores * family.windows  # a licence has no discount

@@ -18,6 +18,8 @@ class Family(NamedTuple):
     gpus: Mapping[int, int] = {}
     """By the cores of each size."""
     windows: float = _WINDOWS
+    regions: Mapping[str, float] = {}
+    """In place of the list's own, where this family's surcharges differ."""
 
 
 class Size(NamedTuple):
