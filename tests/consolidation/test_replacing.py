@@ -260,7 +260,7 @@ def test_nothing_is_replaced_on_an_estimated_price():
 
     assert outcome(running := world()) == KEEP
     assert running.loop.plan.kept["n1"] == reasons.PriceUnknown()
-    assert start_waiting(world(replace_on_estimates=True)).saving.estimated
+    assert "estimated from cores" in str(start_waiting(world(replace_on_estimates=True)).reason)
 
 
 def test_a_small_saving_is_not_worth_many_pods():

@@ -26,7 +26,7 @@ from autoscaler.planning.model.headroom import (
     placed_headroom,
 )
 from autoscaler.planning.model.limits import AMPLE_ROOM, Purchases, RemainingLimits, room_for_groups
-from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, bases, is_below
+from autoscaler.planning.model.offerings import Offering, Price, PriceOrigin, bases, estimates_among, is_below
 from autoscaler.planning.model.orders import DeleteGroup, Discard, Grow, Withdraw
 from autoscaler.planning.model.plan import Plan, Roll
 from autoscaler.planning.model.remote_expander import RemoteExpander, RemoteOption

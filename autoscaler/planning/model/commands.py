@@ -35,7 +35,7 @@ class Saving(NamedTuple):
 
     search: str
     hourly: float
-    estimated: bool
+    estimates: str  # what the estimated prices rest on, if there are any
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Placement:
 
     def describe(self, nodes: int, saving: Saving) -> reasons.Consolidated:
         bought = tuple(Counter(offering.group for offering in self.replacements).items())
-        return reasons.Consolidated(nodes, bought, len(self.destinations), saving.hourly, saving.estimated)
+        return reasons.Consolidated(nodes, bought, len(self.destinations), saving.hourly, saving.estimates)
 
 
 @dataclass(frozen=True, slots=True)

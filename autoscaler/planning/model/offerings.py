@@ -58,6 +58,11 @@ def bases(prices: Iterable[Price]) -> list[str]:
     return sorted(sources) + [_DISCOUNTED] * any(discounted for _, _, discounted in kinds)
 
 
+def estimates_among(prices: Iterable[Price]) -> str:
+    """Where those that are estimates come from, in words. Empty if none is."""
+    return "; ".join(bases(each for each in prices if each.estimated))
+
+
 def is_below(price: float, other: float) -> bool:
     """Sums of prices carry rounding errors, which are no difference."""
     return price < other * (1 - 1e-9)

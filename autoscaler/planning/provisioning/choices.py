@@ -9,7 +9,7 @@ from typing import NamedTuple
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Group, Offering, OutOfTime, Purchases, Situation
+from autoscaler.planning.model import Group, Offering, OutOfTime, Purchases, Situation, estimates_among
 from autoscaler.planning.provisioning.balancing import similar_groups
 from autoscaler.planning.provisioning.catalogue.buyer import Buyer, Offer
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator, weighed
@@ -150,8 +150,8 @@ class Chooser:
             priced = families if by_price else weighed(families, pending)
             solution = cheapest_fleet(self._sim, pending, priced, scope.purchases, scope.rows(), out_of_time)
             nodes = solution.estimate.nodes
-            estimated = any(offering.price.estimated for family in families for offering in family)
-            cheapest = reasons.CheapestFleet(len(nodes), solution.price, solution.bound, estimated)
+            estimates = estimates_among(offering.price for family in families for offering in family)
+            cheapest = reasons.CheapestFleet(len(nodes), solution.price, solution.bound, estimates)
             how = cheapest if by_price else reasons.SmallestFleet(len(nodes))
             yield Choice(solution.estimate, {offering.group: how for offering in nodes.values()})
 

@@ -3,8 +3,8 @@
 from autoscaler.planning.reasons.base import Reason, count, span
 
 
-def money(hourly: float, *, estimated: bool = False) -> str:
-    return f"{'an estimated ' if estimated else ''}{hourly:.4g} an hour"
+def money(hourly: float) -> str:
+    return f"{hourly:.4g} an hour"
 
 
 # Why a node goes, or a group grows
@@ -15,13 +15,13 @@ class Consolidated(Reason):
     buys: tuple[tuple[str, int], ...]
     pods: int
     saving: float
-    estimated: bool
+    estimates: str  # what the estimated prices rest on, if there are any
 
     def __str__(self) -> str:
         bought = " and ".join(f"{number} of {group}" for group, number in self.buys)
         nodes = count(self.nodes, "node")
         what = f"replacing {nodes} by {bought}" if bought else f"deleting {nodes}"
-        saving = money(self.saving, estimated=self.estimated)
+        saving = money(self.saving) + (f" ({self.estimates})" if self.estimates else "")
         return f"{what} moves {count(self.pods, 'pod')} and saves {saving}"
 
 

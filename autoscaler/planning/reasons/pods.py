@@ -32,10 +32,10 @@ class CheapestFleet(Reason):
     nodes: int
     price: float
     bound: float
-    estimated: bool
+    estimates: str  # what the estimated prices rest on, if there are any
 
     def __str__(self) -> str:
-        basis = " (where no price is known, estimated from cores, memory and GPUs)" if self.estimated else ""
+        basis = f" (where no price is known, {self.estimates})" if self.estimates else ""
         fleet = f"the cheapest fleet found, {count(self.nodes, 'node')} in all"
         return f"{fleet}, costs {self.price:.3f} an hour, and none can cost less than {self.bound:.3f}{basis}"
 

@@ -13,6 +13,7 @@ from autoscaler.planning.model import (
     Purchases,
     Situation,
     SpotShares,
+    estimates_among,
     unused_savings,
 )
 from autoscaler.planning.provisioning.catalogue.contenders import Family, across_zones, contenders
@@ -115,9 +116,9 @@ class Buyer:
             else:
                 found, is_spread = plain, False
         bound = lower_bound(table, found.pods_on_new_nodes())
-        estimated = any(offering.price.estimated for offering in table.offerings)
+        estimates = estimates_among(offering.price for offering in table.offerings)
         kind = reasons.SpreadFleet if is_spread else reasons.CheapestFleet
-        return found, kind(len(found.nodes), found.price(), bound, estimated)
+        return found, kind(len(found.nodes), found.price(), bound, estimates)
 
     def _spread(self, pending: list[Batch], offer: Offer, spot: Sequence[Offering]) -> Estimate | None:
         is_late, most = offer.out_of_time(), self._situation.settings.scale_up.max_binpacking_time

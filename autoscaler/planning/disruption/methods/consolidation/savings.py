@@ -17,7 +17,7 @@ from autoscaler.planning.disruption.methods.consolidation.memory import Search
 from autoscaler.planning.disruption.methods.consolidation.screening import Screening
 from autoscaler.planning.disruption.replacements import too_little_choice
 from autoscaler.planning.disruption.reschedule import Places
-from autoscaler.planning.model import Command, Offering, Placement, Saving, is_below
+from autoscaler.planning.model import Command, Offering, Placement, Saving, estimates_among, is_below
 from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.packing import Batch
 
@@ -31,8 +31,8 @@ def saving_command(
 ) -> Command:
     """`prepaid` is how much more of the savings plans it uses."""
     new = placement.replacements
-    estimated = any(each.price.estimated for each in old) or any(each.price.estimated for each in new)
-    saving = Saving(search, price_of(old) - (price_of(new) + price_of(kept_busy) - prepaid), estimated)
+    estimates = estimates_among([*(each.price for each in old), *(each.price for each in new)])
+    saving = Saving(search, price_of(old) - (price_of(new) + price_of(kept_busy) - prepaid), estimates)
     return command_for(old, placement, placement.describe(len(old), saving), saving)
 
 
