@@ -1,4 +1,4 @@
-"""Tells by a node's labels who else adds and removes it."""
+"""Tells by a node's labels and name who else adds and removes it."""
 
 from autoscaler.cluster.nodes import Node
 
@@ -9,7 +9,9 @@ _BY_COMPUTE_TYPE = {"fargate": "AWS Fargate", "auto": "EKS Auto Mode"}
 
 
 def manager_of(node: Node) -> str:
-    """For a node that is in no group of ours. Empty if its labels do not tell."""
+    """For a node that is in no group of ours. Empty if nothing tells."""
     if service := _BY_COMPUTE_TYPE.get(node.labels.get("eks.amazonaws.com/compute-type", "")):
         return service
+    if node.name.startswith("gk3-") and "cloud.google.com/gke-nodepool" in node.labels:
+        return "GKE Autopilot"
     return KARPENTER if any(map(node.labels.get, _KARPENTER_LABELS)) else ""

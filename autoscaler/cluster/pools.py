@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from fractions import Fraction
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.labels import of_node
+from autoscaler.cluster.managers import manager_of
 from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, GIB, MEMORY, Amounts
 from nodegroups import NodeTemplate
@@ -30,6 +32,7 @@ POOL_LABELS = (
     "nodepool",
 )
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+_AKS_SYSTEM_NODES = 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class InferredGroup:
     label: str
     """The one that names its pool. Empty if it was told by its type of machine alone."""
     nodes: Sequence[Node]
+
+    @property
+    def least(self) -> int:
+        """How many of its nodes the cloud keeps in any case."""
+        is_system = self.nodes[0].labels.get("kubernetes.azure.com/mode") == "system"
+        return min(len(self.nodes), _AKS_SYSTEM_NODES) if is_system else 0
+
+    def is_named(self, pattern: str) -> bool:
+        return pattern == self.pool or fnmatchcase(self.id, pattern)
 
     def template(self) -> NodeTemplate:
         """The size of its newest ready node, with the labels that all of its nodes share."""
@@ -73,6 +85,13 @@ def infer_pools(nodes: Iterable[Node]) -> list[InferredGroup]:
         InferredGroup(pool if types[pool] == 1 else f"{pool}/{machine}", pool, labels.get(pool, ""), members)
         for (pool, machine), members in sorted(found.items())
     ]
+
+
+def pools_of_no_other_manager(nodes: Iterable[Node]) -> list[InferredGroup]:
+    """Beside another autoscaler's nodes, those with no pool label are taken to be scaled by nobody."""
+    machines = [node for node in nodes if not node.is_virtual]
+    rest = [node for node in machines if not manager_of(node)]
+    return [group for group in infer_pools(rest) if group.label or len(rest) == len(machines)]
 
 
 def _machine(node: Node) -> str:

@@ -6,9 +6,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from autoscaler.cluster.dumps import Manifest
-from autoscaler.cluster.managers import manager_of
 from autoscaler.cluster.nodes import Node
-from autoscaler.cluster.pools import InferredGroup, infer_pools
+from autoscaler.cluster.pools import InferredGroup, pools_of_no_other_manager
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.cluster.wire import Wire
 from autoscaler.explain import karpenter
@@ -166,7 +165,7 @@ def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = 
 
     Without it they are in no group, as for `run`.
     """
-    theirs, groups = karpenter.karpenter_nodes(snapshot), _groups_of_no_other_manager(snapshot)
+    theirs, groups = karpenter.karpenter_nodes(snapshot), pools_of_no_other_manager(snapshot.nodes.values())
     bounds = {spec.name: (spec.min_size, spec.max_size) for spec in context.nodes}
     states = {group.id: _inferred_state(group, bounds) for group in groups}
     driver = karpenter.DumpedKarpenter(states, theirs) if node_pools else RecordedDriver(states)
@@ -180,20 +179,15 @@ def inferred_groups(snapshot: Snapshot, context: Context, *, node_pools: bool = 
     said += [
         f"{count(len(groups), 'group')} inferred from the nodes' {basis}; an empty group cannot be seen."
     ]
-    if any(group.id not in bounds and group.pool not in bounds for group in groups):
-        said.append(
-            f"Each may have 0 to {_ASSUMED_MAXIMUM:,} nodes, unless --nodes=MIN:MAX:NAME says otherwise."
+    if unbounded := [group for group in groups if group.id not in bounds and group.pool not in bounds]:
+        sizes = f"0 to {_ASSUMED_MAXIMUM:,} nodes"
+        sizes += "".join(
+            f", and system pool {each.id} at least {each.least}" for each in unbounded if each.least
         )
+        said.append(f"Each may have {sizes}, unless --nodes=MIN:MAX:NAME says otherwise.")
     if strange := sorted(bounds.keys() - states.keys() - {group.pool for group in groups}):
         said.append(f"--nodes is ignored for {', '.join(strange)}: no inferred group has such a name.")
     return Found(provider, said)
-
-
-def _groups_of_no_other_manager(snapshot: Snapshot) -> list[InferredGroup]:
-    """Beside another autoscaler's nodes, those with no pool label are taken to be scaled by nobody."""
-    machines = [node for node in snapshot.nodes.values() if not node.is_virtual]
-    rest = [node for node in machines if not manager_of(node)]
-    return [group for group in infer_pools(rest) if group.label or len(rest) == len(machines)]
 
 
 def _usable_groups(provider: Provider) -> tuple[int, int]:
@@ -224,7 +218,7 @@ def _listed_state(group: _Group) -> GroupState[None]:
 
 def _inferred_state(group: InferredGroup, bounds: Mapping[str, tuple[int, int]]) -> GroupState[None]:
     size = len(group.nodes)
-    least, most = bounds.get(group.id) or bounds.get(group.pool) or (0, max(_ASSUMED_MAXIMUM, size))
+    least, most = bounds.get(group.id) or bounds.get(group.pool) or (group.least, max(_ASSUMED_MAXIMUM, size))
     return GroupState(
         id=group.id,
         min_size=least,

@@ -1,14 +1,15 @@
 """A dump as the starting state: its nodes become machines of the in-memory cloud."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autoscaler.cluster import dumps, keys
 from autoscaler.cluster.deployments import deployment_key, rollout_fields
+from autoscaler.cluster.managers import manager_of
 from autoscaler.cluster.pods import Pod
-from autoscaler.cluster.pools import InferredGroup, infer_pools
+from autoscaler.cluster.pools import InferredGroup, infer_pools, pools_of_no_other_manager
 from autoscaler.cluster.scalables import Reference
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.device_pools import SLICE_KIND, Slices, anonymous, devices_of, identifiers, published
@@ -26,7 +27,8 @@ NAMESPACE = "kube-system"
 class Inheritance:
     """A dump that a simulation starts from, with the groups that its nodes seem to form."""
 
-    def __init__(self, dump: Sequence[dumps.Manifest]) -> None:
+    def __init__(self, dump: Sequence[dumps.Manifest], named: Sequence[str] = ()) -> None:
+        """Another autoscaler's nodes form groups only if a pattern names them, or if no others do."""
         snapshot = Snapshot()
         self.unreadable: list[str] = []
         """A warning for each stored object that is left out."""
@@ -34,9 +36,16 @@ class Inheritance:
         if self.unreadable:  # a stand-in has no manifest for the simulated API server to hold
             dump, snapshot = list(filter(_is_readable, dump)), Snapshot()
             dumps.load_manifests(snapshot, dump, NAMESPACE)
-        self.pools = {
-            pool.id: pool for found in infer_pools(snapshot.nodes.values()) for pool in _by_zone(found)
-        }
+        nodes = snapshot.nodes.values()
+        ours = [pool for found in pools_of_no_other_manager(nodes) for pool in _by_zone(found)]
+        theirs = [pool for found in infer_pools(filter(manager_of, nodes)) for pool in _by_zone(found)]
+        taken = [pool for pool in theirs if not ours or any(pool.is_named(each) for each in named)]
+        self.pools = {pool.id: pool for pool in sorted([*ours, *taken], key=lambda pool: pool.id)}
+        self.taken_over = Counter(manager_of(node) for pool in taken for node in pool.nodes)
+        self.left_alone = (
+            Counter(manager_of(node) for pool in theirs for node in pool.nodes) - self.taken_over
+        )
+        """Both count nodes by their manager."""
         self.unmanaged = len(snapshot.nodes) - sum(len(pool.nodes) for pool in self.pools.values())
         self.pods = len(snapshot.pods)
         gangs = set(filter(None, map(snapshot.pod_groups.gang_of, snapshot.pods.values())))

@@ -110,6 +110,27 @@ def test_the_dumps_objects_buy_within_its_quotas(from_dump, items, launches):
     assert run["launches"] == launches
 
 
+@pytest.mark.parametrize(
+    ("others", "named", "removed", "said"),
+    [
+        (node("old-1"), [], 1, "Nobody scales the 1 node of Karpenter"),
+        (node("old-1"), [{"name": "general"}], 2, "of Karpenter are played as groups"),
+        ([], [], 1, "of Karpenter are played as groups"),
+    ],
+)
+@pytest.mark.slow
+def test_karpenter_s_nodes_are_groups_only_if_named_or_alone(
+    simulate, tmp_path, others, named, removed, said
+):
+    theirs = m.node("k", labels={"karpenter.sh/nodepool": "general"}, status=READY)
+    (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [theirs, *others]}))
+
+    report = simulate(start={"dump": "dump.json", "groups": named}, groups=[], duration="30m")
+
+    assert sum(report["removals"].values()) == removed
+    assert said in report["notes"]
+
+
 def test_what_the_dump_lacks_is_named(from_dump):
     member = m.pod("member", labels={gangs.LABEL: "job"})
 

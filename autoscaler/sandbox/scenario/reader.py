@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,7 +93,7 @@ def _build(
     entries = [msgspec.structs.replace(entry, flags=(*first, *entry.flags)) for entry in entries]
     contenders = [_contender(entry, path.parent, read_settings, flags, notes) for entry in entries]
     if given.start:
-        inherited = Inheritance(dump)
+        inherited = Inheritance(dump, [entry.name for entry in given.start.groups])
         notes += (f"{warning}. It is left out." for warning in inherited.unreadable)
         groups |= _inferred(given.start, inherited, groups, notes)
     timeline = Timeline(given, duration, str(path), included, dump, inherited)
@@ -213,6 +212,18 @@ def _group(group: file.Group) -> GroupSpec:
         raise ValueError(f"group {group.name}: {error}") from None
 
 
+def _of_other_managers(inherited: Inheritance) -> list[str]:
+    left = [
+        f"Nobody scales the {count(nodes, 'node')} of {manager}, which no cost counts. "
+        "To play those as groups, name their pools in start.groups."
+        for manager, nodes in inherited.left_alone.items()
+    ]
+    return left + [
+        f"The nodes of {manager} are played as groups, of only the types that they have."
+        for manager in inherited.taken_over
+    ]
+
+
 def _inferred(
     start: file.Start, inherited: Inheritance, taken: Mapping[str, GroupSpec], notes: list[str]
 ) -> dict[str, GroupSpec]:
@@ -225,11 +236,7 @@ def _inferred(
         for name, pool in pools.items()
     }
     for entry in reversed(start.groups):
-        if not (
-            names := [
-                name for name in pools if fnmatchcase(name, entry.name) or pools[name].pool == entry.name
-            ]
-        ):
+        if not (names := [name for name, pool in pools.items() if pool.is_named(entry.name)]):
             raise ValueError(
                 f"start.groups: no group is named {entry.name!r}. The dump has {', '.join(pools)}."
             )
@@ -248,6 +255,7 @@ def _inferred(
         "in none. Unless start.groups says otherwise, each may have 0 to twice its nodes, or to 10, "
         f"and boots in {_BOOT_TIME}s."
     )
+    notes += _of_other_managers(inherited)
     if missing := sorted({"DaemonSet", "Pod", "PodDisruptionBudget"} - inherited.kinds):
         notes.append(f"The dump has no {' and no '.join(missing)}, so none is assumed.")
     if gangs := inherited.missing_gangs:
