@@ -23,11 +23,6 @@ from autoscaler.planning.reasons import Reason
 from autoscaler.scheduling.filters import Demand
 from autoscaler.scheduling.preemption import Predictor, Preemption
 
-_WITHOUT_DEVICES = (
-    "No DeviceClass was read. To see which device it lacks, dump or allow list on deviceclasses, "
-    "resourceslices, resourceclaims and resourceclaimtemplates."
-)
-
 
 def explain_running_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
     destination = forecast.destinations.get(pod.key)
@@ -77,8 +72,9 @@ def explain_pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
         reason = reasons.NotSimulated(pod.key, what)
     if isinstance(reason, reasons.Gated | reasons.NotSimulated):  # what each group would say is unknown
         advice, devices = advise(reason), forecast.snapshot.devices
-        if isinstance(reason, reasons.NotSimulated) and pod.device_claims and not devices.classes:
-            advice.remedy = _WITHOUT_DEVICES
+        is_about_devices = isinstance(reason, reasons.NotSimulated) and not pod.shape.unsimulated
+        if is_about_devices and pod.device_claims and not devices.classes:
+            advice = _without_devices(pod, advice.code)
         gang_entry = gang_entry_of(forecast.plan, pod.key)
         return d.PodDocument(pod=pod.key, verdict="pending", reason=advice, gang=gang_entry)
     cause = reason.cause if isinstance(reason, reasons.GangShort) else reason
@@ -100,6 +96,20 @@ def explain_pending_pod(forecast: Forecast, pod: Pod) -> d.PodDocument:
         preemption=_preemption(situation, pod, reason.node)
         if isinstance(reason, reasons.WillPreempt)
         else None,
+    )
+
+
+def _without_devices(pod: Pod, code: str) -> d.Advice:
+    """Only a claim or its template names the device's class. One that was not read may well exist."""
+    sources = (
+        f"claim template {c.template}" if c.template else f"claim {c.claim or 'without a name'}"
+        for c in pod.device_claims
+    )
+    return d.Advice(
+        code,
+        f"it needs the devices of {' and '.join(dict.fromkeys(sources))}, and no DeviceClass was read",
+        "To see their class, and which groups lack them, dump or allow list on deviceclasses, "
+        "resourceslices, resourceclaims and resourceclaimtemplates.",
     )
 
 

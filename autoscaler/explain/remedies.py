@@ -86,6 +86,8 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.NotLookedAt: "Raise --scale-down-non-empty-candidates-count, or set it to 0.",
     reasons.NoRoomElsewhere: "Lower its requests, loosen its constraints, or set --consolidation-enabled.",
     reasons.KeptApart: "Make that rule a preference, or run fewer replicas.",
+    reasons.SelectsNodes: "Make that rule a preference, or let it admit more nodes.",
+    reasons.KeptOffByTaint: "If the nodes may be shared, tolerate {taint} or make it PreferNoSchedule.",
     reasons.ServesClaim: "End what uses claim {claim}, or delete the claim.",
     reasons.SharesClaim: "Let budget {budget} allow all of them at once, or give each pod a claim template.",
     reasons.NotSafeToEvict: f"Remove the annotation {SAFE_TO_EVICT} from {{pod}}.",

@@ -100,6 +100,43 @@ def test_a_pod_that_selects_its_family_gets_no_other_type(steps):
     found = steps([aws("n", "m5.4xlarge", 16, **family), pod("a-1", "n", nodeSelector=family)], prices="")
 
     assert found["any-type"]["machines"] == {"m5.4xlarge": 1}
+    free = steps([aws("n", "m5.4xlarge", 16), pod("a-1", "n")], prices="")["any-type"]
+    assert costs(found["any-type"]) == {
+        "the node selector of ReplicaSet default/a": pytest.approx(0.768 - free["hourlyPrice"])
+    }
+
+
+def test_it_says_that_a_managed_group_cannot_be_a_pattern(steps):
+    managed, own = (aws("n", "m5.4xlarge", 16, pool) for pool in ("web", None))
+
+    said = [
+        " ".join(steps([each, pod("a-1", "n")], prices="")["all"]["assumptions"]) for each in (managed, own)
+    ]
+
+    assert ["cannot copy a group of EKS" in each for each in said] == [True, False]
+
+
+def test_pods_without_requests_are_said_to_inflate_the_savings(steps):
+    sized = pod("a-1", "n")
+    sized["spec"]["containers"][0]["resources"]["requests"]["memory"] = "1Gi"
+
+    first, *_ = steps([node("n"), sized, pod("b-1", "n", cpu=0)])["all"]["assumptions"]
+
+    assert "1 of 2 pods seem to need none, such as default/b-1" in first
+    assert "too high" not in str(steps([node("n"), sized])["all"]["assumptions"])
+
+
+def test_the_system_pool_of_aks_keeps_two_nodes(steps):
+    system = [node(f"n{n}", labels={"kubernetes.azure.com/mode": "system"}) for n in range(3)]
+
+    assert [steps(system, *flags)["any-type"]["nodes"] for flags in ([], ["--nodes=1:9:web"])] == [2, 1]
+
+
+def test_autopilot_s_nodes_are_no_saving(steps):
+    found = steps([node("gk3-shop-pool-2-a1", None, labels={"cloud.google.com/gke-nodepool": "pool-2"})])
+
+    assert hourly(found) == [0] * 5
+    assert "1 node of GKE Autopilot" in str(found["all"]["assumptions"])
 
 
 def test_new_types_are_priced_in_the_currency_of_the_given_prices(steps):
@@ -162,6 +199,48 @@ def beside_a_roomy_node(*things):
     return [node("roomy"), pinned, node("n"), *things]
 
 
+def beside_a_busy_pool(*things, taint="", **labels):
+    """Node `n` would go, if its pod could run on `busy`."""
+    busy = node("busy", "small", cpu=16, labels=labels)
+    busy["spec"]["taints"] = [{"key": taint, "effect": "NoSchedule"}] * bool(taint)
+    own = node("n", labels={ARCH: "amd64", ZONE: "a"})
+    return [busy, pod("shop-1", "busy", cpu=12, tolerations=[{"operator": "Exists"}]), own, *things]
+
+
+def in_zone_a():
+    there = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}]}
+    claim = {"metadata": {"name": "data", "namespace": "default"}, "spec": {"volumeName": "disk"}}
+    claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    volume = {"metadata": {"name": "disk"}, "spec": {"nodeAffinity": {"required": there}}}
+    return [
+        pod("db-1", "n", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim},
+        {"apiVersion": "v1", "kind": "PersistentVolume", **volume},
+    ]
+
+
+ON_WEB = pod("db-1", "n", nodeSelector={"eks.amazonaws.com/nodegroup": "web"})
+SELECTOR = "the node selector of ReplicaSet default/db"
+
+
+@pytest.mark.parametrize(
+    ("objects", "busy", "expected"),
+    [
+        pytest.param([ON_WEB], {}, {SELECTOR: 1}, id="a selector"),
+        pytest.param([pod("db-1", "n")], {"taint": "team"}, {"taint team": 1}, id="a taint"),
+        pytest.param([ON_WEB], {"taint": "team"}, {SELECTOR: 0.5, "taint team": 0.5}, id="both"),
+        pytest.param(in_zone_a(), {}, {"the volumes of ReplicaSet default/db": 1}, id="a zonal volume"),
+        pytest.param([ON_WEB], {ARCH: "arm64"}, {}, id="another architecture is no remedy"),
+        pytest.param([ON_WEB], {"taint": "CriticalAddonsOnly"}, {}, id="nor is the system's pool"),
+    ],
+)
+def test_a_rule_on_nodes_costs_what_lifting_it_saves(steps, objects, busy, expected):
+    step = steps(beside_a_busy_pool(*objects, **{ARCH: "amd64"} | busy))["scale-down"]
+
+    assert (step["hourlyPrice"], costs(step)) == (1.2, expected)
+    assert all(each["reason"]["remedy"] for each in step["blockers"])
+
+
 @pytest.mark.parametrize(
     ("objects", "flags", "subject", "remedy"),
     [
@@ -176,6 +255,7 @@ def beside_a_roomy_node(*things):
         ),
         ([pod("db-1", "n", **apart("shop"))], [], "ReplicaSet default/db", "preference"),
         ([pod("db-1", "n")], ["--nodes=2:9:web"], "the minimum of group web", "Lower the group's minimum"),
+        ([pod("db-1", "n")], ["--disruption-budget=0"], "the autoscaler's flags", "--disruption-budget"),
     ],
 )
 def test_a_blocker_costs_what_mending_it_saves(steps, objects, flags, subject, remedy):
@@ -243,7 +323,8 @@ def test_a_cluster_with_no_node_of_ours_says_so(cli, save, tmp_path):
 
     text = cli("plan", "--savings", "-f", dump, f"--report={tmp_path / 'r.html'}").out
 
-    assert "no node is in a group of ours" in text
+    assert text.startswith("Nothing can be priced")
+    assert "Nothing can be priced" in (tmp_path / "r.html").read_text()
     assert "--karpenter-node-pools" in text
 
 

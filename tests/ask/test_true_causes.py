@@ -96,6 +96,7 @@ def test_a_claim_that_the_dump_lacks_is_asked_for_and_no_group_could_take_it(ask
 
     answer = ask([node("n"), waiting], "explain", "pod/train-0")
 
+    assert "needs the devices of claim template default/gpu" in answer["reason"]["message"]
     assert "resourceclaimtemplates" in answer["reason"]["remedy"]
     assert answer["groups"] == []
 

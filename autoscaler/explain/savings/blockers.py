@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.remedies import advise
-from autoscaler.explain.savings import holds
+from autoscaler.explain.savings import holds, rules
 from autoscaler.explain.savings.holds import Hold, Holds
 from autoscaler.explain.savings.stage import Stage
 from autoscaler.planning.disruption import nodes_above_minimum
@@ -34,12 +34,13 @@ def costliest_blockers(stage: Stage, seconds: float) -> list[d.CostlyBlocker]:
         ledger.charge_moves(forecast, found)
         if forecast.is_cut_short:
             return ledger.costliest("at-least")
-    # Rules come second, so that none is charged for a node that can go in spite of it.
-    if found := holds.rules(stage):
-        _, forecast = holds.without_rules(stage, found).settle(seconds, "unruled node")
-        ledger.charge_moves(forecast, found)
-        if forecast.is_cut_short:
-            return ledger.costliest("at-least")
+    # In turn, so that no rule is charged for a node that can go in spite of it.
+    for search in (rules.rules_on_pods, rules.rules_on_nodes):
+        if found := search(stage):
+            stage, forecast = rules.without_rules(stage, found).settle(seconds, f"{search.__name__} node")
+            ledger.charge_moves(forecast, found)
+            if forecast.is_cut_short:
+                return ledger.costliest("at-least")
     return ledger.costliest("settled")
 
 

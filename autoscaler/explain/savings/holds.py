@@ -1,25 +1,21 @@
 """Finds what holds nodes that the user could change, and gives the cluster as it would be without."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import structs
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.pods import Pod
-from autoscaler.cluster.resources import CPU
 from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.explain.savings.stage import Stage, with_pools
 from autoscaler.planning import reasons
-from autoscaler.planning.disruption import Rescheduler, drain_blockers, node_blocker
-from autoscaler.planning.model import Group, RemainingLimits, Situation
+from autoscaler.planning.disruption import drain_blockers, node_blocker
+from autoscaler.planning.model import Group, RemainingLimits
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Pool, Settings, pool_of, static_pools
-from autoscaler.scheduling.filters import Demand
 
 _BY_WORKLOAD = (
     reasons.NotSafeToEvict,
@@ -28,10 +24,7 @@ _BY_WORKLOAD = (
     reasons.SystemPod,
     reasons.SeveralBudgets,
     reasons.ConsumerRunning,
-    reasons.KeptApart,
 )
-_RULES = {"InterPodAffinity": "affinity or anti-affinity", "PodTopologySpread": "topology spread"}
-_PODS_TRIED = 10  # of each workload that has such a rule
 
 
 class Hold(NamedTuple):
@@ -76,13 +69,20 @@ def _of_group(stage: Stage, group: Group) -> Iterator[Reason]:
     pool = pool_of(stage.settings, group.id)
     if group.status.cannot_shrink:
         yield reasons.GroupBlocked(group.status.cannot_shrink)
-    if _may_be_loosened(stage.settings, pool):
+    if pool.budgets is None and _flag_allows_none(stage):
+        yield reasons.PoolBudgetSpent(pool.name)
+    elif _may_be_loosened(stage.settings, pool):
         if pool.wait == math.inf:
             yield reasons.NeverConsolidated(pool.name)
         elif pool.policy == "WhenEmpty":
             yield reasons.NotEmpty(pool.name)
         elif is_frozen(pool, stage.now):
             yield reasons.PoolBudgetSpent(pool.name)
+
+
+def _flag_allows_none(stage: Stage) -> bool:
+    budget = stage.settings.consolidation.disruption_budget
+    return budget is not None and budget.allowed(1, "Underutilized", stage.now) == 0
 
 
 def _may_be_loosened(settings: Settings, pool: Pool) -> bool:
@@ -105,11 +105,13 @@ def _hold(stage: Stage, group: Group, reason: Reason) -> Hold | None:
         case reasons.NoController() if pod:
             subject = f"the pods without a controller in {pod.namespace}"
         case _ if pod and isinstance(reason, _BY_WORKLOAD):
-            subject = _workload(pod)
+            subject = workload_of(pod)
         case reasons.OptedOut():
             subject = f"the nodes of {group.id} that opt out"
         case reasons.GroupBlocked() if group.status.cannot_shrink:
             subject = f"group {group.id}"
+        case reasons.PoolBudgetSpent() if pool_of(stage.settings, group.id).budgets is None:
+            subject = "the autoscaler's flags"
         case reasons.NeverConsolidated() | reasons.NotEmpty() | reasons.PoolBudgetSpent():
             subject = f"pool {reason.pool}"
         case reasons.ScaleDownDisabled() | reasons.BelowClusterMinimum():
@@ -119,7 +121,7 @@ def _hold(stage: Stage, group: Group, reason: Reason) -> Hold | None:
     return Hold(subject, reason, pod.key if pod else "")
 
 
-def _workload(pod: Pod) -> str:
+def workload_of(pod: Pod) -> str:
     namespace, kind, name = pod.owner
     return f"{kind} {namespace}/{name}" if kind else f"pod {pod.key}"
 
@@ -143,9 +145,12 @@ def unprotected(stage: Stage, holds: Holds) -> Stage:
         budgets = None if is_frozen(pool, stage.now) else pool.budgets
         return structs.replace(pool, policy="WhenEmptyOrUnderutilized", consolidate_after=0, budgets=budgets)
 
-    limits = settings.limits
+    limits, consolidation = settings.limits, settings.consolidation
+    if _flag_allows_none(stage):
+        consolidation = replace(consolidation, disruption_budget=None)
     settings = replace(
         with_pools(settings, loosened),
+        consolidation=consolidation,
         scale_down=replace(settings.scale_down, scale_down_enabled=True),
         drain=replace(
             settings.drain, skip_nodes_with_system_pods=False, skip_nodes_with_custom_controller_pods=False
@@ -163,49 +168,3 @@ def unprotected(stage: Stage, holds: Holds) -> Stage:
         if group.exists
     }
     return Stage(snapshot, replace(stage.fleet, groups={**stage.fleet.groups, **groups}), settings, stage.now)
-
-
-def rules(stage: Stage) -> Holds:
-    """The workloads whose rules on other pods keep one of their pods off every node that has room for it."""
-    snapshot, by_workload = stage.snapshot, defaultdict(list)
-    for name in sorted(stage.fleet.prices, key=lambda name: _load(stage, name)):
-        for pod in snapshot.pods_on(name):
-            if pod.needs_eviction and pod.shape.topology_keys:
-                by_workload[_workload(pod)].append(pod)
-    situation, holds = stage.situation(), defaultdict(list)
-    rescheduler = Rescheduler(situation, ()) if by_workload else None
-    for subject, pods in by_workload.items():
-        tried = (_binding_rule(situation, rescheduler, pod) for pod in pods[:_PODS_TRIED] if rescheduler)
-        if rule := next(filter(None, tried), None):
-            for pod in pods:
-                holds[pod.node].append(Hold(subject, reasons.KeptApart(pod.key, rule), pod.key))
-    return holds
-
-
-def _load(stage: Stage, name: str) -> int:
-    snapshot = stage.snapshot
-    return int(snapshot.requested[snapshot.rows[name], snapshot.resources.index(CPU)])
-
-
-def _binding_rule(situation: Situation, rescheduler: Rescheduler, pod: Pod) -> str | None:
-    sim, row = situation.sim, situation.snapshot.rows[pod.node]
-    with sim.trial():
-        sim.set_leaving(row)
-        sim.unplace(pod, row)
-        demand, rows = Demand(sim, pod), np.setdiff1d(rescheduler.ready, [row])
-        for each in demand.filters:
-            if len(rows) and each.plugin not in _RULES:
-                rows = rows[each.passes(demand, rows)]
-        failed = demand.failed_filters(rows)
-    if not failed or len(failed) < len(rows):
-        return None
-    return _RULES.get(Counter(each.plugin for each in failed.values()).most_common(1)[0][0])
-
-
-def without_rules(stage: Stage, holds: Holds) -> Stage:
-    snapshot = ClusterCopy(stage.snapshot, stage.fleet, {}).snapshot
-    for pod in (snapshot.pods[hold.pod] for own in holds.values() for hold in own):
-        shape = replace(pod.shape, affinity=(), anti_affinity=(), spread=())
-        snapshot.set_pod(pod.key, structs.replace(pod, shape=shape))
-    snapshot.settle()
-    return replace(stage, snapshot=snapshot)

@@ -21,8 +21,10 @@ def outlook_of(savings: d.Savings) -> Outlook:
     amount, share = words.saving(now, best).split()
     headline = f"{'At least ' if best.cut_short else about}{sign}{amount} a month {share} can be saved."
     cost = f"{sign}{words.monthly(now.hourly_price)} a month"
+    if not round(best.monthly_saving):
+        headline = "No saving was found." if now.nodes else words.NOTHING_OURS
     return Outlook(
-        headline=headline if round(best.monthly_saving) else "No saving was found.",
+        headline=headline,
         summary=f"The cluster spends {cost} on {count(now.nodes or 0, 'machine')}. {words.sources(savings)}",
         columns=words.COLUMNS,
         steps=[_step(now, step) for step in savings.steps],

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.managers import manager_of
+from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
 from autoscaler.explain.savings.any_type import with_any_type
@@ -22,6 +23,11 @@ from autoscaler.planning.settings import USUAL_BUDGET, Budget, Pool, Settings
 
 # Under the usual budget a small cluster could move only one node at a time, and so never merge any.
 _SMALL_CLUSTER, _SMALL_BUDGET = 30, Budget(3)
+_MANAGED_POOLS = {
+    "eks.amazonaws.com/nodegroup": "EKS",
+    "cloud.google.com/gke-nodepool": "GKE",
+    "kubernetes.azure.com/agentpool": "AKS",
+}
 _ALWAYS = (
     "Each step starts where the one before ends. Savings and moved pods count from now, and each pod once.",
     f"Requests stay as they are for a month of {d.HOURS_A_MONTH} hours. Only nodes are priced, and no "
@@ -78,7 +84,13 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
         estimated=bool(scaled) or any(price.estimated for price in prices),
         currency="USD" if prices and all(price.estimated for price in prices) else None,
         sources=[*bases(prices), *(f"new types {each}, and scaled to those" for each in bases(scaled)[:1])],
-        assumptions=[*_not_counted(forecast, left_out), *_without_choice(without), *_ALWAYS],
+        assumptions=[
+            *_without_requests(start),
+            *_not_counted(forecast, left_out),
+            *_without_choice(without),
+            *_not_copied(end),
+            *(_ALWAYS if prices else ()),
+        ],
     )
 
 
@@ -132,6 +144,22 @@ def _bound(start: Stage, hourly: float) -> d.SavingsStep:
         cut_short=False,
         blockers=[],
     )
+
+
+def _without_requests(start: Stage) -> Iterator[str]:
+    pods = [pod for name in start.fleet.prices for pod in start.snapshot.pods_on(name) if pod.needs_eviction]
+    if bare := sorted(pod.key for pod in pods if not all(map(pod.shape.amounts.get, (CPU, MEMORY)))):
+        yield (
+            f"The savings may be too high: with no request for cpu or none for memory, {len(bare):,} of "
+            f"{count(len(pods), 'pod')} seem to need none, such as {bare[0]}."
+        )
+
+
+def _not_copied(end: Stage) -> Iterator[str]:
+    created = (group for group in end.fleet.groups.values() if group.nodes and not group.exists)
+    labels = {label for group in created for each in group.offerings for label in each.node.labels}
+    if services := [service for label, service in _MANAGED_POOLS.items() if label in labels]:
+        yield f"A pattern cannot copy a group of {' or '.join(services)}: add groups of the new types there."
 
 
 def _not_counted(forecast: Forecast, left_out: int) -> Iterator[str]:

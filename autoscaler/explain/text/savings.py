@@ -14,6 +14,7 @@ TITLES: dict[d.StepName, str] = {
     "bound": "Lower bound",
 }
 COLUMNS = ("An hour", "A month", "Saves a month", "Nodes", "Pods moved")
+NOTHING_OURS = "Nothing can be priced: no node is in a group of ours."
 CUT_SHORT = "The time ran out, so it may save more. Raise --savings-time."
 ACCURACY: dict[d.Accuracy, str] = {"settled": "", "at-least": "at least ", "at-most": "at most "}
 
@@ -48,9 +49,11 @@ def sources(savings: d.Savings) -> str:
 
 def savings_sections(layout: Layout, savings: d.Savings) -> list[Iterable[str]]:
     now, *steps, _ = savings.steps
+    if not now.nodes:
+        return [[NOTHING_OURS], savings.assumptions]
     rows = [["", *COLUMNS], *([TITLES[step.step], *cells(now, step)] for step in savings.steps)]
     told: set[tuple[str, str]] = set()
-    details = [list(_step(layout, step, told)) for step in steps if now.nodes]
+    details = [list(_step(layout, step, told)) for step in steps]
     return [[*_table(rows), sources(savings)], *details, savings.assumptions]
 
 

@@ -90,6 +90,17 @@ class KeptApart(Reason):
     text = "the {rule} of pod {pod} keeps it off the nodes that have room"
 
 
+class SelectsNodes(Reason):
+    pod: str
+    text = "the node selector or node affinity of pod {pod} keeps it off cheaper nodes, or those with room"
+
+
+class KeptOffByTaint(Reason):
+    pod: str
+    taint: str
+    text = "taint {taint} keeps pod {pod} off the nodes that have room"
+
+
 class NeededAgain(Reason):
     pod: str
     text = "pending pod {pod} needs it"
