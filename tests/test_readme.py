@@ -5,6 +5,7 @@ import pytest
 
 from nodegroups import load_plugin
 from nodegroups.testing import GroupSpec, VirtualClock
+from tests.cli.conftest import cli  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,6 +24,15 @@ def test_the_library_script_grows_a_group_and_deletes_one_machine(monkeypatch, c
         assert "accepted" in capsys.readouterr().out
     finally:
         cloud.close()
+
+
+@pytest.mark.slow
+def test_the_savings_are_what_its_command_prints(cli, monkeypatch):  # noqa: F811
+    blocks = r"```sh\nautoscaler (plan --savings[^\n]*)\n```\s*```text\n(.*?)\.\.\.\n```"
+    ((command, shown),) = re.findall(blocks, PAGES[0].read_text(), re.DOTALL)
+    monkeypatch.chdir(ROOT)
+
+    assert cli(*command.split()).out[: len(shown)] == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
