@@ -58,6 +58,17 @@ def test_each_step_has_its_price_its_saving_and_its_pods(steps):
     assert "No other machine type is known for small" in " ".join(found["all"]["assumptions"])
 
 
+def test_optimize_decides_the_later_steps_and_is_named_as_their_need(steps):
+    objects = [aws("n", "m6i.2xlarge", 8), [pod(f"a-{n}", "n") for n in range(6)]]
+
+    cost, calm = (steps(objects, f"--optimize={goal}", prices="") for goal in ("cost", "calm"))
+
+    assert [len(each["any-type"]["movedPods"]) for each in (cost, calm)] == [6, 0]
+    assert calm["scale-down"]["needs"] == "autoscaler run"
+    assert calm["consolidation"]["needs"].startswith("--optimize=calm ")
+    assert "steady" in str(calm["all"]["assumptions"])
+
+
 def test_the_bound_counts_overhead_and_selectors_and_no_blocker(steps):
     picky = pod("a-1", "n", cpu=1.5, nodeSelector={"eks.amazonaws.com/nodegroup": "web"}, owner="")
     daemons = [pod(f"agent-{name}", name, owner="DaemonSet", cpu=1) for name in "ns"]

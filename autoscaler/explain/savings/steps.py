@@ -28,6 +28,7 @@ _MANAGED_POOLS = {
     "cloud.google.com/gke-nodepool": "GKE",
     "kubernetes.azure.com/agentpool": "AKS",
 }
+_STEADY = "The load is taken to be steady. While it changes, --optimize moves fewer pods and may save less."
 _ALWAYS = (
     "Each step starts where the one before ends. Savings and moved pods count from now, and each pod once.",
     f"Requests stay as they are for a month of {d.HOURS_A_MONTH} hours. Only nodes are priced, and no "
@@ -65,7 +66,8 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
 
     flags = replace(start.settings.consolidation, consolidation_enabled=True, disruption_budget=budget)
     priced = ", and prices from the cloud or --config" * any(price.estimated for price in prices)
-    needs = f"--consolidation-enabled --disruption-budget={budget.nodes}{priced}"
+    switch = f"--optimize={flags.optimize}" if flags.optimize else "--consolidation-enabled"
+    needs = f"{switch} --disruption-budget={budget.nodes}{priced}"
     stage = take(
         "consolidation", replace(stage, settings=replace(start.settings, consolidation=flags)), needs
     )
@@ -89,6 +91,7 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
             *_not_counted(forecast, left_out),
             *_without_choice(without),
             *_not_copied(end),
+            *[_STEADY] * bool(flags.optimize),
             *(_ALWAYS if prices else ()),
         ],
     )
@@ -106,7 +109,7 @@ def _plain(start: Stage) -> Settings:
             return pool
         return structs.replace(pool, policy="WhenEmpty" if is_frozen(pool, start.now) else "ScaleDown")
 
-    flags = replace(start.settings.consolidation, consolidation_enabled=False)
+    flags = replace(start.settings.consolidation, consolidation_enabled=False, optimize="")
     return with_pools(replace(start.settings, consolidation=flags), plain)
 
 
