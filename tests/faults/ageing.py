@@ -110,9 +110,8 @@ class Ageing:
         consolidates = self.pool.policy != "ScaleDown" if self.pool else flags.consolidation_enabled
         applies = consolidates or cause not in SAVING
         given = self.pool.budgets if self.pool and applies else None
-        budgets = given or (
-            [flags.disruption_budget] if flags.disruption_budget else [Budget("10%")] * applies
-        )
+        usual = [Budget("10%")] * (applies and not (flags.optimize and cause == "Empty"))
+        budgets = given or ([flags.disruption_budget] if flags.disruption_budget else usual)
         most = min((self._allowed(each, cause, now) for each in budgets), default=math.inf)
         return self._allowed(Budget("10%"), cause, now) if most == math.inf and cause not in SAVING else most
 

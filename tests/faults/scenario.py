@@ -11,6 +11,7 @@ from tests.builders import apart, budget, daemon_set, pod_template, settings, sp
 
 STORM_TIME = 300
 POOL = "pool"
+FIRST_OPTIMIZED = 1000  # the planted bugs are looked for in the seeds before
 # A cloud whose reads lag for longer than its adapter's `settle_time` has broken its side of the contract.
 LONGEST_LAG = 50
 # These cost machines whatever the loop does, so they come alone, where the cost can be counted.
@@ -100,7 +101,7 @@ def draw(seed):
         groups=groups,
         apps=apps,
         extras=extras,
-        settings=_settings(random),
+        settings=_optimized(_settings(random), seed),
         resizes=resizes,
         mishaps=mishaps,
         lingering=_mishap(random, lasting, [0], len(groups))
@@ -167,6 +168,13 @@ def _settings(random):
         initial_node_group_backoff_duration=60,
         max_node_group_backoff_duration=120,
     )
+
+
+def _optimized(drawn, seed):
+    """Half of the later seeds that consolidate. It draws nothing, so the others stay as they were."""
+    if seed < FIRST_OPTIMIZED or not drawn.consolidation.consolidation_enabled:
+        return drawn
+    return settings(drawn, optimize=("", "cost", "", "calm")[seed % 4])
 
 
 def _mishap(random, kinds, moments, groups):

@@ -13,7 +13,7 @@ from nodegroups.testing import Fault
 from tests.builders import settings
 from tests.faults.batch.scenario import has_batch
 from tests.faults.pools.scenario import ANY_CREATED, draw
-from tests.faults.scenario import Mishap
+from tests.faults.scenario import FIRST_OPTIMIZED, Mishap
 from tests.faults.staged import KILL_AFTER_THE_WRITE, LAG, RESTART_ON_A_LAGGING_READ, pooled, staged
 from tests.faults.trial import CLOUDS, run
 
@@ -28,6 +28,12 @@ def assert_kept(seeds, cloud, **changes):
 
 def test_the_promises_hold_in_memory():
     assert_kept(range(15), "memory", deceit=None)  # the planted bugs play each deceit
+
+
+@pytest.mark.slow
+def test_the_promises_hold_under_optimize():
+    seeds = range(FIRST_OPTIMIZED, FIRST_OPTIMIZED + 24)
+    assert_kept([seed for seed in seeds if draw(seed).settings.consolidation.optimize], "memory")
 
 
 @pytest.mark.slow
