@@ -27,7 +27,7 @@ test-long: .venv/tools
 test-real: .venv/tools
 	$(BIN)/pytest -q -rs -m "" tests/real
 
-# The peers run if their variables are set; see docs/buying.md. As in: make bench-day OPTIONS=--jobs=2
+# The peers run if their variables are set; see docs/performance.md. As in: make bench-day OPTIONS=--jobs=2
 WORKLOADS := services:1 services:2 services:3 batch:1 batch:2 batch:3
 bench-cost: .venv/tools
 	$(BIN)/python -m contrib.benchmarks.cost $(OPTIONS) $(WORKLOADS)

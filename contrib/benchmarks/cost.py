@@ -5,7 +5,7 @@ Usage, from the repository's root:
 
 WORKLOAD is services or batch. A run waits for the fleet to settle, halves every workload, and waits again.
 A ratio is the fleet's price over a bound that no packing can beat. Each FLAG goes to our autoscaler, after
-the usual ones. docs/buying.md has the method.
+the usual ones. docs/performance.md has the method.
 """
 
 import argparse

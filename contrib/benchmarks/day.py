@@ -5,7 +5,7 @@ Usage, from the repository's root:
 
 Each of the `services` workloads rises and falls on a curve of its own. The ratio is the day's price over that
 of a fleet which is at the bound at every moment. Each FLAG goes to our autoscaler, after the usual ones.
-docs/buying.md has the method.
+docs/performance.md has the method.
 """
 
 import math
