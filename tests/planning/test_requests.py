@@ -235,6 +235,13 @@ def test_a_booking_that_loses_its_room_buys_nothing():
     assert (world.run(30).launches, says(world, "r")) == ({}, FOUND)
 
 
+def test_a_booking_that_loses_its_room_takes_none_that_was_bought_for_pods():
+    world = serving(group(boot_time=60), node("n1"), request("r", 1)).run(1)
+    world.bind("n1", pod(cpu=3))
+
+    assert world.add(pod("late", cpu=3)).run(30).launches == {"web": 1}
+
+
 def test_a_booking_holds_room_against_other_requests_and_shrinks_as_consumers_start():
     sets = (1, pod_template("r", cpu=1)), (1, pod_template("r", cpu=2))
     world = serving(node("n1"), request("r", *sets)).run(1)

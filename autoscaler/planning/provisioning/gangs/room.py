@@ -51,6 +51,12 @@ class GangRoom:
         others = planned.rows - planned.sent_to(pod for pod, _ in placed).keys()
         return any(row in others for _, row in placed)
 
+    def sparing_waiting_pods(self, gang: Gang, rows: Iterable[int]) -> list[int]:
+        """Without the upcoming ones that were bought for ordinary pods, which would only buy again."""
+        planned = self._placer.planned
+        theirs = planned.sent_to(self._placer.waiting).keys() - planned.sent_to(gang.pods).keys()
+        return [row for row in rows if row not in theirs or row not in self._situation.upcoming.groups]
+
     def is_ready(self, row: int) -> bool:
         return row not in self._situation.upcoming.groups and row not in self.tainted
 

@@ -103,13 +103,15 @@ class GangSearch:
 
     def as_many_as_fit(self, near: int | None) -> tuple[Trial, Reason]:
         """For pods beyond a minimum, in the domain of the row `near`. With why the others have no room."""
-        gang, domain = self._gang, Domain(self._rows, self._groups)
+        gang, room = self._gang, self._shared.room
+        rows = self._rows if gang.may_buy else room.sparing_waiting_pods(gang, self._rows)
+        domain = Domain(rows, self._groups)
         if gang.topology_key:
-            domains = self._shared.room.domains(gang.topology_key)
+            domains = room.domains(gang.topology_key)
             if near is None:
-                (domain,) = domains.split(self._rows, self._groups, gang.topology_value)[:1] or [Domain()]
+                (domain,) = domains.split(rows, self._groups, gang.topology_value)[:1] or [Domain()]
             else:
-                domain = domains.around(near, self._rows, self._groups)
+                domain = domains.around(near, rows, self._groups)
         self.short = len(gang.pods) + 1
         return self._try(self.everyone, domain, Fit.FIRST, buy=gang.may_buy), self._cause
 
