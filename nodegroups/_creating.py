@@ -221,8 +221,14 @@ def _machine(origin: Origin) -> tuple[str, ...]:
 
 
 def _is_same(last: _Read[T], pattern: Pattern, source: GroupState[T] | None) -> bool:
+    if not _drifts(source) <= _drifts(last.source):  # as after a new image, which its template does not show
+        return False
     templates = [each.template if each else None for each in (last.source, source)]
     return templates[0] == templates[1] and replace(last.pattern, adopted=()) == replace(pattern, adopted=())
+
+
+def _drifts(source: GroupState[T] | None) -> set[str]:
+    return {each.drift for each in source.instances if each.drift} if source else set()
 
 
 def _checked(offering: Offering) -> Offering:

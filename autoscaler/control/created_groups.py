@@ -92,6 +92,10 @@ class CreatedGroups:
             max_size=reading.max_size if limit is None else min(limit, reading.max_size),
         )
 
+    def own_labels(self, group_id: str) -> Collection[str]:
+        """The keys of those that we put on the group's nodes."""
+        return entry.labels if (entry := self._entry(group_id)) else ()
+
     def describe(self, groups: Mapping[str, Group], is_transient: TaintTest, now: float) -> dict[str, Group]:
         """Those of these groups that we created, with what the nodes of their pools have just shown."""
         for catalogue in self._catalogues.values():
@@ -111,7 +115,13 @@ class CreatedGroups:
         offerings = entry.group.offerings if entry and entry.group and not group.seen else group.offerings
         labels, is_held = entry.labels if entry else {}, bool(entry) or origin.version == kit.Origin.ADOPTED
         reserved = is_held and origin.capacity_type is kit.CapacityType.RESERVED
-        return replace(group, origin=origin, offerings=offerings, node_labels=labels, reserved=reserved)
+        group = replace(group, origin=origin, offerings=offerings, node_labels=labels, reserved=reserved)
+        return replace(group, superseded=True) if not entry and self._is_superseded(origin) else group
+
+    def _is_superseded(self, origin: kit.Origin) -> bool:
+        """Not so while its pool's offerings are only unknown."""
+        catalogue = self._catalogues.get(origin.pool)
+        return catalogue is None or origin.version == kit.Origin.ADOPTED or bool(catalogue.drift(origin))
 
     def being_created(self, sizes: Mapping[str, int], listed: Collection[str]) -> dict[str, Group]:
         """Those of these groups that are not listed yet, each with so many machines on their way."""
@@ -138,7 +148,8 @@ class CreatedGroups:
             entry = None if tracker.health.failed_at is None else self._entry(group_id)
             if entry and (group := entry.group):
                 backed_off = tracker.health.backed_off(now)
-                groups[group_id] = replace(group, backed_off=backed_off, failed_at=tracker.health.failed_at)
+                group = replace(group, backed_off=backed_off, failed_at=tracker.health.failed_at)
+                groups[group_id] = replace(group, creation_failed=not tracker.was_listed)
                 failures[_market(group)] += filter(None, [backed_off])
         failing = {market: each[-1] for market, each in failures.items() if len(each) >= _MOST_FAILURES}
         if not failing:

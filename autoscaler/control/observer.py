@@ -96,6 +96,7 @@ class Observer:
             self._never_ready,
             self._read_notices(by_group, members, settings, now) | late_notices(members, discarding, now),
             self.created.amend,
+            self.created.own_labels,
         )
         for name, node in nodes.items():
             if name in members:

@@ -1,6 +1,6 @@
 """Whether a node is ready for pods, still starting, or broken."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from functools import cached_property
 
 from autoscaler.cluster.devices.gpus import is_gpu_driver
@@ -78,6 +78,10 @@ class Readiness:
             if self._awaits_devices(node, promised) or (brief and self._falls_short(node, promised)):
                 return NodeState.STARTING
         return NodeState.READY
+
+    def awaits_labels(self, node: Node, keys: Collection[str]) -> bool:
+        """Whether it lacks one of these that a pod depends on."""
+        return any(key not in node.labels and key in self._awaited for key in keys)
 
     def stays_ready(self, node: Node) -> bool:
         """A quick answer for most nodes that have been ready. If it is no, ask for their `state`."""

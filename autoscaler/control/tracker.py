@@ -29,6 +29,8 @@ from nodegroups import CloudError, GroupOptions, Instance, InstanceState, Notice
 _REGISTRATION_TIME = 10
 # How long a group rests after a notice of preemption.
 _REST_TIME = 300
+# How long a node awaits the labels that we add. It counts from when we first could, whatever the node's age.
+_LABELLING_TIME = 300
 _NO_NETWORK = "node.kubernetes.io/network-unavailable"
 # Looking up a member of an enum is slow, and these are read for each node in each plan.
 _READY, _STARTING, _UNREADY = NodeState.READY, NodeState.STARTING, NodeState.UNREADY
@@ -53,6 +55,7 @@ class Observation:
     never_ready: Collection[str]
     notices: Mapping[str, Notice]
     amend: Callable[[str, GroupReading], GroupReading]  # adds what we know of a group that we created
+    own_labels: Callable[[str], Collection[str]]  # the keys that we put on the nodes of such a group
     states: dict[str, NodeState] = field(default_factory=dict)
 
     def has_started(self, node: Node) -> bool:
@@ -91,8 +94,10 @@ class GroupTracker:
         self.learned: LearnedTemplate | None = None
         self._drivers = DriverLearner()
         self.listed_at = self._read_at = now
+        self.was_listed = False
         self._preempted: set[str] = set()  # its nodes that have notice of that
         self._preempted_at = -math.inf
+        self._unlabelled: dict[str, float] = {}  # by node UID, since when it has awaited our labels
         self._last = Group(id=group_id, min_size=0, max_size=0, target=0, options=GroupOptions())
 
     @property
@@ -106,7 +111,7 @@ class GroupTracker:
 
     def observe(self, members: dict[str, str], asked: int, seen: Observation) -> Group:
         """`members` maps the group's nodes to their instances. Their states are added to `seen`."""
-        self.listed_at = seen.now
+        self.listed_at, self.was_listed = seen.now, True
         defaults = seen.settings.config.options(self._last.id, seen.settings.groups)
         try:
             reading = seen.amend(self._last.id, seen.gate.read_group(self._last.id, defaults))
@@ -218,6 +223,7 @@ class GroupTracker:
         declared = profiles.declared_profile(group.template) if group.template else None
         learned = templates.redeclare(self.learned, declared, seen.now)
         promised = templates.expected(learned, seen.now)
+        own_labels, unlabelled, self._unlabelled = seen.own_labels(self._last.id), self._unlabelled, {}
         for node in nodes:
             was_ready = seen.earlier.get(node.uid) is _READY and node.uid not in seen.unmanaged
             if was_ready and seen.readiness.stays_ready(node):
@@ -227,6 +233,9 @@ class GroupTracker:
             started = is_noticed or (seen.has_started(node) and node.uid not in seen.unmanaged)
             is_new = learned.made(node)
             state = seen.readiness.state(node, group.options, promised, started=started, new=is_new)
+            if state is _READY and not started and seen.readiness.awaits_labels(node, own_labels):
+                self._unlabelled[node.uid] = since = unlabelled.get(node.uid, seen.now)
+                state = _STARTING if seen.now - since < _LABELLING_TIME else _READY
             seen.states[node.name] = state
             if seen.fresh and state is NodeState.UNREADY and seen.was_starting(node) and not is_noticed:
                 failure = reasons.NeverReady(node.name, group.options.max_node_startup_time)

@@ -5,6 +5,7 @@ from functools import partial
 
 from autoscaler.control.created_groups import PoolSummary
 from autoscaler.doctor.survey import Survey
+from autoscaler.planning.model import room_for_groups
 from autoscaler.planning.reasons import count
 from nodegroups import Check, Verdict
 
@@ -15,8 +16,9 @@ def check_pools(survey: Survey) -> Iterator[Check]:
     for group_id in survey.fleet.unfinished:
         remedy = "If it lasts, check the permissions. The autoscaler finishes it, or deletes it."
         yield Check("creation", Verdict.WARNING, "only parts of it exist", remedy, group_id)
-    created = sum(group.origin is not None for group in survey.fleet.groups.values())
-    if survey.pools and created >= (most := survey.settings.config.created_groups.max):
+    if survey.pools and not room_for_groups(survey.fleet, survey.settings):
+        most = survey.settings.config.created_groups.max
+        created = sum(group.origin is not None for group in survey.fleet.groups.values())
         found = f"createdGroups.max is {most}, and we have created {count(created, 'group')}"
         yield Check("created groups", Verdict.WARNING, found, "Raise it, or no other type can be bought.")
 

@@ -95,6 +95,8 @@ class Ageing:
         """Whether pods that landed on it would soon have to move again."""
         node = self._truth.nodes[name]
         is_old = self.flags.max_node_age and self._trial.clock.now() - node.created >= 0.8 * MAX_AGE
+        created = self._trial.created
+        is_old = is_old or (created and created.is_rolled_by_its_node_pool(self._trial.group_of(node)))
         return bool(is_old or self.facts.causes.get(name) or _is_sick(node))
 
     def is_dead(self, node):

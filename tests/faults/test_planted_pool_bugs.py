@@ -93,7 +93,7 @@ BUGS = {
     "the cap is ignored": (
         "more groups than the cap",
         pooled(sizes=(2, 4), most_groups=1),
-        [(limits, "room_for_groups", lambda _: 50)],
+        [(limits, "room_for_groups", lambda *_: 50)],
     ),
     "a group that no listing shows is left out of the cap": (
         "more groups than the cap",

@@ -5,6 +5,7 @@ import pytest
 
 from autoscaler.control.notes import Act
 from autoscaler.planning import reasons
+from autoscaler.sandbox.api import timestamp
 from nodegroups import Origin, Taint
 from nodegroups.testing import Fault, GroupSpec, MachineType
 from tests.builders import HOUR, MINUTE, config_map, group, node, pod, pods
@@ -171,6 +172,35 @@ def test_consolidation_creates_the_group_of_a_cheaper_node():
     w.scale("big", 0)
 
     assert (types(w.run(10 * MINUTE)), w.pending) == ({"small": 1}, set())
+
+
+def test_a_replacement_is_given_time_for_our_labels_however_old_it_seems():
+    pattern, pools = group("web", max_size=0, boot_time=0), [pool(ONE_ZONE, consolidateAfter="1m")]
+    w = world(pod(nodeSelector={CORES: "2"}), pattern=pattern, pools=pools, scan_interval=60)
+    w.cloud.machine_types = [MachineType("dear", 2, 8, 0.7)]
+    w.run(MINUTE).cloud.machine_types = [MachineType("dear", 2, 8, 0.7), MachineType("cheap", 2, 8, 0.1)]
+    born = {"creationTimestamp": timestamp(w.clock.now() - HOUR)}  # as if our clock were ahead
+
+    def backdate():
+        for name in w.nodes:
+            w.api.edit("Node", name, lambda manifest: manifest["metadata"].update(born))
+
+    w.watchers.append(backdate)
+
+    assert (types(w.run(12 * MINUTE)), w.told(Act.UNDO)) == ({"cheap": 1}, [])
+
+
+def test_consolidation_does_not_keep_trying_a_group_that_cannot_be_created():
+    w = world(
+        pod("big", cpu=12), pod("small"), pools=[pool(ONE_ZONE, consolidateAfter="1m")], scan_interval=60
+    )
+    w.cloud.machine_types = [MachineType("small", 2, 8, 0.1), MachineType("large", 16, 64, 0.7)]
+    w.run(MINUTE).cloud.inject(Fault.THROTTLED_WRITES)
+    w.scale("big", 0)
+
+    assert len(w.run(50 * MINUTE).told(Act.TAINT)) == 1
+    w.cloud.clear(Fault.THROTTLED_WRITES)
+    assert types(w.run(30 * MINUTE)) == {"small": 1}
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,25 @@ class Replacements:
             return offerings if own_only else too_little_choice([old], offerings) or offerings
         if suits and own and not suits(own):  # then what holds its own group explains nothing
             own = None
-        blocker = own and self.blocker(own)
+        if is_closed and left and not (own_only or suits):
+            blocker = self._blocker_of_its_pool(old, left)
+        else:
+            blocker = self.blocker(own) if own else None
         if not left:
             return blocker or reasons.AtMinSize(old.group.min_size)
         return blocker or reasons.NoReplacementFits(left[0].pods[0].key)
+
+    def _blocker_of_its_pool(self, old: Candidate, left: Sequence[Batch]) -> Reason | None:
+        """What holds the cheapest offering that could take these pods. If none could, what holds its own."""
+        pools, switch_for, holds = self._candidates.pools, self.switch_for([old], left), self.holder(left)
+        groups = (g for g in self._situation.fleet.groups.values() if not g.status.cannot_grow)
+        offerings = filter(None, (g.offering() for g in groups if pools[g.id].name == old.pool.name))
+        asked = _asked(left)
+        for each in sorted(offerings, key=lambda e: (e.price.hourly, e.group)):
+            blocker = self.blocker(each)
+            if blocker and not switch_for(each) and (self.free(each) >= asked).all() and holds(each):
+                return blocker
+        return old.group.cannot_grow
 
     def free(self, offering: Offering) -> Ints:
         """What a new node leaves for pods."""
@@ -104,12 +119,13 @@ class Replacements:
     def within_reach(self, old: Nodes) -> list[Offering]:
         """What may be bought to save money: nothing that rests after a notice, or takes a last group.
 
-        Cheapest first. Do not change the list.
+        Nor what could not be created: each try would taint a node. Cheapest first. Do not change the list.
         """
         if (pools := _pools(old)) not in self._reaches:
             groups, is_last = self._situation.fleet.groups, self.purchases.would_take_a_last_group
             rested = (each for each in self._of_pools(old) if groups[each.group].rests_since is None)
-            self._reaches[pools] = [each for each in rested if not is_last(each.group)]
+            likely = (each for each in rested if not groups[each.group].creation_failed)
+            self._reaches[pools] = [each for each in likely if not is_last(each.group)]
         return self._reaches[pools]
 
     def _of_pools(self, old: Nodes) -> list[Offering]:

@@ -71,6 +71,9 @@ class Group:
     origin: Origin | None = None  # set if we created it, or would
     exists: bool = True
     """If not, it stands for an offering of a pool, and the first order for it creates it."""
+    creation_failed: bool = False  # whether we have tried to create it lately, and it has never been listed
+    superseded: bool = False
+    """Set for a created group that its pool will not buy from again, as after a change of the pattern."""
     reserved: bool = False  # whether its machines fill a reservation that still holds
     node_labels: Mapping[str, str] = field(default_factory=dict)  # those that we put on its nodes
     node_annotations: Mapping[str, str] = field(default_factory=dict)  # put there with the labels

@@ -175,7 +175,7 @@ class Purchases:
     def after(cls, situation: Situation, orders: Iterable[Grow] = ()) -> "Purchases":
         """With these orders made. Nodes that are leaving count until they are gone."""
         purchases = cls(situation.fleet.groups, RemainingLimits.to_grow(situation))
-        purchases.new_groups = room_for_groups(situation)
+        purchases.new_groups = room_for_groups(situation.fleet, situation.settings)
         purchases.begun = situation.fleet.maybe_created.union(situation.fleet.unfinished)
         purchases.most_groups = situation.settings.config.created_groups.max
         for group in purchases.groups.values():
@@ -252,13 +252,17 @@ class Purchases:
             self._cores[origin.pool, origin.zone] += nodes * offering.node.capacity.get(CPU, 0)
 
 
-def room_for_groups(situation: Situation) -> int:
-    """How many more groups may be created. Those of adopted machines are only names, and do not count."""
-    fleet = situation.fleet
-    ours = (g for g in fleet.groups.values() if g.origin and g.origin.version != Origin.ADOPTED)
+def room_for_groups(fleet: Fleet, settings: Settings) -> int:
+    """How many more groups may be created. Those of adopted machines are only names, and do not count.
+
+    Nor do some superseded ones: they empty only into other groups, so at the cap none would ever go.
+    """
+    rules = settings.config.created_groups
+    ours = [g for g in fleet.groups.values() if g.origin and g.origin.version != Origin.ADOPTED]
     taken = {group.id for group in ours if group.exists or group.target}
     taken.update(fleet.unfinished, fleet.maybe_created)
-    return max(0, situation.settings.config.created_groups.max - len(taken))
+    uncounted = min(rules.surge, sum(group.superseded for group in ours))
+    return max(0, rules.max + uncounted - len(taken))
 
 
 def _came_unseen(node: Node, group: Group) -> bool:

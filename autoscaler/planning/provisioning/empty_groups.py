@@ -31,7 +31,7 @@ def delete_empty_groups(situation: Situation, plan: Plan) -> Plan:
         i: reasons.GroupStoodEmpty(now - time) for i, time in since.items() if now >= time + rules.empty_time
     }
     orders = [DeleteGroup(group_id, reason) for group_id, reason in due.items()]
-    if since and not orders and not room_for_groups(situation):
+    if since and not orders and not room_for_groups(fleet, situation.settings):
         orders.append(DeleteGroup(min(since, key=since.__getitem__), reasons.MakesRoomForGroup(rules.max)))
     next_due = min((time + rules.empty_time for i, time in since.items() if i not in due), default=math.inf)
     return Plan(memory=Memory(parts=(EmptyGroupsMemory(since),)), delete_groups=orders, due=next_due)

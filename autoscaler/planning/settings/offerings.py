@@ -54,6 +54,11 @@ class CreatedGroups(Section, frozen=True):
     def __post_init__(self) -> None:
         _ = self.empty_time
 
+    @property
+    def surge(self) -> int:
+        """How many superseded groups may exist beyond `max`: a fifth of it, rounded up."""
+        return -(-self.max // 5)
+
     @cached_property
     def empty_time(self) -> float:
         return seconds_of("deleteAfter", self.delete_after, never=True)

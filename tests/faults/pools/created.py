@@ -87,6 +87,14 @@ class Created:
         version = self.versions.get(group_id)
         return version is not None and version < self._pattern(self._pools[group_id]).template_version
 
+    def is_superseded(self, group_id):
+        origin = self.origins.get(group_id)
+        return bool(origin) and (origin.pool not in self.config.pools or self.is_outdated(group_id))
+
+    def is_rolled_by_its_node_pool(self, group_id):
+        """A NodePool replaces drifted nodes whatever the flags say."""
+        return self._drawn.form == "NodePool" and self.is_outdated(group_id)
+
     def is_offered(self, group_id, but=None):
         """Whether its pool and pattern are still there. The group `but` may be unreadable."""
         pool = self._pools[group_id]

@@ -1,9 +1,11 @@
 """Promises 22 to 24: created groups are few, only ours are deleted, and none is left."""
 
+import math
 from collections import Counter
 from contextlib import contextmanager
 
-from tests.builders import MINUTE
+from autoscaler.planning import reasons
+from tests.builders import HOUR, MINUTE
 from tests.faults.promises import require
 
 # Beyond `deleteAfter`: for the last machine to be gone, a restart, and a deletion in several steps.
@@ -29,7 +31,9 @@ class PoolPromises:
         parts = created.parts()
         created.deleted &= parts.keys()
         ours = sorted(parts.keys() - created.deleted)
-        require(len(ours) <= self._drawn.most_groups, 22, f"{ours} are more groups than the cap")
+        most = self._drawn.most_groups
+        surge = min(math.ceil(most / 5), sum(map(created.is_superseded, ours)))
+        require(len(ours) <= most + surge, 22, f"{ours} are more groups than the cap")
         origins = ((created.origins[i], created.versions[i]) for i in ours if i in created.versions)
         made = Counter((o.pool, o.machine_type, o.zone, o.capacity_type, version) for o, version in origins)
         require(max(made.values(), default=1) == 1, 22, f"one offering has two groups among {ours}")
@@ -81,10 +85,17 @@ class PoolPromises:
         self._await_none(self._end_workloads, _EBB_TIME, "are not needed")
 
     def _await_none(self, find, seconds, what):
-        trial, deadline = self._trial, self._trial.clock.now() + seconds
+        trial, deadline, grace = self._trial, self._trial.clock.now() + seconds, 0
         while left := find():
-            require(trial.clock.now() < deadline, 24, f"{left} {what}, and are never deleted")
+            grace = grace or HOUR * self._is_stopped_by_hands()
+            require(trial.clock.now() < deadline + grace, 24, f"{left} {what}, and are never deleted")
             trial.pass_time(MINUTE)
+
+    def _is_stopped_by_hands(self):
+        """Whether a created group's removals rest for an hour. `Harm` checks that two hands gave cause."""
+        fleet = self._trial.process and self._trial.process.loop.fleet
+        groups = fleet.groups.values() if fleet else ()
+        return any(group.origin and isinstance(group.stopped, reasons.ResizeUndone) for group in groups)
 
     def _empty(self):
         parts = self._created.parts()
