@@ -63,6 +63,9 @@ def read(path, **keys):
             id="named",
         ),
         pytest.param("name;cpu;memory;start;end\na;.5;2Gi;0;600", {"delimiter": ";"}, id="semicolons"),
+        pytest.param(
+            "NAME  CPU  MEMORY  START  END\na     .5   2Gi     0      600", {"delimiter": " "}, id="aligned"
+        ),
         pytest.param(TITLES + "a,.5,2Gi,1772442000,1772442600", {}, id="epoch"),
         pytest.param(TITLES + "a,.5,2Gi,1772442000000,1772442600000", {}, id="epoch in milliseconds"),
         pytest.param(TITLES + "a,.5,2Gi,2026-03-02 9:00,2026-03-02T11:10:00+02:00", {}, id="zones"),
@@ -90,6 +93,8 @@ def test_each_spelling_gives_the_same_pod(history, text, keys):
         (TITLES + "a,1,512,0,9", {}, "line 2, column memory: 512 has no unit. Say which with --unit memory="),
         (TITLES + "a,1,4194304,0,9", {}, "4194304 has no unit"),
         (TITLES + "a,100,1Gi,0,9\nb,250,1Gi,0,9", {}, "line 3, column cpu: 250 has no unit"),
+        (TITLES + "a,100,1Gi,0,9\nb,250,1Gi,0,9\nc,1,1Gi,0,9", {}, "250 has no unit"),
+        ("CPU   MEMORY   START   END\n1     1Gi      0       9", {}, "--delimiter=' '"),
         (TITLES + "a,1,512m,0,9", {}, "line 2, column memory: 512m is in thousandths of a byte"),
         (TITLES + 'a,"0,5",1Gi,0,9', {}, "line 2, column cpu: '0,5' is not an amount"),
         (TITLES + "a,-1,1Gi,0,9", {}, "is negative"),
@@ -141,6 +146,28 @@ def test_a_window_has_what_runs_in_it_and_says_what_it_leaves_out(history):
     assert "These columns are ignored: team." in scenario.notes
 
 
+@pytest.mark.parametrize("never", ["", "NULL", "0001-01-01T00:00:00Z", "9999-12-31 23:59:59"])
+def test_each_spelling_of_no_end_outlasts_the_history(history, never):
+    rows = f"a,1,1Gi,2026-03-02 09:00,{never}\nb,1,1Gi,2026-03-02 09:00,2026-03-02 09:10"
+
+    scenario, pods = read(history(TITLES + rows))
+
+    assert (scenario.duration, [pod[-1] for pod in pods]) == (600, [None, 600])
+
+
+def test_a_history_alone_sets_each_goal_against_the_defaults(history):
+    flags = ["--optimize=cost", "--scan-interval=20s", "--optimize", "calm"]
+
+    _, sets = read_scenario(history(TITLES + "a,1,1Gi,0,9"), read_settings, flags)
+
+    assert [(each.name, each.settings.consolidation.optimize) for each in sets] == [
+        ("default rules", ""),
+        ("--optimize=cost", "cost"),
+        ("--optimize=calm", "calm"),
+    ]
+    assert {each.settings.loop.scan_interval for each in sets} == {20}
+
+
 def test_a_recording_of_version_1_keeps_opening():
     scenario, pods = read(HERE / "history-version-1.csv")
 
@@ -154,7 +181,7 @@ def test_a_recording_of_version_1_keeps_opening():
 
 @pytest.mark.slow
 def test_a_history_alone_is_compared_on_groups_that_hold_its_pods(cli, history):
-    rows = "a,1,1Gi,0,0,\n" * 3 + "wide,100,1Gi,0,60,\ntall,1,900Gi,0,60,\ngpus,90,8Gi,8,60,\ngpu,1,8Gi,1,60,"
+    rows = "a,1,1Gi,0,0,\n" * 3 + "wide,128,1Gi,0,60,\ntall,1,900Gi,0,60,\ngpus,90,8Gi,8,60,\ngpu,1,8Gi,1,60,"
 
     status, out, err = cli(
         "simulate", history("name,cpu,memory,gpus,start,end\n" + rows), "--duration=10m", "-o=json"

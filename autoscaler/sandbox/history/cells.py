@@ -48,7 +48,8 @@ class Amounts:
             return None
         least, most = min(self.bare), max(self.bare)
         if self._field == "cpu":
-            return most if most > 448 or (most >= 100 and not any(n % 5 for n in self.bare)) else None
+            are_round = 2 * sum(not n % 5 for n in self.bare) > len(self.bare)
+            return most if most > 448 or (most >= 100 and are_round) else None
         if least < 10**6:
             return least
         return most if most < 10**8 else None  # as many KiB are a usual request too
@@ -86,7 +87,7 @@ def unit_remedy(field: str) -> str:
 
 def read_time(text: str, unit: str) -> float | None:
     """In seconds, from 1970 or from the history's own zero. A date without a zone is in UTC."""
-    if is_empty(text) or text.startswith("0001-01-01"):  # how Go writes no time
+    if is_empty(text) or text.startswith(("0001-01-01", "9999-12-31")):  # no time in Go, and no end in SQL
         return None
     if is_number(text):
         if unit:

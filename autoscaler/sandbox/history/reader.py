@@ -3,6 +3,7 @@
 import csv
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _Rows = Iterator[tuple[int, list[str]]]
 
 _TITLE_ROWS = 20
+_SEPARATORS = re.compile("[,;\t|]|  ")  # kubectl aligns its columns with spaces
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 _NO_NAME = ("NaN", "NULL", "None", "N/A", "<none>", "<nil>")  # no pod or namespace can have these
 _SHORTEN = "Export a shorter time, or fewer namespaces."
@@ -96,10 +98,10 @@ class _Table:
         if not top:
             raise ValueError("it is empty. Write a row of titles, such as name,cpu,memory,start,end.")
         above = next((number for number, (_, row) in enumerate(top) if is_header(row, named)), None)
-        if above is None and any(len(row) == 1 and set(row[0]) & set(",;\t|") for _, row in top):
+        if above is None and any(len(row) == 1 and _SEPARATORS.search(row[0]) for _, row in top):
             raise ValueError(
                 "its cells are separated by another character. Give it with --delimiter, "
-                "as in --delimiter=';' or --delimiter=tab."
+                "as in --delimiter=';', --delimiter=tab or --delimiter=' '."
             )
         line, self._header = top[above := above or 0]
         try:

@@ -27,11 +27,7 @@ from nodegroups._yaml_file import MAX_CHARACTERS, read_sections, reading
 from nodegroups.testing import GroupSpec, MachineType
 
 _BOOT_TIME = 90
-# What a history alone is compared on.
-_USUAL_SETTINGS = [
-    {"name": "default rules"},
-    {"name": "price and consolidation", "flags": ["--expander=price", "--consolidation-enabled"]},
-]
+_USUAL_RIVAL = {"name": "price and consolidation", "flags": ["--expander=price", "--consolidation-enabled"]}
 
 
 SettingsReader = Callable[[Sequence[str], Config | Path | None], tuple[Settings, Mapping[str, str]]]
@@ -55,7 +51,8 @@ def read_scenario(
     `flags` come after those of each set of settings. `outranking` has a `duration`, and keys of `history`.
     """
     if path.suffix.lower() in (".csv", ".tsv"):
-        alone = {"version": 1, "history": {"file": f"./{path.name}"}, "settings": _USUAL_SETTINGS}
+        sets, flags = _sets_for_a_history(flags)
+        alone = {"version": 1, "history": {"file": f"./{path.name}"}, "settings": sets}
         try:
             return _build(path, _sections(alone, outranking), [], read_settings, flags)
         except ValueError as error:
@@ -66,6 +63,19 @@ def read_scenario(
         except RecursionError:
             raise ValueError(TOO_DEEP) from None
         return _build(path, given, included, read_settings, flags)
+
+
+def _sets_for_a_history(flags: Sequence[str]) -> tuple[list[Mapping[str, Any]], list[str]]:
+    """The defaults beside each `--optimize`, or else beside the usual rival; and the flags that all share."""
+    rivals, shared, words = {}, [], iter(flags)
+    for word in words:
+        name, equals, goal = word.partition("=")
+        if name == "--optimize":
+            flag = f"{name}={goal if equals else next(words, '')}"
+            rivals[flag] = {"name": flag, "flags": [flag]}
+        else:
+            shared.append(word)
+    return [{"name": "default rules"}, *(rivals.values() or [_USUAL_RIVAL])], shared
 
 
 def _build(
