@@ -17,7 +17,8 @@ _USUAL_CONDITIONS = {("Ready", "True")} | {
     (kind, "False") for kind in ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 }
 _GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "microsoft.com/directx")
-_ANY_GPU = (*_GPU_RESOURCES, "nvidia.com/mig-")
+_PARTITION = "nvidia.com/mig-"
+_ANY_GPU = (*_GPU_RESOURCES, _PARTITION)
 _SPOT_LABELS = {
     (keys.CAPACITY_TYPE, "spot"),
     ("eks.amazonaws.com/capacityType", "SPOT"),
@@ -136,6 +137,12 @@ class Node(msgspec.Struct, frozen=True, dict=True, kw_only=True):
     @property
     def delays_deletion(self) -> bool:
         return any(key.startswith(keys.DELAY_DELETION) for key in self.annotations)
+
+
+def counts_gpus(resource: str) -> bool:
+    """Whether its amounts are GPUs or shares of one, unlike those of `nvidia.com/gpumem`."""
+    is_share = resource.startswith(_PARTITION) or resource.endswith("/gpu.shared")
+    return is_share or resource in _GPU_RESOURCES or resource.endswith("/gpu")
 
 
 def decode_node(node: wire.Node) -> Node:

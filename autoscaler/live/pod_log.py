@@ -12,6 +12,7 @@ from typing import NamedTuple
 from autoscaler.cluster.deployments import deployment_key
 from autoscaler.cluster.kind import Kind
 from autoscaler.cluster.kinds import KINDS
+from autoscaler.cluster.nodes import counts_gpus
 from autoscaler.cluster.pod_history import COLUMNS, VERSION
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU, MEMORY
@@ -93,7 +94,7 @@ def _cells(pod: Pod) -> tuple[str, ...]:
         *map(_as_text, (pod.namespace, pod.name, pod.traits.owner_kind, workload or pod.traits.owner_name)),
         format_quantity(Fraction(amounts.get(CPU, 0), 1000)),
         format_quantity(amounts.get(MEMORY, 0)),
-        str(sum(amount for name, amount in amounts.items() if name.endswith("/gpu"))),
+        str(sum(amount for name, amount in amounts.items() if counts_gpus(name))),
     )
 
 

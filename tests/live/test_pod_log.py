@@ -78,6 +78,22 @@ def test_odd_requests_do_not_keep_a_recording_from_replaying(recording):
     assert [(p.name, p.millicores, p.memory) for p in recording.replayed()] == [("none", 500_000, 1)]
 
 
+@pytest.mark.parametrize(
+    ("resource", "gpus"),
+    [
+        ("amd.com/gpu", 2),
+        ("habana.ai/gaudi", 2),
+        ("nvidia.com/mig-1g.5gb", 2),
+        ("nvidia.com/gpu.shared", 2),
+        ("nvidia.com/gpumem", 0),
+    ],
+)
+def test_gpus_count_by_any_of_their_names(recording, resource, gpus):
+    recording.see(0, "a", containers=[{"name": "main", "resources": {"requests": {resource: "2"}}}])
+
+    assert [pod.gpus for pod in recording.replayed()] == [gpus]
+
+
 @pytest.mark.parametrize("owner", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "'quoted", '=A("x",1)'])
 def test_no_cell_is_a_formula(recording, owner):
     recording.see(0, "a", meta=owned_by("Job", owner))
