@@ -41,7 +41,7 @@ def settle(cluster, apps, before, quiet=QUIET_SECONDS):
         if complete and now - changed >= quiet:
             break
         now += seconds
-    if not first:
+    if not complete:  # a fleet that lacks room for some pods would seem cheap
         raise Failed(f"{look.running} of {total} pods run after {LIMIT_SECONDS} s")
     counts = {"pods": total, "nodes": len(nodes), "pods_moved": len(seen - before), "bound": round(bound, 2)}
     return counts | first | {"settled_s": round(changed), "ratio_settled": ratio}, look.pods

@@ -123,7 +123,8 @@ class Run:
 
         began = time.monotonic()
         self.process.resume()
-        self._wait(covered, 0.1)
+        if not self._wait(covered, 0.1):
+            print(f"The burst was not covered in {PATIENCE_SECONDS} s: burst_s is too low.", file=sys.stderr)
         seconds = time.monotonic() - began
         time.sleep(15)
         return {
@@ -152,6 +153,8 @@ def measure(plane, cluster, who):
     port, sizes, log = free_port(), cluster.sizes(), plane.folder / "autoscaler.log"
     words = [*who.command(), *FLAGS.split(), f"--kubeconfig={plane.kubeconfig}"]
     words.append(f"--address=127.0.0.1:{port}")
+    if not who.needs:  # as by default, and so part of its memory
+        words.append(f"--explain-port={free_port()}")
     with log.open("w") as out, psutil.Popen(words, stdout=out, stderr=subprocess.STDOUT) as process:
         run = Run(cluster, process, port)
         try:
