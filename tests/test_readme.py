@@ -1,4 +1,5 @@
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,21 @@ def test_the_savings_are_what_its_command_prints(cli, monkeypatch):  # noqa: F81
     assert cli(*command.split()).out[: len(shown)] == shown
 
 
+@cache
+def anchors(page):
+    """Those that GitHub makes of its headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text())
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        return target.exists() and (not anchor or anchor in anchors(target))
 
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+
+    assert [link for link in links if not resolves(link)] == []

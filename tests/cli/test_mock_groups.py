@@ -7,8 +7,8 @@ from autoscaler.sandbox.scenario.groups import read_groups
 from nodegroups import Taint
 from nodegroups.testing import GroupSpec
 
-MANUAL = Path(__file__).parents[2] / "docs" / "mocks.md"
-EXAMPLE = re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+MANUAL = Path(__file__).parents[2] / "docs" / "simulate.md"
+EXAMPLE = re.search(r"### Groups\n.*?```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
 
 
 def one(settings):

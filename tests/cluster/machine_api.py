@@ -1,4 +1,4 @@
-"""The roles that docs/clusterapi.md and docs/openshift.md give, as RBAC rules."""
+"""The roles that docs/clusterapi.md gives, as RBAC rules."""
 
 READ = ["get", "list", "watch"]
 

@@ -1,4 +1,4 @@
-"""The tables of docs/flags.md. `python -m tests.live.flag_table` rewrites them from the code."""
+"""The flag tables of docs/config.md. `python -m tests.live.flag_table` rewrites them from the code."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from autoscaler.cli.cloud import Cloud
 from autoscaler.cli.command_line import IGNORED_SECTION, REFUSED_SECTION, sections
 from autoscaler.cli.inert_flags import REFUSED
 
-PAGE = Path(__file__).parents[2] / "docs" / "flags.md"
+PAGE = Path(__file__).parents[2] / "docs" / "config.md"
 MARK = "<!-- The rest is generated: python -m tests.live.flag_table -->\n"
 
 
@@ -18,7 +18,7 @@ def code(*texts):
 def table(title, headings, rows):
     lines = [" | ".join(row) for row in (headings, *rows)]
     lines = [f"| {lines[0]} |", "|---" * len(headings) + "|", *(f"| {line} |" for line in lines[1:])]
-    return f"\n## {title.capitalize()}\n\n" + "\n".join(lines) + "\n"
+    return f"\n### {title.capitalize()}\n\n" + "\n".join(lines) + "\n"
 
 
 def working(option):

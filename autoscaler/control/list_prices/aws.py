@@ -1,4 +1,4 @@
-"""EC2's rates in us-east-1. docs/buying.md credits their sources."""
+"""EC2's rates in us-east-1. docs/config.md credits their sources."""
 
 import re
 from collections.abc import Iterator

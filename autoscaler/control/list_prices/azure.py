@@ -1,4 +1,4 @@
-"""Azure's rates in eastus. docs/buying.md credits their sources."""
+"""Azure's rates in eastus. docs/config.md credits their sources."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Compute Engine's rates in us-central1. docs/buying.md credits their sources."""
+"""Compute Engine's rates in us-central1. docs/config.md credits their sources."""
 
 import re
 from collections.abc import Iterator
