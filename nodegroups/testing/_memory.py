@@ -79,6 +79,7 @@ class MemoryDriver:
 
     def read_all(self) -> Mapping[str, GroupState[None] | CloudError]:
         self._cloud.admit_call(Fault.THROTTLED_READS, None)
+        self._instances = {id_: known for id_, known in self._instances.items() if id_ in self._cloud.groups}
         own: dict[str, GroupState[None] | CloudError] = {
             group_id: Throttled("too many reads")
             if self._cloud.has(Fault.THROTTLED_READS, group_id)
