@@ -1,5 +1,7 @@
 """`--optimize`: the flag, the trend of a pool's load, and what moves and purchases make of it."""
 
+import pickle
+
 import pytest
 
 from autoscaler.cli.command_line import read_command_line
@@ -120,6 +122,13 @@ def test_a_move_waits_until_the_load_is_known_to_be_steady():
 )
 def test_otherwise_a_deletion_always_passes(flags):
     assert len(mergeable(**flags).run(3 * MINUTE).deleted) == 1
+
+
+@pytest.mark.parametrize("given", [{}, {"saving_threshold": 0.2, "expire_after": "720h"}])
+def test_a_simulations_worker_knows_which_values_a_pool_gives(given):
+    pool = pickle.loads(pickle.dumps(Pool("p", ("*",), **given)))
+
+    assert pool.sets_threshold == pool.sets_expiry == bool(given)
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from enum import Enum, StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -30,8 +31,6 @@ Cause = Literal["Empty", "Underutilized", "Drifted", "Expired", "Unhealthy", "Re
 SAVING_CAUSES = ("Empty", "Underutilized")
 """The causes for which a node goes only to save money. For the others it must go, needed or not."""
 
-_USUAL_LIFETIME = "720h"
-_USUAL_THRESHOLD = 0.2
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 _Ratio = Annotated[float, Meta(ge=0, le=1)]
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
@@ -42,6 +41,18 @@ class _LeftOut(tuple[str, ...]):
 
 
 _LEFT_OUT = _LeftOut()
+
+
+class _UsualTime(StrEnum):
+    """A default, told apart from the same value in a file. Only an enum's identity survives pickling."""
+
+    LIFETIME = "720h"
+
+
+class _UsualRatio(float, Enum):
+    """Likewise."""
+
+    THRESHOLD = 0.2
 
 
 class Budget(Section, frozen=True):
@@ -117,11 +128,11 @@ class Pool(Section, frozen=True):
         "WhenEmptyOrUnderutilized"
     )
     consolidate_after: Duration | None = None
-    expire_after: Duration = _USUAL_LIFETIME
+    expire_after: Duration = _UsualTime.LIFETIME
     budgets: tuple[Budget, ...] | None = None
     min_values: dict[str, Count] = msgspec.field(default_factory=dict)
     max_node_size: NodeSize = NodeSize()
-    saving_threshold: _Ratio = _USUAL_THRESHOLD
+    saving_threshold: _Ratio = _UsualRatio.THRESHOLD
     utilization_threshold: _Ratio | None = None
     spot_to_spot_min_groups: Annotated[int, Meta(ge=1, le=1000)] = 15
     allow: Allow = Allow()
@@ -213,12 +224,12 @@ class Pool(Section, frozen=True):
     @property
     def sets_threshold(self) -> bool:
         """Whether the file gives `savingThreshold`, be it only the default."""
-        return self.saving_threshold is not _USUAL_THRESHOLD
+        return self.saving_threshold is not _UsualRatio.THRESHOLD
 
     @property
     def sets_expiry(self) -> bool:
         """Whether the file gives `expireAfter` a time, be it only the default."""
-        return self.expire_after is not _USUAL_LIFETIME and self.lifetime < math.inf
+        return self.expire_after is not _UsualTime.LIFETIME and self.lifetime < math.inf
 
     @cached_property
     def lifecycle(self) -> dict[str, Any]:
