@@ -15,17 +15,18 @@ from autoscaler.cluster.keys import (
 )
 from autoscaler.control.dry_run import DryRun
 from autoscaler.planning.disruption.scale_in.costs import costs_for
-from nodegroups import Denied
-from tests.builders import MINUTE, World, group, node, pods, spread
+from nodegroups import Denied, Refused, Throttled
+from tests.builders import MINUTE, World, config_map, group, node, pods, spread
 
 pytestmark = pytest.mark.slow
 FLAGS = {"consolidation_enabled": True, "scan_interval": 20, "scale_down_unneeded_time": MINUTE}
 
 
-def full(nodes=4, optimize="cost", changes=(), **template):
+def full(nodes=4, optimize="cost", changes=(), scale_down_unneeded_time=MINUTE, **template):
     """Nodes that four pods of one ReplicaSet fill."""
     given = (node(f"n{n}", pods(4, "web", **template), **dict(changes).get(n, {})) for n in range(nodes))
-    return World(group(price=1), *given, optimize=optimize, **FLAGS)
+    flags = FLAGS | {"scale_down_unneeded_time": scale_down_unneeded_time}
+    return World(group(price=1), *given, optimize=optimize, **flags)
 
 
 def notes(world):
@@ -161,3 +162,86 @@ def test_costs_are_put_in_order_with_the_fewest_writes():
 
         assert all(a <= b < 0 for a, b in pairwise([-(2**31), *costs]))
         assert sum(a == b for a, b in zip(current, costs, strict=True)) == most
+
+
+def test_ours_go_at_once_when_the_user_sets_a_cost_since_they_would_outrank_it():
+    world = full(scale_down_unneeded_time=10 * MINUTE).run(MINUTE)
+    key = min(world.api.objects["Pod"].keys() - notes(world).keys())
+    world.api.edit("Pod", key, lambda pod: pod["metadata"].update(annotations={DELETION_COST: "-1"}))
+
+    assert notes(world.run(2 * MINUTE)) == {key: {DELETION_COST: "-1"}}
+
+
+@pytest.mark.parametrize("optimize", ["", "cost"])
+def test_the_costs_on_another_autoscalers_nodes_are_left_alone(optimize):
+    marks = dict.fromkeys((DELETION_COST, OUR_DELETION_COST), "-1024")
+    world = full(optimize=optimize).add(node("theirs", pods(3, "api", annotations=marks), group=None))
+
+    assert [pod.steered_cost for pod in world.run(MINUTE).api.pods_on("theirs")] == [-1024] * 3
+
+
+def test_a_pause_stops_the_writes_that_were_decided_before_it():
+    world = full()
+    write, world.api.set_deletion_cost = world.api.set_deletion_cost, throttle
+    assert world.plan().deletion_costs
+    world.api.set_deletion_cost = write
+
+    assert not notes(world.add(config_map("nodegroups-pause")).run(3 * MINUTE))
+
+
+@pytest.mark.parametrize("optimize", ["", "cost"])
+def test_the_writes_that_a_pause_held_are_made_after_it(optimize):
+    world = full(optimize="" if optimize else "cost").run(20).add(config_map("nodegroups-pause"))
+    world.crash()
+    world.configure(optimize=optimize)
+    assert bool(notes(world.run(3 * MINUTE))) != bool(optimize)
+    world.api.delete("ConfigMap", "kube-system/nodegroups-pause")
+
+    assert bool(notes(world.run(2 * MINUTE))) == bool(optimize)
+
+
+def throttle(_pod, _cost):
+    raise Throttled("too many requests")
+
+
+@pytest.mark.parametrize("hold", ["pause", "opt-out"])
+def test_new_pods_are_not_kept_off_a_node_that_may_not_go(hold):
+    world = full(nodes=12, scale_down_unneeded_time=10 * MINUTE).run(MINUTE)
+    (first,) = filter(world.taints, world.nodes)
+    if hold == "pause":
+        world.add(config_map("nodegroups-pause"))
+    else:
+        world.edit_node(first, annotations={SCALE_DOWN_DISABLED: "true"})
+
+    assert not world.run(MINUTE).taints(first)
+
+
+def test_a_run_without_the_switch_lifts_the_soft_taints():
+    world = full(nodes=12).run(MINUTE)
+    assert any(map(world.taints, world.nodes))
+    world.crash()
+    world.configure(optimize="")
+
+    assert not any(map(world.run(MINUTE).taints, world.nodes))
+
+
+@pytest.mark.parametrize("error", [Denied, Refused])
+def test_a_namespace_that_refuses_the_writes_is_warned_of_once_and_holds_up_no_other(error):
+    """Its pods come first, and are more than are written at a time."""
+    strict = [node(f"a{n}", pods(80, "web", namespace="closed", cpu=0.05)) for n in range(4)]
+    world = World(group(price=1), strict, optimize="cost", **FLAGS)
+    world.add(node(f"b{n}", pods(80, "api", cpu=0.05)) for n in range(2))
+    write, refused = world.api.set_deletion_cost, []
+
+    def admit(pod, cost):
+        if pod.namespace == "closed":
+            refused.append(pod.key)
+            raise error("an admission webhook denied the request")
+        write(pod, cost)
+
+    world.api.set_deletion_cost = admit
+    (warning,) = world.run(15 * MINUTE).warnings
+
+    assert "admission" in warning
+    assert len(notes(world)) == 80
+    assert len(refused) == 2
