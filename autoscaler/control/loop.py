@@ -104,7 +104,7 @@ class Loop:
         self._take_over = TakeOver(self._deps, self._gate)
         self._statuses = StatusWriter(self._deps)
         self._buffers = BufferController(self._deps)
-        self._changes = ChangeReporter(tell, dry_run=dry_run)
+        self._changes = ChangeReporter(tell, clock, dry_run=dry_run)
         self._listener = NoticeListener(self._gate, self.snapshot, wake, acts=not dry_run)
         self._timer = PlanTimer()
         self._scanned_at, self._retry_time = -_NEVER, _NEVER

@@ -1,14 +1,15 @@
 """What the loop tells of its work."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from autoscaler.control.rolls import RollState, main_blocker, progress, shown, state_of
 from autoscaler.planning.model import Command, Discard, Grow, Plan, Remove, Withdraw
 from autoscaler.planning.reasons import Reason, RequestFailed, count
-from nodegroups import Origin
+from nodegroups import Clock, Origin
 
 
 class Act(StrEnum):
@@ -67,14 +68,26 @@ def purpose(origin: Origin) -> str:
 
 
 Tell = Callable[[Note], None]
+# A node's reason that comes back is told again once it has held for this long. It outlasts the usual waits.
+_SETTLING_TIME = 15 * 60
 _TROUBLES = {RollState.STALLED: Act.ROLL_STALL, RollState.STOPPED: Act.ROLL_STOP}
+
+
+@dataclass(slots=True)
+class _Stay:
+    """The kinds of reason for which a node has been kept."""
+
+    latest: type[Reason]
+    since: float
+    told: set[type[Reason]] = field(default_factory=set)
 
 
 class ChangeReporter:
     """Tells a standing reason or warning when it begins, so that an idle loop is quiet."""
 
-    def __init__(self, tell: Tell, *, dry_run: bool = False) -> None:
-        self._tell, self._dry_run = tell, dry_run
+    def __init__(self, tell: Tell, clock: Clock, *, dry_run: bool = False) -> None:
+        self._tell, self._clock, self._dry_run = tell, clock, dry_run
+        self._stays: dict[str, _Stay] = {}  # by node
         self._warnings: set[str] = set()
         self._told: dict[Act, dict[str, type[Reason]]] = defaultdict(dict)
         self._rolls: dict[tuple[str, str], Act | None] = {}
@@ -96,7 +109,24 @@ class ChangeReporter:
             self._explain(Act.ANSWER, {f"ProvisioningRequest {key}": each.reason for key, each in live})
             if not self._dry_run:
                 self._follow_rolls(plan)
-        self._explain(Act.KEEP, plan.kept)
+        self._explain(Act.KEEP, plan.kept, unsettled=self._unsettled(plan.kept))
+
+    def _unsettled(self, kept: Mapping[str, Reason]) -> set[str]:
+        """The nodes that have just come back to a reason that was told before.
+
+        Each purchase or move gives most nodes of a pool another reason for a few minutes.
+        """
+        now, before, found = self._clock.now(), self._stays, set()
+        self._stays = {name: before.get(name) or _Stay(type(why), now) for name, why in kept.items()}
+        for name, stay in self._stays.items():
+            if (kind := type(kept[name])) is not stay.latest:
+                stay.latest, stay.since = kind, now
+            if kind not in stay.told:
+                stay.told.add(kind)
+                stay.since = -math.inf
+            elif now - stay.since < _SETTLING_TIME:
+                found.add(name)
+        return found
 
     def _follow_rolls(self, plan: Plan) -> None:
         before, self._rolls = self._rolls, {}
@@ -113,11 +143,11 @@ class ChangeReporter:
         for pool, cause in (key for key in before if key not in self._rolls):
             self._tell(Note(Act.ROLL_END, (pool,), detail=f"roll for {cause} has ended, with no node left"))
 
-    def _explain(self, act: Act, reasons: Mapping[str, Reason]) -> None:
+    def _explain(self, act: Act, reasons: Mapping[str, Reason], unsettled: Collection[str] = ()) -> None:
         told, news = self._told[act], defaultdict(list)
         for subject, reason in reasons.items():
-            if told.get(subject) is not type(reason):
+            if told.get(subject) is not type(reason) and subject not in unsettled:
                 news[str(reason)].append(subject)
         for subjects in news.values():
             self._tell(Note(act, tuple(subjects), reasons[subjects[0]]))
-        self._told[act] = {subject: type(reason) for subject, reason in reasons.items()}
+        self._told[act] = {s: told[s] if s in unsettled else type(reason) for s, reason in reasons.items()}

@@ -95,8 +95,8 @@ class Rescheduler:
         with self._sim.trial():
             self.open_empty_zones(nodes)
             placed, left = self.reschedule(nodes, hosts, planned)
-            if too_early := self.place(left, np.fromiter(self._situation.upcoming.groups, np.int64)):
-                return reasons.NeedsStartingNode(next(iter(too_early)))
+            if self.place(left, np.fromiter(self._situation.upcoming.groups, np.int64)):
+                return reasons.NeedsStartingNode()
             if not (left or always):
                 return self.placement(placed, {})
             offerings = choose(left)

@@ -97,8 +97,8 @@ class NeverConsolidated(Unconsolidatable):
 
 
 class NeedsStartingNode(Unconsolidatable):
-    pod: str
-    text = "not all pods would schedule: {pod} would schedule against a non-initialized node"
+    # It names no pod, so that all the nodes to which one purchase gives this reason share a line of the log.
+    text = "not all pods would schedule: some would schedule against a non-initialized node"
 
 
 class NoReplacementFits(Unconsolidatable):
