@@ -16,12 +16,12 @@ from tests.planning.test_methods import _with_the_method, labelled  # noqa: F401
 @pytest.fixture
 def held(monkeypatch):
     """By machine, why it cannot be deleted."""
-    clauses, instance = {}, MemoryDriver._instance
+    clauses, listed = {}, MemoryDriver._list
 
-    def with_clause(self, group, member):
-        return replace(instance(self, group, member), cannot_delete=clauses.get(member.id))
+    def with_clauses(self, group):
+        return [replace(each, cannot_delete=clauses.get(each.id)) for each in listed(self, group)]
 
-    monkeypatch.setattr(MemoryDriver, "_instance", with_clause)
+    monkeypatch.setattr(MemoryDriver, "_list", with_clauses)
     return clauses
 
 
