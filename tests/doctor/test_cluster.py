@@ -127,7 +127,7 @@ def test_the_permissions_are_those_that_the_chart_gives():
     draining = settings(start_successors_first=True, config=bounded)
     buffers = {"capacity_buffer_controller_enabled": True, "capacity_buffer_pod_injection_enabled": True}
     all_on = settings(draining, enable_provisioning_requests=True, capacity_quotas_enabled=True, **buffers)
-    all_on = settings(all_on, karpenter_node_pools=True)
+    all_on = settings(all_on, karpenter_node_pools=True, optimize="cost")
     checked, drains, usual = (
         {(verb, each.resource) for each in permissions(Options(), flags) for verb in each.verbs}
         for flags in (all_on, draining, settings())

@@ -8,7 +8,8 @@ from autoscaler.planning.model import RemainingLimits
 from autoscaler.planning.settings import GpuRange, Range
 from autoscaler.sandbox.api import timestamp
 from nodegroups.testing import Fault
-from tests.builders import GPU_LABEL, MINUTE, World, group, grown, node, pod, pods, removed, taint
+from nodegroups.testing._memory import GPU_LABEL
+from tests.builders import MINUTE, World, group, grown, node, pod, pods, removed, taint
 
 
 @pytest.mark.parametrize(
