@@ -60,7 +60,7 @@ def test_groups_are_created_and_deleted_through_each_adapter(cloud):
 @pytest.mark.long
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_the_promises_hold_on_many_seeds(cloud):
-    assert_kept(range(1000 if cloud == "memory" else 20), cloud)
+    assert_kept(range(FIRST_OPTIMIZED + 200 if cloud == "memory" else 20), cloud)
 
 
 def test_a_seed_replays_exactly():
