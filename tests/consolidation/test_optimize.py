@@ -175,10 +175,10 @@ def test_an_underused_node_waits_no_longer_than_under_plain_scale_down(optimize,
 @pytest.mark.parametrize(
     ("flags", "sizes", "bought"),
     [
-        pytest.param({"optimize": "calm"}, [12, 24], {"six": 1}, id="rising"),
-        pytest.param({"optimize": "calm"}, [24], {"four": 1}, id="one change"),
+        pytest.param({"optimize": "cost"}, [12, 24], {"six": 1}, id="rising"),
+        pytest.param({"optimize": "cost"}, [24], {"four": 1}, id="one change"),
         pytest.param({}, [12, 24], {"four": 1}, id="without the switch"),
-        pytest.param({"optimize": "calm", "max_nodes_total": 2}, [12, 24], None, id="at a limit"),
+        pytest.param({"optimize": "cost", "max_nodes_total": 2}, [12, 24], None, id="at a limit"),
     ],
 )
 def test_while_load_rises_a_purchase_has_room_for_the_next_pods(flags, sizes, bought):
@@ -191,3 +191,13 @@ def test_while_load_rises_a_purchase_has_room_for_the_next_pods(flags, sizes, bo
 
     assert grown(plan) == bought if bought else sum(grown(plan).values()) == 1
     assert {key for grow in plan.grow for key in grow.pods} == world.pending
+
+
+@pytest.mark.slow
+def test_the_room_ahead_is_not_consolidated_away_while_load_goes_on_rising():
+    groups = group("big", cpu=24, price=1, max_size=1), group("four", price=4), group("six", cpu=6, price=5.5)
+    world = World(groups, node("n1", pods(4, "web"), group="big"), optimize="cost", **FLAGS).run(13 * MINUTE)
+
+    scale_through(world, [12, 24, 28, 32, 36, 40])
+
+    assert (world.launches["six"], world.api.evictions) == (1, 0)

@@ -17,6 +17,6 @@ class Goal(NamedTuple):
 
 
 GOALS = {
-    "cost": Goal(steady=None, changing=1.2, rising=1.8, ahead=0.25),
-    "calm": Goal(steady=0.7, changing=3, rising=5, ahead=0.4),
+    "cost": Goal(steady=None, changing=1.2, rising=4, ahead=0.25),
+    "calm": Goal(steady=0.7, changing=3, rising=6, ahead=0.7),
 }
