@@ -80,6 +80,9 @@ def compare(arguments, workloads, measure, columns):
             if arguments.results:
                 with arguments.results.open("a") as file:
                     print(json.dumps(line), file=file)
+        # An idle worker can miss the signal that would otherwise end it.
+        pool.close()
+        pool.join()
     print(f"\n{markdown_table(['Workload', 'Who', 'Seeds'], columns, _means(done, columns))}")
     if len(done) < len(runs):
         sys.exit(f"{len(runs) - len(done)} of {len(runs)} runs failed, and are not in the table.")
