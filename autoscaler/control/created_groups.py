@@ -51,6 +51,8 @@ class CreatedGroups:
         self._node_pools = NodePoolCatalogues(snapshot)
         self._catalogues: dict[str, PoolCatalogue] = {}  # by pool
         self.origins: Mapping[str, kit.Origin] = {}  # of those that exist, if only in part
+        self._labels: dict[str, Mapping[str, str]] = {}
+        """By group, those that we put on its nodes. They outlast its offering, for the nodes on their way."""
 
     @property
     def warnings(self) -> list[str]:
@@ -63,8 +65,9 @@ class CreatedGroups:
 
     def read(self, settings: Settings) -> None:
         """Call it before the groups are observed, and `describe` after."""
-        self.origins, before, self._catalogues = self._gate.created_groups(), self._catalogues, {}
-        self._settings = settings
+        self.origins, self._settings = self._gate.created_groups(), settings
+        self._note_labels()
+        before, self._catalogues = self._catalogues, {}
         for pool in (pool for pool in settings.config.pools if pool.source):
             source = self._node_pools.adapted(pool, self._gate.catalogue(pool.name), self.origins.values())
             catalogue = before.get(pool.name)
@@ -72,6 +75,11 @@ class CreatedGroups:
                 catalogue = PoolCatalogue(self._gate, settings, pool, source, catalogue)
             self._catalogues[pool.name] = catalogue
         self._node_pools.keep_only(self._catalogues)
+        self._note_labels()
+
+    def _note_labels(self) -> None:
+        entries = {group_id: self._entry(group_id) for group_id in self.origins}
+        self._labels = {i: entry.labels if entry else self._labels.get(i, {}) for i, entry in entries.items()}
 
     def amend(self, group_id: str, reading: GroupReading) -> GroupReading:
         """A created group grows only while its pool offers it, and its nodes get our labels."""
@@ -79,6 +87,9 @@ class CreatedGroups:
             return reading
         catalogue, entry = self._catalogues.get(origin.pool), self._entry(group_id)
         if catalogue is None or entry is None:
+            if template := reading.template:
+                labels = {**self._labels[group_id], **template.labels}
+                reading = replace(reading, template=replace(template, labels=labels))
             drift = catalogue.drift(origin) if catalogue else None
             why = drift or f"pool {origin.pool} does not offer it now"
             instances = [replace(each, drift=each.drift or drift) for each in reading.instances]
@@ -94,7 +105,7 @@ class CreatedGroups:
 
     def own_labels(self, group_id: str) -> Collection[str]:
         """The keys of those that we put on the group's nodes."""
-        return entry.labels if (entry := self._entry(group_id)) else ()
+        return self._labels.get(group_id, ())
 
     def describe(self, groups: Mapping[str, Group], is_transient: TaintTest, now: float) -> dict[str, Group]:
         """Those of these groups that we created, with what the nodes of their pools have just shown."""
@@ -105,7 +116,7 @@ class CreatedGroups:
         judge = NodePoolGroups(self._settings, self._snapshot).judged
         known = {name for name, each in self._catalogues.items() if each.source.complete}
         return {
-            i: judge(self._described(groups[i], origin), origin, origin.pool in known)
+            i: judge(self._described(groups[i], origin), origin, origin.pool in known, bool(self._entry(i)))
             for i, origin in self.origins.items()
             if i in groups
         }
@@ -113,7 +124,7 @@ class CreatedGroups:
     def _described(self, group: Group, origin: kit.Origin) -> Group:
         entry = self._entry(group.id)
         offerings = entry.group.offerings if entry and entry.group and not group.seen else group.offerings
-        labels, is_held = entry.labels if entry else {}, bool(entry) or origin.version == kit.Origin.ADOPTED
+        labels, is_held = self._labels[group.id], bool(entry) or origin.version == kit.Origin.ADOPTED
         reserved = is_held and origin.capacity_type is kit.CapacityType.RESERVED
         group = replace(group, origin=origin, offerings=offerings, node_labels=labels, reserved=reserved)
         return replace(group, superseded=True) if not entry and self._is_superseded(origin) else group

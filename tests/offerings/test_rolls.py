@@ -102,3 +102,12 @@ def test_at_the_pools_limit_a_node_is_drained_first_if_its_pods_have_room():
     for name in old:
         w.bind(name, pod("small", cpu=0.5, nodeSelector={CORES: "2"}))
     assert (w.run(10 * MINUTE).nodes & old, w.pending) == (set(), set())
+
+
+def test_a_machine_on_its_way_gets_its_labels_though_the_pattern_has_changed():
+    w = world(sized(4), pattern=group("web", max_size=0, boot_time=10 * MINUTE), pools=[pool(ONE_ZONE)])
+    w.run(30).cloud.change_template("web")
+
+    w.run_until(lambda: not w.pending, step=30)
+
+    assert launched(w) == 1

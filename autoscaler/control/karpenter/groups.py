@@ -21,11 +21,11 @@ class NodePoolGroups:
         self._flags, self._pools, self._nodes = settings.karpenter, node_pools(settings), snapshot.nodes
         self._claims = snapshot.karpenter.claims_by_machine() if self._pools else {}
 
-    def judged(self, group: Group, origin: Origin, can_buy: bool) -> Group:
-        """`can_buy` says whether the pool's offerings are known."""
+    def judged(self, group: Group, origin: Origin, can_buy: bool, is_offered: bool) -> Group:
+        """`can_buy` says whether the pool's offerings are known, and `is_offered` if the group is one."""
         pool = self._pools.get(origin.pool)
         if pool and can_buy:
-            drift = partial(self._drift, pool, group, origin)
+            drift = partial(self._drift, pool, origin, is_offered)
             drifted = {name: how for name in group.nodes if (how := drift(self._nodes[name]))}
             return replace(
                 group,
@@ -50,12 +50,11 @@ class NodePoolGroups:
             return "is refused"
         return "is gone" if self._flags.karpenter_node_pools else "is not read without --karpenter-node-pools"
 
-    def _drift(self, pool: NodePool, group: Group, origin: Origin, node: Node) -> str | None:
+    def _drift(self, pool: NodePool, origin: Origin, is_offered: bool, node: Node) -> str | None:
         if origin.version != Origin.ADOPTED:
             chosen = {key: node.labels[key] for key in pool.labels if key in node.labels}
             chosen.update(origin.labels)
             # A group that is on offer would buy the like again, whatever its nodes lack.
-            is_offered = bool(group.node_labels)
             lacking = () if is_offered else _lacking(pool, {*node.labels, *chosen, *pool.labels})
             return next(chain(_unmet(pool, chosen), lacking), None)
         claim = self._claims.get(node.provider_id)
