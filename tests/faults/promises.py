@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from autoscaler.cluster import keys
 from autoscaler.planning import reasons
+from autoscaler.planning.disruption.scale_in.steer import ScaleIn
+from autoscaler.planning.model import Trend, Trends
 from nodegroups import Throttled
 from nodegroups.testing import Fault
 from tests.faults.latecomers import Latecomers
@@ -317,12 +319,15 @@ class Promises:
                 require(self._trial.clock.now() - since < 120, 1, f"the loss of {victim} was never reported")
 
     def check_no_mark_is_left(self, process):
+        memory, now = process.loop.plan.memory, self._trial.clock.now()
+        is_changing = any(load.trend(now) is Trend.CHANGING for load in memory.recall(Trends).loads.values())
+        may_go = {*memory.unneeded_since, *(memory.recall(ScaleIn).order if is_changing else ())}
         for name, node in self._trial.api.objects["Node"].items():
             taints = {taint["key"] for taint in node["spec"].get("taints", ())}
             marks = taints & {keys.HARD_TAINT} | node["metadata"].get("annotations", {}).keys() & {
                 keys.REMOVAL
             }
-            if not (name in process.loop.plan.memory.unneeded_since or self._trial.ageing.may_repel(name)):
+            if not (name in may_go or self._trial.ageing.may_repel(name)):
                 marks |= taints & {keys.SOFT_TAINT}
             require(not (marks or node["spec"].get("unschedulable")), 4, f"{name} is left with {marks}")
 
