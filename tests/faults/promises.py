@@ -320,7 +320,9 @@ class Promises:
 
     def check_no_mark_is_left(self, process):
         memory, now = process.loop.plan.memory, self._trial.clock.now()
-        is_changing = any(load.trend(now) is Trend.CHANGING for load in memory.recall(Trends).loads.values())
+        loads, scanned = memory.recall(Trends).loads.values(), now - process.loop.settings.loop.scan_interval
+        # The taint comes off with the first plan after the load has become steady.
+        is_changing = any(load.trend(at) is Trend.CHANGING for load in loads for at in (scanned, now))
         may_go = {*memory.unneeded_since, *(memory.recall(ScaleIn).order if is_changing else ())}
         for name, node in self._trial.api.objects["Node"].items():
             taints = {taint["key"] for taint in node["spec"].get("taints", ())}
