@@ -38,7 +38,7 @@ from autoscaler.planning.model import Fleet, Group, Memory, Plan, RemoteExpander
 from autoscaler.planning.planner import make_plan
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Settings, decides_by_price
-from nodegroups import Clock, Provider
+from nodegroups import Clock, Pattern, Provider
 
 _NEVER = float("inf")
 # How long a plan waits for the refresh that its scan began.
@@ -89,7 +89,7 @@ class Loop:
         self.plan: Plan | None = None
         self.pause = Pause()
         self.dry_run = DryRun(tell) if dry_run else None
-        self._stopping = self._has_unmatched_nodes = False
+        self._stopping = self._has_unmatched_nodes = self._has_state = False
         self._state = StateStore(cluster, executor, clock)
         self._gate = Gate(provider, fence, self._state.journal)
         self._writer = Writer(self._gate, cloud_executor)
@@ -164,6 +164,8 @@ class Loop:
             recovered or switched or news.changed or (news.node_opened and self._awaits_nodes()), now
         )
         is_due = self._timer.take(self.snapshot, self.settings, now)
+        if is_due and self._refresher.tried and news.fresh and not self._has_state:
+            self._load_state(now)
         if is_due and self._refresher.tried and (news.fresh or self.plan):
             with self._timed("main"):
                 self._plan_and_act(now)
@@ -174,6 +176,20 @@ class Loop:
         self._buffers.store()
         self._changes.warn([*news.warnings, *self._warnings()])
         return min(scan, self._timer.due, actuator.due)
+
+    def _load_state(self, now: float) -> None:
+        was_looking = self._patterns() is not None
+        for group_id, learned in self._state.load(self.snapshot).items():
+            self._observer.tracker(group_id, now).learned = learned
+        self._has_state = True
+        # It names groups of pools that have left the config. Their machines count toward the limits.
+        if not was_looking and self._patterns() is not None:
+            self._refresher.start_over()
+            self._timer.plan_by(now)
+
+    def _patterns(self) -> list[Pattern] | None:
+        known = [*self._observer.known_groups, *self._state.journal.creations.stored]
+        return patterns_in_use(self.settings, self.snapshot, known)
 
     def _apply_pause(self) -> bool:
         """Returns whether the pause has changed."""
@@ -190,13 +206,13 @@ class Loop:
         pools = self._node_pools
         if pools.is_awaited:
             return now + _SHORT_INTERVAL  # so that the first plan has the NodePools' offerings and machines
-        is_wanted = self._actuator.wants_refresh or (pools.has_news and self._refresher.idle)
+        has_cause = pools.has_news or not self._refresher.tried
+        is_wanted = self._actuator.wants_refresh or (has_cause and self._refresher.idle)
         if is_wanted or not 0 <= now - self._scanned_at < self._scan_interval:
             self._actuator.wants_refresh = self._has_unmatched_nodes = False
             pools.has_news &= not self._refresher.idle
             self._scanned_at = now
-            known = [*self._observer.known_groups, *self._state.journal.creations.stored]
-            self._gate.use_patterns(patterns_in_use(self.settings, self.snapshot, known))
+            self._gate.use_patterns(self._patterns())
             self._refresher.begin()
             self._timer.plan_by(now + _REFRESH_WAIT)
         interval = self.settings.loop.scan_interval
@@ -271,9 +287,6 @@ class Loop:
 
     def _observe(self, now: float) -> Fleet:
         deps, journal, executor = self._deps, self._state.journal, self._actuator.executor
-        if self.plan is None:
-            for group_id, learned in self._state.load(self.snapshot).items():
-                self._observer.tracker(group_id, now).learned = learned
         outdated = self._refresher.outdated(now, max(120, 3 * deps.settings.loop.scan_interval))
         asked = self._writer.asked(now)
         fleet = self._observer.observe(

@@ -20,6 +20,7 @@ class Refresher:
         self.warning: str | None = None
         self._as_of: float | None = None
         self.tried = False  # whether a refresh has ended, well or not
+        self._counts = True  # whether the running one will count for that
         self.due = math.inf  # when `read_around` should next be called
         self._reads: dict[str, Future[None]] = {}
         self._read_at: dict[str, float] = {}
@@ -30,14 +31,18 @@ class Refresher:
 
     def begin(self) -> None:
         if self._running is None:
-            self._running = self._executor.submit(self._gate.refresh)
+            self._running, self._counts = self._executor.submit(self._gate.refresh), True
+
+    def start_over(self) -> None:
+        """`tried` is false until a refresh that begins after this has ended."""
+        self.tried = self._counts = False
 
     def collect(self, now: float) -> bool:
         """Returns whether a refresh has just ended."""
         if not (self._running and self._running.done()):
             return False
         error = self._running.exception()
-        self._running, self.tried = None, True
+        self._running, self.tried = None, self._counts
         self.due = math.inf
         self.warning = None
         if error:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from autoscaler.control import observer
+from autoscaler.planning.settings import Range
 from nodegroups.testing import Fault
 from tests.builders import settings
 from tests.faults.batch.scenario import has_batch
@@ -92,6 +93,21 @@ def test_a_restart_that_cannot_read_a_group_does_not_buy_its_machines_elsewhere(
     assert trial.failure is None
     assert any("skipping group g0" in line for line in trial.trace)
     assert not any("CLOUD g1" in line for line in trial.trace)
+
+
+def test_a_restart_without_the_pool_counts_the_machine_that_it_had_just_bought():
+    scenario = pooled(Mishap(0, "drop_pool", ANY_CREATED, 60, 590, "create"), sizes=(8,))
+    scenario = replace(
+        scenario,
+        apps=[*scenario.apps, *staged(pods=0).apps],
+        resizes=[(1, "web", 1)],
+        settings=settings(scenario.settings, cores_total=Range(0, 10)),
+    )
+
+    trial = run(0, scenario=scenario)
+
+    assert trial.failure is None
+    assert any("CONFIG lacks pool any" in line for line in trial.trace)
 
 
 def test_a_deletion_that_hangs_does_not_keep_pods_from_another_group():
