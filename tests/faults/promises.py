@@ -2,11 +2,13 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from itertools import accumulate
 
 from autoscaler.cluster import keys
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.scale_in.steer import ScaleIn
 from autoscaler.planning.model import Trend, Trends
+from autoscaler.planning.settings import pool_of
 from nodegroups import Throttled
 from nodegroups.testing import Fault
 from tests.faults.latecomers import Latecomers
@@ -319,11 +321,7 @@ class Promises:
                 require(self._trial.clock.now() - since < 120, 1, f"the loss of {victim} was never reported")
 
     def check_no_mark_is_left(self, process):
-        memory, now = process.loop.plan.memory, self._trial.clock.now()
-        loads, scanned = memory.recall(Trends).loads.values(), now - process.loop.settings.loop.scan_interval
-        # The taint comes off with the first plan after the load has become steady.
-        is_changing = any(load.trend(at) is Trend.CHANGING for load in loads for at in (scanned, now))
-        may_go = {*memory.unneeded_since, *(memory.recall(ScaleIn).order if is_changing else ())}
+        may_go = {*process.loop.plan.memory.unneeded_since, *self._first_to_empty(process.loop)}
         for name, node in self._trial.api.objects["Node"].items():
             taints = {taint["key"] for taint in node["spec"].get("taints", ())}
             marks = taints & {keys.HARD_TAINT} | node["metadata"].get("annotations", {}).keys() & {
@@ -332,6 +330,17 @@ class Promises:
             if not (name in may_go or self._trial.ageing.may_repel(name)):
                 marks |= taints & {keys.SOFT_TAINT}
             require(not (marks or node["spec"].get("unschedulable")), 4, f"{name} is left with {marks}")
+
+    def _first_to_empty(self, loop):
+        """A tenth by price of each pool whose load is changing, or was so at the last scan."""
+        memory, fleet, now = loop.plan.memory, loop.fleet, self._trial.clock.now()
+        pools = {name: pool_of(loop.settings, each.group_id).name for name, each in fleet.members.items()}
+        for pool, load in memory.recall(Trends).loads.items():
+            if Trend.CHANGING in (load.trend(now), load.trend(now - loop.settings.loop.scan_interval)):
+                prices = {name: fleet.prices[name].hourly for name in pools if pools[name] == pool}
+                order = [name for name in memory.recall(ScaleIn).order if name in prices]
+                sums = zip(order, accumulate(map(prices.get, order)), strict=True)
+                yield from (name for name, total in sums if total <= sum(prices.values()) / 10 + 1e-9)
 
     def _has(self, fault, group_id):
         return self._trial.mishaps.active[fault, group_id]
