@@ -52,7 +52,7 @@ class CreatedGroups:
         self._catalogues: dict[str, PoolCatalogue] = {}  # by pool
         self.origins: Mapping[str, kit.Origin] = {}  # of those that exist, if only in part
         self._labels: dict[str, Mapping[str, str]] = {}
-        """By group, those that we put on its nodes. They outlast its offering, for the nodes on their way."""
+        """By group, those that we put on its nodes. Until a restart they outlast its offering."""
 
     @property
     def warnings(self) -> list[str]:

@@ -223,6 +223,8 @@ class Loop:
             pools.given = self._gate.ask("flag_overrides", self._settings, pools.given)
             pools.read()
             self._timer.plan_by(now)
+            if not self._refresher.tried:
+                return now
         if self._refresher.read_around(self.fleet, interval, now):
             self._timer.plan_by(now)
         return min(self._scanned_at + self._scan_interval, self._refresher.due)

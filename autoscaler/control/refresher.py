@@ -20,7 +20,7 @@ class Refresher:
         self.warning: str | None = None
         self._as_of: float | None = None
         self.tried = False  # whether a refresh has ended, well or not
-        self._counts = True  # whether the running one will count for that
+        self._counts = True  # not so for one that was running at `start_over`
         self.due = math.inf  # when `read_around` should next be called
         self._reads: dict[str, Future[None]] = {}
         self._read_at: dict[str, float] = {}
@@ -34,8 +34,8 @@ class Refresher:
             self._running, self._counts = self._executor.submit(self._gate.refresh), True
 
     def start_over(self) -> None:
-        """`tried` is false until a refresh that begins after this has ended."""
-        self.tried = self._counts = False
+        """Only the refreshes that begin after this count, as tried and as recent."""
+        self.tried, self._counts, self._as_of = False, False, None
 
     def collect(self, now: float) -> bool:
         """Returns whether a refresh has just ended."""
@@ -47,7 +47,7 @@ class Refresher:
         self.warning = None
         if error:
             self.warning = f"the groups could not be read: {str(error) or type(error).__name__}"
-        else:
+        elif self._counts:
             self._as_of = now
         return True
 

@@ -4,12 +4,15 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from autoscaler.control import observer
+from autoscaler.control.gate import Gate
 from autoscaler.planning.settings import Range
+from nodegroups import Throttled
 from nodegroups.testing import Fault
 from tests.builders import settings
 from tests.faults.batch.scenario import has_batch
@@ -95,7 +98,15 @@ def test_a_restart_that_cannot_read_a_group_does_not_buy_its_machines_elsewhere(
     assert not any("CLOUD g1" in line for line in trial.trace)
 
 
-def test_a_restart_without_the_pool_counts_the_machine_that_it_had_just_bought():
+@pytest.mark.parametrize("failing", [(), (3, 4, 5)], ids=["reads work", "only its first read works"])
+def test_a_restart_without_the_pool_counts_the_machine_that_it_had_just_bought(monkeypatch, failing):
+    def refresh(gate, real=Gate.refresh):
+        if next(numbers) in failing:
+            raise Throttled("too many requests")
+        real(gate)
+
+    numbers = count(1)
+    monkeypatch.setattr(Gate, "refresh", refresh)
     scenario = pooled(Mishap(0, "drop_pool", ANY_CREATED, 60, 590, "create"), sizes=(8,))
     scenario = replace(
         scenario,
