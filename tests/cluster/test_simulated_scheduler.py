@@ -106,6 +106,7 @@ def simulated_price(apps, flags):
         starts_at=0,
         seed=0,
         node_ready_time=trial.WARM_UP_SECONDS,
+        pod_start_time=0,
         pod_shutdown_time=0,
         groups=CATALOGUE,
         inheritance=None,
