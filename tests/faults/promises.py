@@ -321,7 +321,10 @@ class Promises:
                 require(self._trial.clock.now() - since < 120, 1, f"the loss of {victim} was never reported")
 
     def check_no_mark_is_left(self, process):
-        may_go = {*process.loop.plan.memory.unneeded_since, *self._first_to_empty(process.loop)}
+        may_go = {
+            *process.loop.plan.memory.unneeded_since,
+            *self._first_to_empty(process.loop, process.clock.now()),
+        }
         for name, node in self._trial.api.objects["Node"].items():
             taints = {taint["key"] for taint in node["spec"].get("taints", ())}
             marks = taints & {keys.HARD_TAINT} | node["metadata"].get("annotations", {}).keys() & {
@@ -331,9 +334,9 @@ class Promises:
                 marks |= taints & {keys.SOFT_TAINT}
             require(not (marks or node["spec"].get("unschedulable")), 4, f"{name} is left with {marks}")
 
-    def _first_to_empty(self, loop):
+    def _first_to_empty(self, loop, now):
         """A tenth by price of each pool whose load is changing, or was so at the last scan."""
-        memory, fleet, now = loop.plan.memory, loop.fleet, self._trial.clock.now()
+        memory, fleet = loop.plan.memory, loop.fleet
         pools = {name: pool_of(loop.settings, each.group_id).name for name, each in fleet.members.items()}
         for pool, load in memory.recall(Trends).loads.items():
             if Trend.CHANGING in (load.trend(now), load.trend(now - loop.settings.loop.scan_interval)):
