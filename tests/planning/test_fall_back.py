@@ -54,6 +54,12 @@ def test_pods_return_to_another_zone():
     assert world.run(20 * MINUTE).sizes == {"web": 0, "best": 2}
 
 
+def test_the_emptied_node_is_kept_for_a_pod_that_would_buy_its_like():
+    spot = [node(name, pod(cpu=2.4), group="best") for name in ("s1", "s2")]
+    world = fallen(spot, pod("large", cpu=3), web={"max_size": 1}, best={"max_size": 2}).run(20 * MINUTE)
+    assert (world.pending, world.deleted, world.api.evictions) == (set(), [], 2)
+
+
 def test_a_full_group_is_named_as_what_keeps_them():
     world = fallen(node("s1", pod(cpu=4), group="best"), web={"max_size": 1}, best={"max_size": 1})
     why = world.run(8 * MINUTE).loop.plan.kept["n0"]

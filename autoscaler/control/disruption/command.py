@@ -54,7 +54,7 @@ class CommandTask(Task):
             return
         self.has_pods_to_move = False
         pairs = zip(self.removals, self.in_flight.command.removals, strict=True)
-        must_go = command.cause not in SAVING_CAUSES
+        must_go = command.cause not in (*SAVING_CAUSES, "FallenBack")  # nothing is wrong with such a node
         yield from together(*(removal.finish(order, must_go=must_go) for removal, order in pairs))
         if command.saving and all(removal.deleted for removal in self.removals):
             self._tell(Act.SAVE)
