@@ -200,6 +200,7 @@ class GroupTracker:
             unhealthy=reasons.GroupUnhealthy(unready) if is_unhealthy else None,
             backed_off=self.health.backed_off(seen.now),
             failed_at=self.health.failed_at,
+            never_registers=self.health.never_registers(seen.settings.health, seen.now),
         )
 
     def _is_shown_by_nodes(self) -> bool:

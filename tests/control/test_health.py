@@ -79,6 +79,16 @@ def test_the_group_that_works_is_reached_though_back_offs_end_before_time_outs_d
     assert world.launches == {"a": 2, "b": 2, "c": 2, "works": 2}
 
 
+def test_a_pod_does_not_share_one_doomed_machine_after_another():
+    waits = {"initial_node_group_backoff_duration": MINUTE, "max_node_group_backoff_duration": 2 * MINUTE}
+    world = World(group("sick", arch="arm64"), group("works", cpu=1, price=9), scan_interval=30, **waits)
+    world.cloud.inject(Fault.NEVER_REGISTERS, "sick")
+    pinned = {"cpu": 3, "nodeSelector": {"kubernetes.io/arch": "arm64"}}
+    world.add(pod("first", **pinned), pod("free", cpu="500m")).run(7 * MINUTE).add(pod("second", **pinned))
+
+    assert world.run(HOUR).pending == {"default/first", "default/second"}
+
+
 def test_a_group_that_has_recovered_is_preferred_again():
     world = ranked(group("first"), group("second"))
     world.cloud.inject(Fault.OUT_OF_CAPACITY, "first")

@@ -52,6 +52,7 @@ class Group:
     unhealthy: reasons.GroupUnhealthy | None = None
     backed_off: reasons.BackedOff | None = None
     failed_at: float | None = None
+    never_registers: bool = False  # so no pod counts on its machines that have no node yet
     stopped: reasons.BystanderRemoved | reasons.ResizeUndone | None = None
     """Why none of its nodes may go, by what came of earlier removals."""
     cannot_drain: reasons.DeletionFailed | reasons.ResizeUndone | None = None

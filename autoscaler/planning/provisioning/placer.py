@@ -137,6 +137,8 @@ class PendingPodPlacer:
     def _add_upcoming_nodes(self) -> None:
         for group in self._fleet.groups.values():
             unregistered = self.planned.match(group, self._upcoming.replace_starting(group))
+            if group.never_registers:  # or pods that could go elsewhere would share each doomed machine
+                continue
             for planned in unregistered:
                 if offering := group.offering(planned.zone):
                     self.planned.assign(planned, *self._upcoming.add(offering))
