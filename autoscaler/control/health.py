@@ -56,9 +56,10 @@ class GroupHealth:
         return self._back_off if self._back_off and now < self._back_off.until else None
 
     def never_registers(self, settings: HealthSettings, now: float) -> bool:
-        """Whether it is backed off for the longest time, for machines that became no nodes."""
-        cause, is_longest = self.backed_off(now), self._duration >= settings.max_node_group_backoff_duration
-        return is_longest and cause is not None and cause.error_code == reasons.NeverRegistered.code
+        """Whether it has the longest back-off for a time-out, and has delivered no node for as long."""
+        cause, longest = self.backed_off(now), settings.max_node_group_backoff_duration
+        is_lasting = min(self._duration, now - self._backlog.delivered_at) >= longest
+        return is_lasting and cause is not None and cause.error_code == reasons.NeverRegistered.code
 
     def fail(self, cause: Reason, settings: HealthSettings, now: float) -> None:
         if self.failed_at is None or now - self.failed_at >= settings.node_group_backoff_reset_timeout:
