@@ -7,6 +7,7 @@ from autoscaler.control.notes import Act, Note
 from autoscaler.control.tasks import WHEN_WOKEN, Dependencies, GiveUp, Steps, Task, together
 from autoscaler.planning import reasons
 from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, Command, InFlight, Stage
+from autoscaler.planning.settings import OPTIONAL_CAUSES
 
 # Without replacements, validation needs nothing but a plan that sees the taints.
 _VALIDATION_TIME = 120
@@ -54,7 +55,7 @@ class CommandTask(Task):
             return
         self.has_pods_to_move = False
         pairs = zip(self.removals, self.in_flight.command.removals, strict=True)
-        must_go = command.cause not in (*SAVING_CAUSES, "FallenBack")  # nothing is wrong with such a node
+        must_go = command.cause not in OPTIONAL_CAUSES
         yield from together(*(removal.finish(order, must_go=must_go) for removal, order in pairs))
         if command.saving and all(removal.deleted for removal in self.removals):
             self._tell(Act.SAVE)

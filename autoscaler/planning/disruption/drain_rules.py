@@ -9,7 +9,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption.sole_replicas import SoleReplicas
 from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState, Situation
 from autoscaler.planning.reasons import Reason
-from autoscaler.planning.settings import Allow, Pool, Settings, lifecycle_of, pool_of
+from autoscaler.planning.settings import OPTIONAL_CAUSES, Allow, Pool, Settings, lifecycle_of, pool_of
 from autoscaler.scheduling.devices.holders import named_claims, sharers
 
 NOT_SAFE = ("false", "on-completion")
@@ -39,7 +39,7 @@ def drain_blockers(situation: Situation, node: str, cause: str = "Underutilized"
     lifecycle, is_bounded = lifecycle_of(settings, pool), grace_period(settings, pool, cause) > 0
     spared: dict[type[Reason], bool] = {
         reasons.GangRunning: cause != INTERRUPTED and not pool.allow.evict_gang_pods,
-        reasons.ConsumerRunning: cause in (*SAVING_CAUSES, "FallenBack"),
+        reasons.ConsumerRunning: cause in OPTIONAL_CAUSES,
     }
     sole = SoleReplicas(situation.snapshot, settings, situation.fleet.history, situation.now)
     for pod in pods:
@@ -69,7 +69,7 @@ def grace_period(settings: Settings, pool: Pool, cause: str) -> float:
 
     Money is no reason to break a budget, and an interruption has a deadline of its own.
     """
-    if not cause or cause in (*SAVING_CAUSES, "FallenBack", INTERRUPTED):
+    if not cause or cause in (*OPTIONAL_CAUSES, INTERRUPTED):
         return 0
     return lifecycle_of(settings, pool).termination_grace_period
 

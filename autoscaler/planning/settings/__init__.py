@@ -2,6 +2,7 @@
 
 from autoscaler.planning.settings.conditions import Condition, parse_condition
 from autoscaler.planning.settings.config import (
+    OPTIONAL_CAUSES,
     SAVING_CAUSES,
     Allow,
     Budget,
