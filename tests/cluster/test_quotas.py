@@ -1,33 +1,14 @@
 """CapacityQuotas on a real API server, under a role that has only what the chart adds for them."""
 
-import pytest
-
-from tests.cluster.control_plane import DEFINITIONS
 from tests.cluster.machine_api import rule
 from tests.cluster.operated import workers
 from tests.cluster.running import autoscaler
 from tests.cluster.stock_role import FOR_CLUSTER_API, USER, stock_kubeconfig
-from tests.cluster.workloads import node_names, running, stays, until, workload
+from tests.cluster.workloads import define, node_names, running, stays, until, workload
 from tests.planning.quotas import quota
 
 GROUP = "autoscaling.x-k8s.io"
 QUOTAS = f"/apis/{GROUP}/v1alpha1/capacityquotas"
-
-
-@pytest.fixture
-def definition():
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
-    spec = {
-        "group": GROUP,
-        "scope": "Cluster",
-        "names": {"kind": "CapacityQuota", "plural": "capacityquotas"},
-    }
-    head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    return head | {
-        "metadata": {"name": f"capacityquotas.{GROUP}"},
-        "spec": spec | {"versions": [version | {"schema": schema}]},
-    }
 
 
 def status(api, name):
@@ -36,20 +17,13 @@ def status(api, name):
     return found.get("used", {}).get("resources"), conditions
 
 
-def is_served(api):
-    return any(each["name"] == GROUP for each in api.get("/apis")["groups"])
-
-
-def test_nothing_is_bought_until_quotas_can_be_read_and_then_up_to_them(
-    api, control_plane, tmp_path, definition
-):
+def test_nothing_is_bought_until_quotas_can_be_read_and_then_up_to_them(api, control_plane, tmp_path):
     rules = [
         rule(GROUP, ["capacityquotas"], ["get", "list", "watch"]),
         rule(GROUP, ["capacityquotas/status"], ["update"]),
     ]
     scale = rule("cluster.x-k8s.io", ["machinesets/scale"], ["update"])
-    api.post(DEFINITIONS, definition)
-    until(lambda: is_served(api))
+    define(api, GROUP, "v1alpha1", "CapacityQuota", {"status": {}}, scope="Cluster")
     api.post(QUOTAS, quota(nodes=1, cpu="1k", memory="1Ti"))
     api.post(QUOTAS, quota("bad", selector={"matchExpressions": [{"key": "a", "operator": "In"}]}, nodes=0))
     workload(api, "web", 2, cpu=3)
