@@ -27,7 +27,7 @@ NEED_NO_REMEDY = {
     "they tell how far a request has come": "GivenBack RequestAwaitsNodes RequestHasRoom",
     "they belong to a buffer": "BufferNeedsRoom BufferNotPlanned",
     "they tell why a created group is deleted": "GroupStoodEmpty MakesRoomForGroup",
-    "they tell why a static pool is resized": "AboveReplicas BelowReplicas",
+    "they tell why a static pool is resized": "AboveReplicas AwaitsReplica BelowReplicas",
     "nothing is wrong": "NotAMachine",
 }
 

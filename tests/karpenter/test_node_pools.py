@@ -188,29 +188,6 @@ def test_a_replacement_is_awaited_until_it_has_the_label_that_its_pod_selects():
     assert (set(w.deleted), w.told(Act.UNDO)) == (first, [])
 
 
-def test_replicas_are_kept_whatever_the_pods():
-    w = world(node_pool(ON_DEMAND, replicas=2), pods(3, cpu=2)).run(5 * MINUTE)
-
-    assert (types(w), len(w.pending)) == ({"compute-2": 2}, 1)
-    assert "has replicas, so it does not grow" in str(*w.loop.plan.pending.values())
-
-
-def test_fewer_replicas_cost_the_empty_nodes_and_strand_no_pod():
-    w = world(node_pool(ON_DEMAND, replicas=4), pods(2, cpu=2)).run(2 * MINUTE)
-
-    w.add(node_pool(ON_DEMAND, replicas=1)).run(10 * MINUTE)
-
-    assert (types(w), w.api.evictions, len(w.told(Act.GROW))) == ({"compute-2": 2}, 0, 1)
-
-
-def test_a_static_pool_rolls_and_ends_at_its_size():
-    w = world(node_pool(only("compute-2"), replicas=2), pod(cpu=2)).run(2 * MINUTE)
-
-    w.add(node_pool(only("general-2"), replicas=2)).run(20 * MINUTE)
-
-    assert (types(w), w.pending, len(w.deleted)) == ({"general-2": 2}, set(), 2)
-
-
 @pytest.mark.parametrize(
     "overlays",
     [

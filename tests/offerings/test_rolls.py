@@ -4,8 +4,8 @@ import pytest
 
 from autoscaler.control.notes import Act
 from nodegroups.testing import Fault
-from tests.builders import MINUTE, apart, group, node, pod, pods
-from tests.offerings.scene import CORES, ONE_ZONE, config, pool, types, world
+from tests.builders import HOUR, MINUTE, apart, group, node, pod, pods
+from tests.offerings.scene import CAPACITY_TYPE, CORES, ONE_ZONE, config, pool, requirement, types, world
 from tests.planning.lifecycle import kept, spoil_new_nodes
 
 pytestmark = pytest.mark.slow
@@ -111,3 +111,16 @@ def test_a_machine_on_its_way_gets_its_labels_though_the_pattern_has_changed():
     w.run_until(lambda: not w.pending, step=30)
 
     assert launched(w) == 1
+
+
+def test_in_a_stock_out_a_pool_sends_one_probe_in_ten_minutes_and_pods_return_after_it():
+    markets = requirement(CAPACITY_TYPE, "In", "spot", "on-demand")
+    rules = pool(markets, groups=["web"], returnToPreferredGroups=True, policy="ScaleDown")
+    old = [node(name, pod(name, cpu=3)) for name in "ab"]
+    w = world(old, pattern=group("web", price=1, max_size=2), pools=[rules], scan_interval=30)
+    w.cloud.inject(Fault.OUT_OF_CAPACITY)
+
+    assert 2 <= len(w.run(HOUR).told(Act.GROW)) <= 6
+
+    w.cloud.clear(Fault.OUT_OF_CAPACITY)
+    assert (w.run(30 * MINUTE).nodes & {"a", "b"}, w.pending) == (set(), set())

@@ -113,3 +113,12 @@ def test_a_drifted_group_whose_provider_raises_stops_no_plan(monkeypatch):
     monkeypatch.setattr(type(provider), "instance_for_node", broken)
 
     assert not world.plan(after=10).commands
+
+
+@pytest.mark.parametrize("spoil", [never_registers, spoil_new_nodes])
+def test_nodes_that_also_expire_wait_for_the_same_one_machine(spoil):
+    world = drifted()
+    spoil(world)
+    world.run(10).configure(max_node_age=HOUR / 2)
+
+    assert (world.run(HOUR).launches, evictions(world)) == ({"web": 1}, 0)

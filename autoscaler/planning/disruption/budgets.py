@@ -9,7 +9,14 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidate, Candidates
 from autoscaler.planning.model import INTERRUPTED, SAVING_CAUSES, NodeState, RemainingLimits, Situation, Stage
 from autoscaler.planning.reasons import Reason
-from autoscaler.planning.settings import USUAL_BUDGET, Pool, budgets_of, is_budgeted, replaces_parallelism
+from autoscaler.planning.settings import (
+    USUAL_BUDGET,
+    Pool,
+    budgets_of,
+    is_budgeted,
+    replaces_parallelism,
+    static_pools,
+)
 
 
 def nodes_above_minimum(situation: Situation) -> Counter[str]:
@@ -19,6 +26,14 @@ def nodes_above_minimum(situation: Situation) -> Counter[str]:
     spare = Counter({g.id: min(g.target, len(g.nodes)) - g.min_size for g in fleet.groups.values()})
     spare.subtract(leaving.group for name, leaving in fleet.leaving.items() if not fleet.is_gone(name))
     return spare
+
+
+def nodes_above_replicas(situation: Situation, candidates: Candidates) -> dict[str, int]:
+    """By name, how many nodes each NodePool with `replicas` can lose. Below 0, it lacks some."""
+    return {
+        pool.name: len(candidates.replicas_of(pool)) - replicas
+        for pool, replicas in static_pools(situation.settings)
+    }
 
 
 class NodeBudgets:
@@ -33,6 +48,7 @@ class NodeBudgets:
         self._candidates, self._pools = candidates, candidates.pools
         settings, fleet = situation.settings, situation.fleet
         self.spare = nodes_above_minimum(situation)
+        self.spare_replicas = nodes_above_replicas(situation, candidates)
         self._limits = RemainingLimits.to_shrink(situation)
         self._slots = settings.scale_down.max_scale_down_parallelism
         self._drain_slots = settings.scale_down.max_drain_parallelism
@@ -76,6 +92,9 @@ class NodeBudgets:
         )
         return self.spare[candidate.group.id] <= 0 or bool(below)
 
+    def is_at_replicas(self, candidate: Candidate) -> bool:
+        return self.spare_replicas.get(candidate.pool.name, 1) <= 0
+
     def blocker(self, each: Candidate, cause: str, replaced: bool = False) -> Reason | None:
         key = each.group.id, each.ready, each.pods > 0, cause, replaced
         if key not in self._blockers or self._limits.left:  # under a cluster minimum, each node's size counts
@@ -88,6 +107,8 @@ class NodeBudgets:
 
     def take(self, candidate: Candidate, cause: str) -> None:
         self.spare[candidate.group.id] -= 1
+        if candidate.pool.name in self.spare_replicas and candidate.name not in self._situation.fleet.notices:
+            self.spare_replicas[candidate.pool.name] -= 1
         self._limits.take(self._limits.share(candidate.node, candidate.group))
         self._take_slot(candidate.pool if candidate.ready else None, candidate.pods > 0, cause)
         self._out[candidate.pool.name] += candidate.ready
@@ -97,6 +118,7 @@ class NodeBudgets:
     def copy(self) -> "NodeBudgets":
         other = copy(self)
         other.spare, other._limits, other._out = self.spare.copy(), self._limits.copy(), self._out.copy()
+        other.spare_replicas = self.spare_replicas.copy()
         return other
 
     def _drain_blocker(self, candidate: Candidate) -> Reason | None:

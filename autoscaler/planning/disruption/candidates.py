@@ -99,6 +99,13 @@ class Candidates:
             groups = (fleet.groups[group_id] for group_id, its in self.pools.items() if its is pool)
             yield pool, settings, [nodes[name] for group in groups for name in group.nodes if name in nodes]
 
+    def replicas_of(self, pool: Pool) -> list[Candidate]:
+        """The nodes that count toward its `replicas`: those that have started, and have no notice."""
+        fleet = self._situation.fleet
+        own = (each for each in self.in_service.values() if each.pool is pool)
+        started = (each for each in own if fleet.states[each.name] is not NodeState.STARTING)
+        return [each for each in started if each.name not in fleet.notices]
+
     @cached_property
     def _lifecycles(self) -> list[tuple[Pool, LifecycleSettings]]:
         pools = {pool.name: pool for pool in self.pools.values()}

@@ -15,7 +15,7 @@ from autoscaler.planning.disruption.replacements import Replacements, Suits
 from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.disruption.suspects import Suspects
 from autoscaler.planning.disruption.vacate import Vacator
-from autoscaler.planning.disruption.wants import Veto, Wants
+from autoscaler.planning.disruption.wants import Veto, Wants, with_shared_holds
 from autoscaler.planning.model import (
     SAVING_CAUSES,
     Command,
@@ -44,7 +44,7 @@ class Context:
         self.situation = situation
         self.earlier = earlier  # what the stages before have decided
         self.candidates = candidates
-        self.wants = {each.cause: self._with_cut_off_nodes_held(each) for each in wants}
+        self.wants = {each.cause: self._with_cut_off_nodes_held(each) for each in with_shared_holds(wants)}
         self.budgets = NodeBudgets(situation, candidates)
         self.suspects = Suspects.of(situation)
         self.orders = list(earlier.grow)

@@ -76,6 +76,8 @@ class Replacements:
         asked = _asked(left)
         offerings = list(filter(self.holder(left), (e for e in allowed if (self.free(e) >= asked).all())))
         stays_covered = self.spot.stays_covered([old.name])
+        if not left:  # no pod keeps the zones even
+            offerings.sort(key=lambda each: old.zone not in self.zones(each))
         offerings.sort(key=lambda e: (*self._rank(e), not stays_covered(e), e.price.hourly, e is not own))
         offerings = self.spot.least_crowded_first(offerings, left)
         if not offerings:
@@ -90,7 +92,7 @@ class Replacements:
             return offerings if own_only else too_little_choice([old], offerings) or offerings
         if suits and own and not suits(own):  # then what holds its own group explains nothing
             own = None
-        if is_closed and left and not (own_only or suits):
+        if is_closed and not (own_only or suits):
             blocker = self._blocker_of_its_pool(old, left)
         else:
             blocker = self.blocker(own) if own else None

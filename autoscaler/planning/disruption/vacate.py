@@ -25,8 +25,9 @@ class Vacator:
     """Decides where the pods of a node that must go are sent, and what is bought first.
 
     They go to nodes that are not `avoided`, and the rest to new nodes. At a minimum, one of the node's own
-    group is always bought. At a maximum the node is drained first, onto any node that has room; and at both
-    its group launches another in its place. With `suits` it only buys.
+    group is always bought, and at a NodePool's `replicas` one of its pool. At a maximum the node is drained
+    first, onto any node that has room; and at a minimum too, its group launches another in its place. With
+    `suits` it only buys.
     """
 
     def __init__(
@@ -65,15 +66,18 @@ class Vacator:
         # A starting node may be an earlier run's replacement, and all that keeps the group above its minimum.
         if 0 < budgets.spare[group.id] <= self._fleet.starting(group):
             return reasons.AtMinSize(group.min_size)
-        own_only = self.needs_own_group(each, budgets)
+        own_only, at_replicas = self.needs_own_group(each, budgets), budgets.is_at_replicas(each)
+        if at_replicas and self._awaits_a_replica(each):
+            return reasons.AwaitsReplica(each.pool.name)
         hosts = [np.setdiff1d(rescheduler.ready, self._avoided_rows)]
         choose = partial(replacements.choose, each, self._suits, own_only, self._can_wait)
-        outcome = rescheduler.try_with_new_nodes([each.name], hosts, choose, always=own_only)
+        outcome = rescheduler.try_with_new_nodes([each.name], hosts, choose, always=own_only or at_replicas)
         in_place = takes_headroom = False
         if isinstance(outcome, _FULL) and not self._suits:
             full, in_place = outcome, own_only
             hosts.append(rescheduler.last_resort)
-            blocker = self._drain_first_blocker(each, full, in_place, going)
+            lacks_replicas = budgets.spare_replicas.get(each.pool.name, 0) < 0
+            blocker = full if lacks_replicas else self._drain_first_blocker(each, full, in_place, going)
             if in_place and not blocker:
                 node = self._situation.snapshot.nodes[each.name]
                 blocker = replacements.purchases.limits.blocker_in_place(node, group)
@@ -91,6 +95,14 @@ class Vacator:
             return outcome
         command = replace(command_for([each], outcome, reason), takes_headroom=takes_headroom)
         return replace(command, removals=(replace(command.removals[0], in_place=in_place),))
+
+    def _awaits_a_replica(self, each: Candidate) -> bool:
+        """Whether its pool awaits a machine that no command asked for, as after a restart."""
+        fleet = self._fleet
+        own = (
+            group for group in fleet.groups.values() if group.origin and group.origin.pool == each.pool.name
+        )
+        return any(group.upcoming + fleet.starting(group) > self._asked[group.id] for group in own)
 
     def _drain_first_blocker(
         self, each: Candidate, full: Reason, in_place: bool, going: Collection[str]

@@ -93,7 +93,7 @@ class _Validator:
 
         if any(situation.snapshot.nodes[name].hard_tainted is None for name in nodes):
             return self._timeout() or validation
-        if len(destinations) < len(placed) or self._would_pass_minimum(spare):
+        if len(destinations) < len(placed) or self._would_pass_minimum(spare) or self._would_lack_a_replica():
             return self._timeout() or replace(validation, launch=self._launch())
         if any(self._fleet.leaving[name].stage is Stage.TAINTING for name in nodes):
             return validation
@@ -152,6 +152,23 @@ class _Validator:
         has_come = any(states[name] is NodeState.READY for name in self._new_nodes(group.id))
         has_minimum = bool(RemainingLimits.to_shrink(self._situation).left)
         return spare[group.id] <= self._fleet.starting(group) or (has_minimum and not has_come)
+
+    def _would_lack_a_replica(self) -> bool:
+        """Whether a NodePool with `replicas` would have fewer. Commands have their turns in order."""
+        pools, command = self._context.candidates.pools, self._command
+        pool = pools[command.removals[0].group]
+        spare = self._context.budgets.spare_replicas.get(pool.name)
+        if spare is None or not command.placement.replacements:
+            return False
+        decided = {each.command.nodes for each in self._plan.validations if each.evictable is not None}
+        waiting = (
+            e.command for e in self._fleet.in_flight if e.evictable is None and e.command.cause != INTERRUPTED
+        )
+        # Their nodes are in service still, though `spare` leaves them out.
+        serving = (
+            r for c in waiting if c.nodes not in decided for r in c.removals if pools.get(r.group) is pool
+        )
+        return spare + sum(not self._fleet.is_gone(each.node) for each in serving) <= 0
 
     def _timeout(self) -> Reason | None:
         """Replacements have their groups' provision time, from when the last was asked for."""

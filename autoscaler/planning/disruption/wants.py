@@ -1,7 +1,7 @@
 """What a method says of the nodes that must go, needed or not."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from autoscaler.planning.model import Command, Plan
 from autoscaler.planning.reasons import Reason
@@ -26,3 +26,23 @@ class Wants:
     """Asked last, about each command. Its answer holds for the rest of that node's group in this plan."""
     plan: Plan = field(default_factory=Plan)
     """The method's memory, its warnings, and when it is next due."""
+
+
+def with_shared_holds(all_wants: Iterable[Wants]) -> Iterator[Wants]:
+    """Among the causes that can wait, each obeys the holds and the veto of those before it.
+
+    Else an age would buy the very template for which the roll of drifted nodes has stopped.
+    """
+    earlier = None
+    for wants in all_wants:
+        if wants.can_wait:
+            wants = earlier = _obeying(wants, earlier) if earlier else wants
+        yield wants
+
+
+def _obeying(wants: Wants, earlier: Wants) -> Wants:
+    return replace(
+        wants,
+        held={**earlier.held, **wants.held},
+        veto=lambda command: wants.veto(command) or earlier.veto(command),
+    )

@@ -15,6 +15,11 @@ class AboveReplicas(Reason):
     text = "NodePool {pool} has more nodes than its replicas, {replicas}"
 
 
+class AwaitsReplica(Reason):
+    pool: str
+    text = "NodePool {pool} has no node to spare until a machine that is on its way is ready"
+
+
 class PoolIsStatic(Reason):
     pool: str
     text = "NodePool {pool} has replicas, so it does not grow for pods"

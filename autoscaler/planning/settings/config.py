@@ -30,7 +30,7 @@ Cause = Literal["Empty", "Underutilized", "Drifted", "Expired", "Unhealthy", "Re
 """Why a node goes, as a node budget names it."""
 SAVING_CAUSES = ("Empty", "Underutilized")
 """The causes for which a node goes only to save money. For the others it must go, needed or not."""
-OPTIONAL_CAUSES = (*SAVING_CAUSES, "FallenBack")
+OPTIONAL_CAUSES = (*SAVING_CAUSES, "FallenBack", "Surplus")
 """Those for which a node may as well stay, since nothing is wrong with it."""
 
 _Money = Annotated[float, Meta(ge=0, le=1e12)]

@@ -24,6 +24,8 @@ _CAUSE = "FallenBack"
 _FIRST_PAUSE, _LONGEST_PAUSE = 300, 3600
 # For how long a new node shows that its group delivers.
 _PROOF_TIME = 1800
+# A catalogue has hundreds of offerings, each with a pause of its own, and a probe creates a group.
+_POOL_PAUSE = 600
 _MOST_TRIES = 20
 
 
@@ -56,6 +58,8 @@ class FallBackMemory:
     misfits: Mapping[str, tuple[float, Reason]] = field(default_factory=dict)
     """Until when each node is not tried again, and why."""
     is_rolling: bool = False
+    probed_at: Mapping[str, float] = field(default_factory=dict)
+    """By pool, the last probe of a group that it creates, unless pods have returned since."""
 
 
 def decide(context: Context) -> Plan:
@@ -88,6 +92,7 @@ class _Returns:
         for each in self._fleet.in_flight:
             self._awaited.update(o.group for o in each.command.placement.replacements if not each.launches)
         self._probes: list[Grow] = []
+        self._probed_at = dict(memory.probed_at)
         self._tries, self._was_rolling = _MOST_TRIES, memory.is_rolling
 
     def run(self, enabled: set[str]) -> Plan:
@@ -102,7 +107,9 @@ class _Returns:
             grow=self._probes,
             wanted=wanted,
             kept=kept,
-            memory=Memory(parts=(FallBackMemory(self._records, self._misfits, bool(wanted)),)),
+            memory=Memory(
+                parts=(FallBackMemory(self._records, self._misfits, bool(wanted), self._probed_at),)
+            ),
             due=min((end for end in ends if end > self._now), default=math.inf),
         )
 
@@ -211,13 +218,16 @@ class _Returns:
         group = self._fleet.groups[bought[0].group]
         if self._awaited[group.id] < self._delivered(group.id):
             return None
-        record = self._records[group.id]
-        # A probe that came and was not used must not be followed by another at once.
-        if not self._awaited[group.id] and (left := record.probed_at + _PROOF_TIME - self._now) > 0:
+        if not self._awaited[group.id] and (left := self._next_probe_at(group) - self._now) > 0:
             return reasons.AwaitsPreferredGroup(group.id, reasons.NextProbe(left))
         if not self._awaited[group.id]:
             self._probe(each, group, bought[0])
         return reasons.AwaitsPreferredGroup(group.id, reasons.MachineAwaited())
+
+    def _next_probe_at(self, group: Group) -> float:
+        """A probe that came and was not used must not be followed by another at once."""
+        of_pool = self._probed_at.get(group.origin.pool, -math.inf) if group.origin else -math.inf
+        return max(self._records[group.id].probed_at + _PROOF_TIME, of_pool + _POOL_PAUSE)
 
     def _new_ready_nodes(self, group_id: str) -> int:
         since = max(self._records[group_id].setback_at, self._now - _PROOF_TIME)
@@ -231,9 +241,13 @@ class _Returns:
         self._context.replacements.purchases.add(offering)
         self._awaited[group.id] += 1
         self._records[group.id] = replace(self._records[group.id], probed_at=self._now, tried_at=self._now)
+        if group.origin:
+            self._probed_at[group.origin.pool] = self._now
 
     def _note_return(self, command: Command) -> None:
         bought = [offering.group for offering in command.placement.replacements]
         self._awaited.update(bought)
         for group in {*bought, *(self._fleet.members[n].group_id for n in command.placement.existing_nodes)}:
             self._records[group] = replace(self._records[group], probed_at=-math.inf, tried_at=self._now)
+            if origin := self._fleet.groups[group].origin:
+                self._probed_at.pop(origin.pool, None)

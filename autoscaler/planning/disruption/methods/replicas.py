@@ -3,7 +3,7 @@
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption.candidates import Candidates
 from autoscaler.planning.disruption.wants import Wants
-from autoscaler.planning.model import Command, NodeState, Situation
+from autoscaler.planning.model import Command, Situation
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import static_pools
 
@@ -17,10 +17,17 @@ def want(situation: Situation, candidates: Candidates) -> Wants:
             name for each in fleet.in_flight if each.command.cause == _CAUSE for name in each.command.nodes
         )
         going = [n for n in ours if (group := fleet.group_of(n)) and candidates.pools[group.id] is pool]
-        own = (each for each in candidates.in_service.values() if each.pool is pool)
-        staying = [each for each in own if fleet.states[each.name] is not NodeState.STARTING]
-        staying.sort(key=lambda each: (each.name in candidates.blockers, each.ready, each.pods, each.name))
-        in_turn = [*going, *(each.name for each in staying if each.name not in fleet.notices)]
+        staying = sorted(
+            candidates.replicas_of(pool),
+            key=lambda e: (
+                e.name in candidates.blockers,
+                e.ready,
+                e.pods,
+                e.name not in e.group.drifted,
+                e.name,
+            ),
+        )
+        in_turn = [*going, *(each.name for each in staying)]
         surplus = in_turn[: max(0, len(in_turn) - replicas)]
         wanted |= dict.fromkeys(surplus, reasons.AboveReplicas(pool.name, replicas))
     return Wants(cause=_CAUSE, nodes=wanted, veto=_buys_nothing)

@@ -47,6 +47,7 @@ def decide(context: Context) -> Plan:
             continue
         # Some clouds launch the successor under the old name, and so it may be the old Node.
         new = [e for e in empty if e.name == name or e.node.created >= math.floor(loss.noticed_at)]
+        new = [e for e in new if not context.budgets.is_at_replicas(e)]
         if each := next((e for e in new if not context.blocker(e, "Empty")), None):
             plan += context.remove({each: Surplus(name)}, cause="Empty")
             empty.remove(each)
