@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -277,13 +277,15 @@ class Simulation:
 
     def _record_move(self, pods: Sequence[Pod], rows: Sequence[int], sign: int) -> None:
         pods, rows, promised = tuple(pods), tuple(rows), self.mounts.promised
-
-        def undo() -> None:
-            self._move(pods, rows, -sign)
-            self.mounts.promised = promised
-
         self._move(pods, rows, sign)
-        self._journal.append(undo)
+        # A closure is seven objects, and one for each pod would have the collector walk the whole heap.
+        self._journal.append(partial(self._undo_move, pods, rows, sign, promised))
+
+    def _undo_move(
+        self, pods: Sequence[Pod], rows: Sequence[int], sign: int, promised: Mapping[str, str]
+    ) -> None:
+        self._move(pods, rows, -sign)
+        self.mounts.promised = promised
 
     def _forget_count(self, name: Hashable) -> None:
         del self._counts[name]
