@@ -163,7 +163,7 @@ class Question:
     def look(self, *, with_additions: bool = True, follow: bool = True) -> Forecast:
         """Once it has been called with the additions, they stay."""
         if self.additions and with_additions:
-            self.additions.add_to(self._evidence.snapshot)
+            self.additions.add_to(self._evidence.snapshot, self._evidence.now)
         snapshot, now = self._evidence.snapshot, self._evidence.now
         return look_ahead(snapshot, self._provider, self._settings, now, follow=follow)
 

@@ -91,11 +91,16 @@ class ClusterCopy:
         snapshot.settle()
         sim, rows = Simulation(snapshot), np.array([snapshot.rows[name] for name in nodes], np.int64)
         found = settle_all(batches(sim, waiting), rows)
-        placed = [structs.replace(pod, node=sim.node(row).name, unschedulable=False) for pod, row in found]
+        self.bind_to({pod.key: sim.node(row).name for pod, row in found})
+        return [pod for pod in waiting if pod.key in snapshot.unbound]
+
+    def bind_to(self, nodes: Mapping[str, str]) -> None:
+        """Put pending pods on the nodes that are given for their keys, where they are known to fit."""
+        unbound = self.snapshot.unbound
+        placed = [structs.replace(unbound[k], node=name, unschedulable=False) for k, name in nodes.items()]
         self._reallocate([], placed)
         for pod in placed:
-            snapshot.set_pod(pod.key, pod)
-        return [pod for pod in waiting if pod.key in snapshot.unbound]
+            self.snapshot.set_pod(pod.key, pod)
 
     def fleet(self) -> Fleet:
         before, groups = self._before, {}

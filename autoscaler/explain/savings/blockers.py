@@ -41,15 +41,32 @@ def costliest_blockers(stage: Stage, seconds: float) -> list[d.CostlyBlocker]:
             ledger.charge_moves(forecast, found)
             if forecast.is_cut_short:
                 return ledger.costliest("at-least")
+    if found := holds.buffers(stage):
+        _, forecast = holds.without_buffers(stage).settle(seconds, "unbuffered node")
+        ledger.charge_moves(forecast, _with_senders(found, forecast))
+        if forecast.is_cut_short:
+            return ledger.costliest("at-least")
     return ledger.costliest("settled")
+
+
+def _with_senders(buffers: Holds, forecast: Forecast) -> Holds:
+    """A buffer also holds a node whose pods need its room elsewhere."""
+    senders = {
+        name: [hold for host in command.placement.existing_nodes for hold in buffers.get(host, ())]
+        for command in forecast.commands
+        for name in command.nodes
+    }
+    return senders | buffers
 
 
 def blockers_by_price_held(stage: Stage) -> list[d.CostlyBlocker]:
     """For a stage that has not settled. Each is charged its part of the whole price of the nodes it holds."""
     ledger, found, spare = _Ledger(stage), holds.protections(stage), nodes_above_minimum(stage.situation())
+    buffers = holds.buffers(stage)
     for group in stage.fleet.groups.values():
         for name in group.nodes:
-            own = [*found.get(name, ()), *[holds.at_minimum(group)] * (spare[group.id] <= 0)]
+            own = [*found.get(name, ()), *buffers.get(name, ())]
+            own += [holds.at_minimum(group)] * (spare[group.id] <= 0)
             ledger.charge(name, own, stage.fleet.prices[name].hourly)
     return ledger.costliest("at-most")
 

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.nodes import Node
+from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.snapshot import Ints, Mask
 from autoscaler.control.list_prices import gpu_model_of
+from autoscaler.explain.savings.claimed import claimed_devices
 from autoscaler.explain.savings.stage import Stage
 from autoscaler.planning.model import NodeState, Situation
 from autoscaler.planning.provisioning import LinearProgram, shortlisted
@@ -32,17 +34,22 @@ class _Supply(NamedTuple):
 def lower_bound(start: Stage, end: Stage) -> float | None:
     """For the pods on the managed nodes of `start`, with its offerings. None if the solver has no answer.
 
-    Node selectors, taints and each node's overhead hold. No more is spent on spot, on an architecture or on a
-    model of GPU than in one of the two stages. Nothing else holds, and open room on other nodes is free.
+    The buffers' pods that have room count too, and so do claimed devices. Node selectors, taints and each
+    node's overhead hold. No more is spent on spot, on an architecture or on a model of GPU than in one of the
+    two stages. Nothing else holds, and open room on other nodes is free.
     """
+    spare = [(pod, start.snapshot.rows[name]) for pod, name in start.headroom() if _is_supply(start, name)]
     situation, _ = shortlisted(start.situation(), ())
-    loads, masks, on_node = _loads(situation)
+    sets = _sets_of_pods(situation, spare)
+    loads, masks, on_node = _loads(situation, sets)
     supplies = list(_supplies(situation, on_node))
     if not (len(loads) and supplies):
         return 0
-    loads, suits, market = _markets(loads, masks[:, [each.row for each in supplies]])
+    rows = [each.row for each in supplies]
+    claimed, devices = claimed_devices(situation.sim, sets, rows)
+    loads, suits, market = _markets(np.hstack([loads, claimed]), masks[:, rows])
     asked = loads.any(axis=0)
-    rooms = np.array([each.room for each in supplies])[:, asked]
+    rooms = np.hstack([np.array([each.room for each in supplies]), devices])[:, asked]
     scale = np.maximum(rooms.max(axis=0), 1)
     needs, rooms = loads[:, asked] / scale, rooms / scale
     prices = np.array([each.hourly for each in supplies])
@@ -70,30 +77,46 @@ def lower_bound(start: Stage, end: Stage) -> float | None:
     return optimum.cost if optimum else None
 
 
-def _loads(situation: Situation) -> tuple[Ints, Mask, dict[int, Ints]]:
-    """What each set of pods asks for and the rows that suit it; and by row, what those on it ask for."""
+def _is_supply(cluster: Stage | Situation, name: str) -> bool:
+    is_open = cluster.fleet.states[name] is NodeState.READY and not cluster.snapshot.nodes[name].cordoned
+    return is_open or name in cluster.fleet.prices
+
+
+def _sets_of_pods(situation: Situation, spare: Sequence[tuple[Pod, int]]) -> list[list[tuple[Pod, int]]]:
+    """The pods that need room, with their rows. Those of a set have one selector and the same tolerations."""
+    snapshot = situation.snapshot
+    pods = (pod for name in situation.fleet.prices for pod in snapshot.pods_on(name))
+    running = ((pod, snapshot.rows[pod.node]) for pod in pods if situation.must_move(pod))
+    sets: dict[Hashable, list[tuple[Pod, int]]] = defaultdict(list)
+    for pod, row in (*running, *spare):
+        sets[pod.shape.nodes, pod.shape.tolerations].append((pod, row))
+    return list(sets.values())
+
+
+def _loads(
+    situation: Situation, sets: Sequence[Sequence[tuple[Pod, int]]]
+) -> tuple[Ints, Mask, dict[int, Ints]]:
+    """What each set of pods asks for and the rows that suit it; and by row, what those bound to it ask."""
     snapshot, columns = situation.snapshot, situation.sim.columns
-    loads: dict[Hashable, Ints] = {}
-    masks: dict[Hashable, Mask] = {}
+    loads, masks = np.zeros((len(sets), len(snapshot.resources)), np.int64), []
     on_node: dict[int, Ints] = defaultdict(lambda: np.zeros(len(snapshot.resources), np.int64))
-    for name in situation.fleet.prices:
-        row = snapshot.rows[name]
-        for shape, pods in Counter(p.shape for p in snapshot.pods_on(name) if situation.must_move(p)).items():
-            if (key := (shape.nodes, shape.tolerations)) not in masks:
-                masks[key] = columns.matching(shape.nodes) & columns.tolerated(shape.tolerations)
-            masks[key][row] = True  # it may stay where it is
-            asked = snapshot.demand(shape) * pods
-            loads[key] = loads.get(key, 0) + asked
-            on_node[row] += asked
-    return np.array(list(loads.values())), np.array(list(masks.values())), on_node
+    for load, pods in zip(loads, sets, strict=True):
+        like = pods[0][0].shape
+        masks.append(columns.matching(like.nodes) & columns.tolerated(like.tolerations))
+        for (shape, row), number in Counter((pod.shape, row) for pod, row in pods).items():
+            masks[-1][row] = True  # it may stay where it is
+            load += (asked := snapshot.demand(shape) * number)
+            if not shape.is_headroom:  # whose room the simulation shows as free
+                on_node[row] += asked
+    return loads, np.array(masks), on_node
 
 
 def _supplies(situation: Situation, on_node: dict[int, Ints]) -> Iterator[_Supply]:
     fleet, sim, rows = situation.fleet, situation.sim, situation.snapshot.rows
     situation.drop_expendable_pods()
-    for name, node in situation.snapshot.nodes.items():
+    for name in situation.snapshot.nodes:
         row, price = rows[name], fleet.prices.get(name)
-        if price or (fleet.states[name] is NodeState.READY and not node.cordoned):
+        if _is_supply(situation, name):
             room = np.maximum(sim.free[row], 0) + on_node[row]
             yield _Supply(row, room, price.hourly if price else 0, name in fleet.spot_nodes, 1)
     for offering in (each for group in fleet.groups.values() for each in group.offerings):

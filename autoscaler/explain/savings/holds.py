@@ -1,6 +1,7 @@
 """Finds what holds nodes that the user could change, and gives the cluster as it would be without."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from autoscaler.explain.cluster_copy import ClusterCopy
 from autoscaler.explain.savings.stage import Stage, with_pools
 from autoscaler.planning import reasons
 from autoscaler.planning.disruption import drain_blockers, node_blocker
-from autoscaler.planning.model import Group, RemainingLimits
+from autoscaler.planning.model import Group, RemainingLimits, buffer_of
 from autoscaler.planning.reasons import Reason
 from autoscaler.planning.settings import Pool, Settings, pool_of, static_pools
 
@@ -45,6 +46,19 @@ def is_frozen(pool: Pool, now: float) -> bool:
 
 def at_minimum(group: Group) -> Hold:
     return Hold(f"the minimum of group {group.id}", reasons.AtMinSize(group.min_size))
+
+
+def buffers(stage: Stage) -> Holds:
+    """The CapacityBuffers that have room on each node."""
+    holds: Holds = defaultdict(list)
+    for name, key in dict.fromkeys((name, buffer_of(pod) or "") for pod, name in stage.headroom()):
+        holds[name].append(Hold(f"CapacityBuffer {key}", reasons.KeptForBuffer(key)))
+    return dict(holds)
+
+
+def without_buffers(stage: Stage) -> Stage:
+    headroom = replace(stage.settings.headroom, capacity_buffer_pod_injection_enabled=False)
+    return replace(stage, settings=replace(stage.settings, headroom=headroom))
 
 
 def protections(stage: Stage) -> Holds:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from autoscaler.cluster import keys
 from autoscaler.cluster.managers import manager_of
+from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.resources import CPU, MEMORY
 from autoscaler.explain import documents as d
 from autoscaler.explain.forecast import Forecast
@@ -34,8 +35,9 @@ _ALWAYS = (
     f"Requests stay as they are for a month of {d.HOURS_A_MONTH} hours. Only nodes are priced, and no "
     "commitment or discount is taken off.",
     "No node is replaced by spot from on demand, by another architecture, or in a way that unbalances zones.",
-    "The bound cuts pods and machines into parts, and heeds no blocker. It keeps today's spot, architectures "
-    "and GPUs.",
+    "The bound cuts pods and machines into parts. It has room for the pods, their devices and buffers, and "
+    "heeds no other blocker. It spends no more on spot, an architecture or a model of GPU than now or after "
+    "the last step.",
 )
 
 
@@ -89,6 +91,7 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
         assumptions=[
             *_without_requests(start),
             *_not_counted(forecast, left_out),
+            *_not_in_bound(forecast),
             *_without_choice(without),
             *_not_copied(end),
             *[_STEADY] * bool(flags.optimize),
@@ -183,6 +186,14 @@ def _not_counted(forecast: Forecast, left_out: int) -> Iterator[str]:
         yield f"Left out, for want of room: {count(left_out, 'pending pod')}."
     if hourly:
         yield f"Left out: {count(coming.total(), 'node')} still to come, at {hourly:,.3f} an hour."
+
+
+def _not_in_bound(forecast: Forecast) -> Iterator[str]:
+    """A ProvisioningRequest, or a Volcano Job that has no pods yet, holds its room only for a while."""
+    outcomes = forecast.plan.gangs.items()
+    if holders := [key for key, each in outcomes if each.nodes and all(map(is_virtual, each.rows))]:
+        more = f" and {len(holders) - 1} more" * (len(holders) > 1)
+        yield f"The steps keep room for the pods to come of {holders[0]}{more}, and the bound does not."
 
 
 def _without_choice(groups: Sequence[str]) -> Iterator[str]:
