@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,6 +10,7 @@ from autoscaler.cluster import wire
 from autoscaler.cluster.pod_group_refs import COSCHEDULING, NATIVE, VOLCANO, WORKLOAD, PodGroupRef
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.resources import CPU, MEMORY, Amounts, exact, rounded
+from autoscaler.cluster.selectors import NodeSelector
 
 # Volcano sets its capability to the size of the cluster, which more nodes do raise.
 _ROOT_QUEUE = "root"
@@ -31,6 +33,18 @@ class PodGroup:
     is_pending: bool = False  # whether its queue has yet to let it in
 
 
+class Confinement(NamedTuple):
+    """The value of its gang's topology key that the successor of a running member has to keep to."""
+
+    key: str
+    value: str
+    nodes: NodeSelector
+    """The nodes that have it, and the template nodes that are sure to."""
+
+    def __str__(self) -> str:
+        return f"its gang keeps to nodes with {self.key}={self.value}"
+
+
 @dataclass(frozen=True, slots=True)
 class Queue:
     """One of Volcano's queues."""
@@ -48,6 +62,14 @@ class PodGroups:
         self.by_kind: dict[str, dict[str, Mapping[str, PodGroup]]] = {kind: {} for kind in kinds}
         """By kind and key, an object's groups. Only a Workload has several, and names for them."""
         self.queues: dict[str, Queue] = {}
+
+    @property
+    def have_topology(self) -> bool:
+        """Whether any of them keeps its pods within one domain."""
+        objects = (groups for by_key in self.by_kind.values() for groups in by_key.values())
+        return any(
+            each.topology_key or each.needs_one_network for groups in objects for each in groups.values()
+        )
 
     def find(self, ref: PodGroupRef) -> PodGroup | None:
         return self.by_kind[ref.kind].get(ref.key, {}).get(ref.group)

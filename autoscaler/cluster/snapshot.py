@@ -19,7 +19,7 @@ from autoscaler.cluster.devices.claims import DeviceClass
 from autoscaler.cluster.devices.store import Devices
 from autoscaler.cluster.karpenter import KarpenterObjects
 from autoscaler.cluster.nodes import Node
-from autoscaler.cluster.pod_groups import PodGroups
+from autoscaler.cluster.pod_groups import Confinement, PodGroups
 from autoscaler.cluster.pod_templates import PodTemplate
 from autoscaler.cluster.pods import Pod
 from autoscaler.cluster.provisioning_requests import ProvisioningRequest
@@ -44,7 +44,7 @@ class Snapshot:
 
     Each node has a row, and each resource that some pod requests and some node offers has a column.
 
-    The planner changes nothing but its virtual pods and what it expects.
+    The planner changes nothing but its virtual pods, `confined` and what it expects.
     Call `settle` after a batch of changes.
     """
 
@@ -56,6 +56,8 @@ class Snapshot:
         """By DaemonSet, the pod that it would start on a new node."""
         self.virtual: dict[str, Pod] = {}
         """Pods that the cluster does not have, and that a plan finds room for all the same."""
+        self.confined: Mapping[str, Confinement] = {}
+        """By key, the running pods that a plan may move only within their gang's domain."""
         self.budgets: dict[str, Budget] = {}
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self.config_maps: dict[str, Mapping[str, str]] = {}

@@ -23,7 +23,7 @@ _CORDON = wire.Taint(keys.UNSCHEDULABLE_TAINT, effect="NoSchedule")
 
 
 class Demand:
-    """What some pods ask of a node in one simulation: their class, volumes and devices."""
+    """What some pods ask of a node in one simulation: their class, volumes, devices and gang's domain."""
 
     def __init__(self, sim: Simulation, pod: Pod) -> None:
         self.sim = sim
@@ -31,6 +31,7 @@ class Demand:
         self.pod, self.shape = pod, pod.shape
         self.volumes: VolumeNeeds = sim.mounts.claims.needs(pod)
         self.devices = sim.devices.needs(pod)
+        self.confinement = sim.snapshot.confined.get(pod.key) if pod.node else None
         self.amounts = sim.snapshot.demand(pod.shape)
         self.columns: list[int] = self.amounts.nonzero()[0].tolist()
         self.repelled = topology.repelled_by(sim, self.pod_class)
@@ -42,7 +43,7 @@ class Demand:
     @property
     def needs_only_room(self) -> bool:
         """Whether other pods matter to it only through the resources that they take."""
-        return [each for each in self.filters if not each.fixed] == [ROOM]
+        return not self.confinement and [each for each in self.filters if not each.fixed] == [ROOM]
 
     def feasible(self, rows: Ints, *, ignoring: "Filter | None" = None) -> Ints:
         """Those of `rows` that pass every filter, in the order given."""
@@ -121,6 +122,11 @@ def _by_origin(demand: Demand, mask: Mask, rows: Ints) -> Mask:
 
 def _selected(demand: Demand, selectors: Iterable[NodeSelector], rows: Ints) -> Mask:
     return every(_by_origin(demand, demand.sim.columns.matching(s), rows) for s in selectors)
+
+
+def _in_gang_domain(demand: Demand, rows: Ints) -> Mask:
+    assert demand.confinement
+    return _selected(demand, [demand.confinement.nodes], rows)
 
 
 def _tolerated(demand: Demand, rows: Ints) -> Mask:
@@ -245,6 +251,7 @@ FILTERS = [
         lambda d, rows: _selected(d, [d.shape.nodes], rows),
         "node selector or affinity does not match",
     ),
+    Filter("PodGroup", False, lambda d: d.confinement, _in_gang_domain, lambda d, _: str(d.confinement)),
     Filter(
         "NodeDeclaredFeatures",
         False,

@@ -138,11 +138,12 @@ class Batch:
 def batches(sim: Simulation, pods: Iterable[Pod]) -> list[Batch]:
     """The pods in batches, in the order that the scheduler favours: by priority, and then largest first."""
     found: dict[Hashable, Batch] = {}
-    classes = sim.snapshot.classes
+    classes, confined = sim.snapshot.classes, sim.snapshot.confined
     for pod in pods:
         # Only a pod that has a node heeds the terms that were not read.
         is_wary = bool(classes.with_unread_terms and pod.node)
-        key = classes.of(pod), sim.mounts.claims.needs(pod), sim.devices.needs(pod), is_wary
+        confinement = confined.get(pod.key) if confined and pod.node else None
+        key = classes.of(pod), sim.mounts.claims.needs(pod), sim.devices.needs(pod), is_wary, confinement
         if key not in found:
             found[key] = Batch(Demand(sim, pod), [])
         found[key].pods.append(pod)

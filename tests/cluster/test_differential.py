@@ -17,12 +17,12 @@ SEEDS = range(int(os.environ.get("DIFFERENTIAL_CLUSTERS", "16")))
 VOLUME_SEEDS = SEEDS[: len(SEEDS) * 3 // 8]
 
 # Kubernetes 1.34 has no NodeDeclaredFeatures. It is tested in tests/scheduling, from 1.36's source.
-# The scheduler has no filter for terms past our limits. It is tested in tests/planning.
+# The scheduler has no filter for terms past our limits, or for a gang's domain. See tests/planning.
 # These clusters have no devices: test_differential_devices.py leaves that filter out.
 DECISIVE = [
     each
     for each in filters.FILTERS
-    if each.plugin not in ("NodeDeclaredFeatures", "DynamicResources")
+    if each.plugin not in ("NodeDeclaredFeatures", "DynamicResources", "PodGroup")
     and not each.implied
     and each is not filters.UNREAD_TERMS
 ]

@@ -119,14 +119,15 @@ class Rescheduler:
         )
 
     def no_room(self, pod: Pod) -> Reason:
-        """For a pod that found none. It names the volume that pins it, or the device that it lacks."""
+        """For a pod that found none. It names the volume or the gang that pins it, or the device it lacks."""
         others = self.ready[self.ready != self._sim.snapshot.rows.get(pod.node, -1)]
         if held := buffer_in_the_way(self._situation, pod, others):
             return held
         if not len(others):
             return reasons.NoRoomElsewhere(pod.key)
+        gang = str(self._sim.snapshot.confined.get(pod.key, ""))
         return reasons.NoRoomElsewhere(
-            pod.key, self._sim.mounts.obstacle(pod, others), self._lacks(pod, others)
+            pod.key, self._sim.mounts.obstacle(pod, others), self._lacks(pod, others), gang
         )
 
     def _lacks(self, pod: Pod, rows: Ints) -> str:

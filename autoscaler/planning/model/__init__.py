@@ -17,6 +17,7 @@ from autoscaler.planning.model.commands import (
 from autoscaler.planning.model.commitments import unused_savings, with_reservations_paid
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, Group, NodeState
+from autoscaler.planning.model.gang_domains import EACH_ITS_OWN, promised_value, running_members, topology_of
 from autoscaler.planning.model.gangs import Gang, GangOutcome, GangState, QueueRoom, Role
 from autoscaler.planning.model.headroom import (
     BufferOutcome,

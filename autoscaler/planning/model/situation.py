@@ -17,6 +17,7 @@ from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.planning import reasons
 from autoscaler.planning.model.conditions import bad_conditions
 from autoscaler.planning.model.fleet import Fleet, NodeState
+from autoscaler.planning.model.gang_domains import confinements
 from autoscaler.planning.model.remote_expander import RemoteExpander
 from autoscaler.planning.model.upcoming import UpcomingNodes
 from autoscaler.planning.settings import Settings, lifecycle_of_group
@@ -89,6 +90,7 @@ class Situation:
     @cached_property
     def sim(self) -> Simulation:
         offerings = (offering for group in self.fleet.groups.values() for offering in group.offerings)
+        self.snapshot.confined = confinements(self.snapshot, self.fleet)
         sim = Simulation(self.snapshot, [offering.template_node for offering in offerings])
         for name in {*self.fleet.leaving, *self.fleet.notices} & self.snapshot.nodes.keys():
             sim.set_leaving(self.snapshot.rows[name])  # the watch may not show our taint yet

@@ -78,9 +78,10 @@ class NoRoomElsewhere(Reason):
     pod: str
     volume: str = ""  # what one of its volumes says of every other node
     device: str = ""  # what its claims say of one, if none has their devices
+    gang: str = ""  # the domain that its gang keeps it to
 
     def __str__(self) -> str:
-        why = self.volume or self.device
+        why = self.volume or self.device or self.gang
         return f"pod {self.pod} fits on no other node" + (f": {why}" if why else "")
 
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autoscaler.cluster.keys import HOSTNAME, ZONE
-from autoscaler.planning.model import Group, NodeState, Situation
+from autoscaler.planning.model import EACH_ITS_OWN, Situation, promised_value
 from autoscaler.planning.provisioning.orders import Orders
 from autoscaler.planning.provisioning.planned_nodes import PlannedNodes
 from autoscaler.scheduling.packing import Batch
 
-_EACH_ITS_OWN = ("a value for each node",)
 _LIKELIEST = 12
 
 
@@ -31,7 +29,8 @@ class Domains:
 
     def __init__(self, situation: Situation, planned: PlannedNodes, key: str) -> None:
         self._situation, self._planned, self._key = situation, planned, key
-        self._of_group = {group.id: self._promise(group) for group in situation.fleet.groups.values()}
+        snapshot, fleet = situation.snapshot, situation.fleet
+        self._of_group = {g.id: promised_value(snapshot, fleet, g, key) for g in fleet.groups.values()}
         self._of_row: dict[int, Hashable] = {}
 
     def split(self, rows: Iterable[int], groups: Collection[str], only: str = "") -> list[Domain]:
@@ -42,8 +41,8 @@ class Domains:
                 self._of_row[row] = self._value(row)
             found[self._of_row[row]].rows.append(row)
         for group in groups:
-            if self._of_group[group] == _EACH_ITS_OWN:
-                found[_EACH_ITS_OWN, group] = Domain([], [group], one_node=True)
+            if self._of_group[group] == EACH_ITS_OWN:
+                found[EACH_ITS_OWN, group] = Domain([], [group], one_node=True)
             else:
                 found[self._of_group[group]].groups.append(group)
         found.pop(None, None)
@@ -65,28 +64,7 @@ class Domains:
         node = situation.snapshot.nodes.get(self._planned.name_of(row))
         if node and self._key in node.labels:
             return node.labels[self._key]
-        return (_EACH_ITS_OWN, row) if self._of_group[group] == _EACH_ITS_OWN else self._of_group[group]
-
-    def _promise(self, group: Group) -> Hashable:
-        """The value that all of a group's next nodes will have.
-
-        A label that no template has, such as a rack, is taken to be the same throughout a group of one zone,
-        until its nodes show otherwise.
-        """
-        key, templates = self._key, [offering.node for offering in group.offerings]
-        if key == HOSTNAME or any(node.labels.get(key) == node.name for node in templates):
-            return _EACH_ITS_OWN
-        values = {node.labels.get(key) for node in templates}
-        if len(values) != 1 or (values == {None} and len(templates) > 1):
-            return None
-        if None not in values and (key == ZONE or (group.declared and key in group.declared.labels)):
-            return values.pop()
-        nodes, states = self._situation.snapshot.nodes, self._situation.fleet.states
-        known = (name for name in group.nodes if key in nodes[name].labels or states[name] is NodeState.READY)
-        shown = {nodes[name].labels.get(key) for name in known}
-        if shown:
-            return shown.pop() if len(shown) == 1 else None
-        return "the nodes of", group.id
+        return (EACH_ITS_OWN, row) if self._of_group[group] == EACH_ITS_OWN else self._of_group[group]
 
 
 def without_unlikely(

@@ -8,13 +8,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from autoscaler.cluster.keys import ZONE
 from autoscaler.cluster.pod_group_refs import PodGroupRef
 from autoscaler.cluster.pod_groups import PodGroup
 from autoscaler.cluster.pod_templates import is_virtual
 from autoscaler.cluster.pods import Pod
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Gang, QueueRoom, Role, Situation
+from autoscaler.planning.model import Gang, QueueRoom, Role, Situation, running_members, topology_of
 from autoscaler.planning.provisioning.gangs.volcano_jobs import uncreated_members
 from autoscaler.planning.provisioning.pod_sources import unbound_pods
 
@@ -31,10 +30,7 @@ def pod_group_gangs(situation: Situation) -> Iterator[Gang]:
             pending[ref].append(pod)
     if not (pending or situation.snapshot.volcano_jobs):
         return
-    bound: dict[PodGroupRef, list[Pod]] = defaultdict(list)
-    for pod in situation.snapshot.pods.values():
-        if (ref := pod.traits.pod_group) and pod.node and pod.deleted is None:
-            bound[ref].append(pod)
+    bound = running_members(situation.snapshot)
     pending.update(uncreated_members(situation, pending.keys() | bound.keys()))
     for ref, pods in pending.items():
         group = situation.snapshot.pod_groups.find(ref)
@@ -55,13 +51,9 @@ def _gang(
     situation: Situation, ref: PodGroupRef, group: PodGroup, pods: list[Pod], bound: list[Pod]
 ) -> Gang | None:
     """None if its pods are ordinary ones."""
-    if group.needs_one_network and _has_zones(situation):
-        group = replace(group, topology_key=ZONE)
+    key, value = topology_of(situation.snapshot, situation.fleet, group, bound)
     started = Counter(pod.traits.role for pod in bound)
-    nodes = filter(None, (situation.snapshot.nodes.get(pod.node) for pod in bound))
-    values = (node.labels.get(group.topology_key, "") for node in nodes)
-    value = min(filter(None, values), default="") if group.topology_key else ""
-    is_first = bool(group.topology_key and not value)  # some pod has to choose the domain
+    is_first = bool(key and not value)  # some pod has to choose the domain
     gang = Gang(
         key=str(ref),
         pods=pods,
@@ -72,7 +64,7 @@ def _gang(
             for role, least in group.roles.items()
             if (needed := least - started[role] - group.succeeded) > 0
         ],
-        topology_key=group.topology_key,
+        topology_key=key,
         topology_value=value,
         priority=max(pod.shape.priority for pod in pods),
         created=group.created,
@@ -81,15 +73,11 @@ def _gang(
     is_complete = len(pods) >= gang.minimum
     if is_complete and not any(pod.unschedulable for pod in pods):
         return None  # its scheduler has yet to try it
-    if group.minimum <= 1 and not (group.topology_key or is_virtual(pods[0].key)):
+    if group.minimum <= 1 and not (key or is_virtual(pods[0].key)):
         return replace(gang, minimum=0, roles=()) if gang.blocker or gang.quotas else None
     if is_complete and gang.minimum and group.min_resources:
         return _with_min_resources(situation, gang, group, bound)
     return gang
-
-
-def _has_zones(situation: Situation) -> bool:
-    return any(each.zone for group in situation.fleet.groups.values() for each in group.offerings)
 
 
 def _in_its_queue(situation: Situation, gang: Gang, group: PodGroup) -> Gang:
