@@ -172,7 +172,7 @@ BUGS = {
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, bug):
     said, scenario, patches = BUGS[bug]
-    for wait in ("finales._LONGEST_WAIT", "trial._RECOVERY_TIME", "pools.promises._EBB_TIME"):
+    for wait in ("finales._LONGEST_WAIT", "aftermath._RECOVERY_TIME", "pools.promises._EBB_TIME"):
         monkeypatch.setattr(f"tests.faults.{wait}", HOUR / 6)
     assert run(0, scenario=scenario).failure is None
     for patch in patches:

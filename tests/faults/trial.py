@@ -9,7 +9,6 @@ from pkgutil import resolve_name
 from random import Random
 
 from autoscaler.cluster.resources import CPU
-from autoscaler.control.pause import PAUSE_CONFIG_MAP
 from autoscaler.sandbox import manifests
 from autoscaler.sandbox.api import timestamp
 from autoscaler.sandbox.fault_player import FaultPlayer
@@ -17,23 +16,20 @@ from autoscaler.sandbox.sandbox import Sandbox
 from autoscaler.sandbox.scenario.model import GiveNotice
 from nodegroups._clock import SystemClock
 from nodegroups.testing import Fault, MemoryCloud, VirtualClock
-from tests.builders import MINUTE, apart, config_map, pod_template, settings
+from tests.faults.aftermath import Aftermath
 from tests.faults.ageing import Ageing
 from tests.faults.batch.promises import BatchPromises
-from tests.faults.finales import Finales
 from tests.faults.harm import Harm
 from tests.faults.life import SOLE
-from tests.faults.odd_objects import draw_oddity
 from tests.faults.pools.cloud import PartsCloud
 from tests.faults.pools.created import Created
 from tests.faults.pools.mishaps import PoolMishaps
 from tests.faults.pools.promises import PoolPromises
 from tests.faults.pools.scenario import draw
 from tests.faults.process import Killed, Process
-from tests.faults.promises import Broken, Promises, require
+from tests.faults.promises import Broken, Promises
 from tests.faults.renewals import Renewals
-from tests.faults.scenario import POOL, STORM_TIME, App
-from tests.faults.starvation import starved
+from tests.faults.scenario import POOL, STORM_TIME
 
 CLOUDS = {
     "memory": ("nodegroups.testing:MemoryCloud", {}),
@@ -46,9 +42,6 @@ CLOUDS = {
     "clusterapi": ("providers.clusterapi.mock:LoopbackCloud", {"kind": "MachineDeployment"}),
     "openshift": ("providers.clusterapi.mock:LoopbackCloud", {"openshift": True}),
 }
-_RECOVERY_TIME = 30 * MINUTE
-# Longer than any delay in a scenario's settings.
-_QUIET_TIME = 4 * MINUTE
 
 
 def make_cloud(cloud, clock):
@@ -88,62 +81,25 @@ class Trial(Sandbox):
         self.batch = scenario.batch and BatchPromises(self)
         self.created = scenario.pools and Created(self)
         self.pools = scenario.pools and PoolPromises(self)
-        self._finales = Finales(self)
         self._began, self._agenda, self._serial = self.clock.now(), [], itertools.count()
         self.apps = {app.name: app for app in scenario.apps}
 
     def play(self):
-        scenario, lingering = self.scenario, self.scenario.lingering
+        lingering = self.scenario.lingering
         if lingering and lingering.kind == Fault.THROTTLED_READS and not isinstance(self.cloud, MemoryCloud):
             lingering = None  # a real cloud lists its groups in one call, so none can be read then
         self._set_the_scene()
         self.replace_process(0)
         self.pass_time(STORM_TIME / 4)
+        sick = lingering and list(self.specs)[lingering.group]
         if lingering:
-            self.mishaps.begin(lingering.kind, sick := list(self.specs)[lingering.group])
+            self.mishaps.begin(lingering.kind, sick)
             self.log(f"MISHAP for good: {lingering.kind} {sick}")
         self.pass_time(self._began + STORM_TIME - self.clock.now())
         self.mishaps.disarm()
         self.pass_time(1)
         self.pass_time(max(self.mishaps.over_at - self.clock.now(), 30))
-
-        self.log("The storm is over.")
-        self.settings, self.slowness = settings(self.settings, scan_interval=MINUTE), 0
-        if scenario.life:
-            self._finales.set_the_clock()
-        if lingering:
-            self.mishaps.begin(lingering.kind, sick)
-            for app in scenario.apps:
-                self.resize(app.name, 6)
-            self.pass_time(MINUTE)
-            self._recover(3, but=sick)
-            self.mishaps.end(lingering.kind, sick)
-        if scenario.pools and scenario.pools.obstacle == "sold out":
-            self._outlast_a_stock_out()
-        if scenario.life:
-            self._finales.repair_then_heal()
-        self._recover(4)
-        self._come_to_rest()
-        if scenario.life and scenario.life.finale:
-            self.log(f"FINALE {scenario.life.finale}")
-            self.promises.steady_since = None
-            getattr(self._finales, scenario.life.finale)()
-            self._recover(4)
-            self._come_to_rest()
-        if scenario.oddity is not None:
-            self._host_an_odd_tenant(scenario.oddity)
-        if scenario.deceit in self.cloud.faults:
-            self._be_deceived(scenario.deceit, list(self.given)[-1])
-        if self.pools:
-            self.pools.ebb()
-
-    def _outlast_a_stock_out(self):
-        restock = self.mishaps.sell_out_for_good()
-        for app in self.scenario.apps:
-            self.resize(app.name, 4)
-        self.pass_time(MINUTE)
-        self._recover(3)
-        restock()
+        Aftermath(self).play(lingering, sick)
 
     def _set_the_scene(self):
         scenario = self.scenario
@@ -328,101 +284,6 @@ class Trial(Sandbox):
             process.step()
             self.promises.stepped(process)
         self.follow_created_groups()
-
-    def _host_an_odd_tenant(self, seed):
-        """Its objects see the fleet shrink and the process restart, and then others need nodes."""
-        self.promises.steady_since = None
-        oddity = draw_oddity(seed, min(self.api.truth.nodes, default=""), largest=200)
-        self.log(f"TENANT writes {oddity.story}")
-        for manifest in oddity.manifests:
-            self.api.put(manifest)
-        for app in self.apps:
-            self.resize(app, 0)
-        self.pass_time(_QUIET_TIME)
-        self.bury(self.process)
-        self.replace_process(1)
-        self.apps["late"] = late = App("late", 1.3, "plain", pod_template("late", cpu=1.3), 8)
-        self.api.put(manifests.replica_set(late.name, late.replicas, late.template))
-        self.pass_time(MINUTE)
-        # A roll may have written just before the restart, and the new process then waits for that to show.
-        self._recover(10, within=_QUIET_TIME + 2 * MINUTE * bool(self.scenario.life))
-
-    def _recover(self, promise, but=None, within=_RECOVERY_TIME):
-        deadline = self.clock.now() + within + self.mishaps.driver_pause
-        while waiting := starved(self, but):
-            deadline = self._put_off(deadline)
-            require(self.clock.now() < deadline, promise, f"{waiting} could run, and still wait")
-            self.pass_time(MINUTE)
-
-    def _put_off(self, deadline):
-        """A booking is timed from the date on its condition, so the wait begins no earlier."""
-        is_early = self.batch and self.batch.tenants.is_booked_ahead_of(self.loop_time())
-        return max(deadline, self.clock.now() + _RECOVERY_TIME) if is_early else deadline
-
-    def _be_deceived(self, fault, group_id):
-        """The group's load rises and falls, so that it is grown, drained and shrunk again and again."""
-        self.promises.steady_since = None
-        pinned = {"nodeSelector": self.specs[group_id].labels}
-        for name, rule in (("tide", apart("tide")), ("small", {})):
-            self.apps[name] = app = App(name, 0.1, "plain", pod_template(name, cpu=0.1, **pinned, **rule), 0)
-            self.api.put(manifests.replica_set(name, 0, app.template))
-
-        def rise(small):
-            self.resize("tide", 4)
-            self.pass_time(3 * MINUTE)
-            self.resize("small", small)
-
-        if fault is not Fault.FAILED_OPTIONAL_READS:
-            rise(4)
-        self.log(f"MISHAP for good: {fault} {group_id}")
-        self.mishaps.begin(fault, group_id)
-        self.harm.begin(fault, group_id)
-        for small in (6, 8, 10):
-            self.resize("tide", 0)
-            self.pass_time(8 * MINUTE)
-            rise(small)
-        if fault is Fault.FAILED_OPTIONAL_READS and self.process.loop.fleet.groups[group_id].seen:
-            self._recover(11)
-        self.mishaps.end(fault, group_id)
-        self.harm.end()
-        self.api.put(config_map(PAUSE_CONFIG_MAP))
-        self.pass_time(MINUTE)
-        self.api.delete("ConfigMap", f"kube-system/{PAUSE_CONFIG_MAP}")
-        self.pass_time(MINUTE)
-        group = self.process.loop.fleet.groups[group_id]
-        require(
-            not (group.stopped or group.cannot_drain), 11, f"{group_id} stays stopped once it was resumed"
-        )
-        self._recover(11)
-
-    def _come_to_rest(self):
-        if self.scenario.life:
-            self._finales.converge()
-        deadline, promises = self.clock.now() + _RECOVERY_TIME + self.mishaps.driver_pause, self.promises
-        promises.written_at = self.clock.now()
-        while True:
-            self.pass_time(MINUTE)
-            nodes = self.api.truth.nodes.values()
-            ready = Counter(self.group_of(node) for node in nodes if node.ready or node.opted_out)
-            # A machine that failed is not given up if that would take its group below the minimum.
-            free = ((i, spec) for i, spec in self.specs.items() if not self.ageing.is_held(i))
-            coming = any(self.target(i) > max(ready[i], spec.min_size) for i, spec in free)
-            busy = coming or starved(self, None) or any(node.hard_tainted is not None for node in nodes)
-            if self.batch and self.batch.tenants.are_busy:
-                busy, promises.written_at = True, self.clock.now()
-            if not busy and promises.steady_since is None:
-                self.log("All is calm.")
-                promises.steady_since = self.clock.now()
-            if not busy and self.clock.now() - promises.written_at >= _QUIET_TIME:
-                break
-            if self.clock.now() > (deadline := self._put_off(deadline)):
-                promises.check_no_mark_is_left(self.process)
-                raise Broken(8, "the fleet never comes to rest")
-        promises.check_no_mark_is_left(self.process)
-        if self.batch:
-            self.batch.check_the_calm()
-        if self.pools:
-            self.pools.check_the_calm()
 
 
 def _kind(app):
