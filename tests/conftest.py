@@ -2,18 +2,20 @@ import gc
 
 import pytest
 
+from nodegroups.testing.conformance._atomic import AtomicChecks
+from nodegroups.testing.conformance._faults import FaultChecks
 from nodegroups.testing.conformance._honesty import HonestyChecks
+from nodegroups.testing.conformance._lifecycle import LifecycleChecks
 from nodegroups.testing.conformance._offerings import OfferingChecks
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """These checks take long or judge the kit above all, so the quick tests run them in memory only."""
+    suites = AtomicChecks, FaultChecks, HonestyChecks, LifecycleChecks, OfferingChecks
+    names = {name for suite in suites for name in vars(suite)}
     for item in items:
-        if (
-            getattr(item, "originalname", None) in vars(HonestyChecks) | vars(OfferingChecks)
-            and item.path.name != "test_memory_cloud.py"
-        ):
+        if getattr(item, "originalname", None) in names and item.path.name != "test_memory_cloud.py":
             item.add_marker(pytest.mark.slow)
 
 

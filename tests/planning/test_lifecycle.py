@@ -20,6 +20,8 @@ from tests.planning.lifecycle import (
     spoil_new_nodes,
 )
 
+pytestmark = pytest.mark.slow
+
 # Age
 
 
@@ -71,7 +73,6 @@ def test_expire_after_without_an_age_is_warned_of(keys, warns):
     assert any("expireAfter" in warning for warning in warnings) == warns
 
 
-@pytest.mark.slow
 def test_a_roll_repacks_and_moves_each_pod_once():
     nodes = [old(f"n{n}", pods(2, app="web", cpu=1)) for n in range(12)]
     world = World(group(max_size=30, boot_time=30), nodes, budget("web", maxUnavailable=2))
@@ -122,14 +123,12 @@ def test_at_its_maximum_a_group_drains_first_where_the_pods_have_room():
     assert (sorted(world.run(HOUR).deleted), world.pending) == (list("abc"), set())
 
 
-@pytest.mark.slow
 def test_at_its_maximum_with_no_room_it_says_so():
     world = World(group(max_size=2), old("a"), old("b"), max_node_age=DAY).run(HOUR)
 
     assert (kept(world, "a"), world.told(Act.TAINT)) == ("at-max-size", [])
 
 
-@pytest.mark.slow
 def test_at_both_bounds_the_group_renews_one_machine_at_a_time():
     nodes = [old(name, pod(app="web", cpu=1)) for name in "abc"]
     world = World(group(min_size=3, max_size=3, boot_time=60), nodes, disruption_budget=Budget("100%"))
@@ -141,7 +140,6 @@ def test_at_both_bounds_the_group_renews_one_machine_at_a_time():
     assert (world.pending, world.told(Act.UNDO)) == (set(), [])
 
 
-@pytest.mark.slow
 def test_at_both_bounds_a_machine_that_never_registers_costs_one_node():
     world = World(group(min_size=3, max_size=3), [old(name, pod(cpu=1)) for name in "abc"], max_node_age=DAY)
     world.cloud.inject(Fault.NEVER_REGISTERS)
@@ -241,7 +239,6 @@ def test_only_a_node_that_cannot_wait_out_a_stock_out_buys_a_dear_one(retired, b
     assert world.run(10 * MINUTE).sizes["dear"] == bought
 
 
-@pytest.mark.slow
 def test_a_node_whose_drain_always_fails_lets_the_others_go():
     world = World(node("bad", pod("x", cpu=3), age=90 * DAY), [old(name) for name in "abc"], max_node_age=DAY)
     evict = world.api.evict
@@ -256,7 +253,6 @@ def test_a_node_whose_drain_always_fails_lets_the_others_go():
     assert world.run(HOUR).nodes & {"bad", *"abc"} == {"bad"}
 
 
-@pytest.mark.slow
 def test_at_both_bounds_an_unhealthy_image_costs_one_node():
     nodes = [old(name, pod(app="web", cpu=1)) for name in "abcd"]
     world = World(group(min_size=4, max_size=4), nodes, max_node_age=DAY, disruption_budget=Budget("100%"))

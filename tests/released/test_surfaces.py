@@ -6,6 +6,7 @@ from tests.released.frozen import FOLDER, broken, released
 from tests.released.surfaces import SURFACES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(SURFACES.keys() | {path.stem for path in FOLDER.iterdir()}))
 def test_nothing_released_is_removed_or_changed(name):
     frozen = released(name)
