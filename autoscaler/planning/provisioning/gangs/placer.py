@@ -15,6 +15,7 @@ from autoscaler.planning.model import Gang, GangOutcome, GangState, OutOfTime, R
 from autoscaler.planning.provisioning.choices import SLICE_TIME, Choice
 from autoscaler.planning.provisioning.estimate import Estimate
 from autoscaler.planning.provisioning.gangs.recovery import recover
+from autoscaler.planning.provisioning.gangs.retries import group_to_retry, set_aside, sparing_others
 from autoscaler.planning.provisioning.gangs.room import GangRoom
 from autoscaler.planning.provisioning.gangs.search import GangSearch, Shared, missing, smallest_minimum
 from autoscaler.planning.provisioning.gangs.trials import Trial
@@ -84,6 +85,11 @@ class GangPlacer:
             return True
         if found and not may_order and (found.bought or self._shared.room.takes_from_others(found.placed)):
             return False
+        if found and (group := group_to_retry(self._situation, gang, found)):
+            found = sparing_others(self._shared, gang, found, group, self._out_of_time)
+            if found.buys.keys() - {group}:
+                self.outcomes[gang.key] = self._outcome(whole, self._retry(gang, found, group), found)
+                return True
         placed = self._commit(gang, found) if found else []
         self._spend(gang, (pod for pod, _ in placed))
         keys, near = {pod.key for pod, _ in placed}, placed[0][1] if placed else None
@@ -177,6 +183,14 @@ class GangPlacer:
         left = batches(self._sim, (pod for pod in gang.pods if pod.key not in placed))
         return settle_all(left, np.array(rows, np.int64))
 
+    def _retry(self, gang: Gang, trial: Trial, group: str) -> list[tuple[Pod, int]]:
+        """Commit a trial without the nodes that it buys of other groups. Pods beyond the minimum wait too."""
+        self._spend(gang, (pod for pod, _ in trial.placed))
+        self._explain(gang.pods, reasons.AwaitsNode(group))
+        for offering in trial.keep_purchases_of(group):
+            set_aside(self._orders.purchases, offering)
+        return self._commit(gang, trial)
+
     def _commit(self, gang: Gang, trial: Trial, *, whole: bool = True) -> list[tuple[Pod, int]]:
         """Do a trial again, for good. Returns the pods with their rows."""
         sim, placer, nodes = self._sim, self._placer, sorted((trial.unzoned | trial.bought).items())
@@ -197,7 +211,7 @@ class GangPlacer:
 
     def _outcome(self, gang: Gang, placed: list[tuple[Pod, int]], trial: Trial | None) -> GangOutcome:
         upcoming, used = self._situation.upcoming.groups, sorted({row for _, row in placed})
-        buys = Counter(offering.group for offering in trial.bought.values()) if trial else Counter[str]()
+        buys = trial.buys if trial else Counter[str]()
         awaits = Counter(upcoming[row] for row in used if row in upcoming) - buys
         state = GangState.BUYS if buys else GangState.AWAITS_NODES if awaits else GangState.HAS_ROOM
         nodes = [self._sim.node(row).name for row in used if row not in upcoming]

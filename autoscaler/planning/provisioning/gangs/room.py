@@ -47,9 +47,13 @@ class GangRoom:
 
     def takes_from_others(self, placed: Sequence[tuple[Pod, int]]) -> bool:
         """Whether one of these is on a new node that was planned for other pods."""
-        planned = self._placer.planned
-        others = planned.rows - planned.sent_to(pod for pod, _ in placed).keys()
+        others = self.planned_for_others(pod for pod, _ in placed)
         return any(row in others for _, row in placed)
+
+    def planned_for_others(self, pods: Iterable[Pod]) -> set[int]:
+        """The rows of the new nodes that the last plan meant for none of these pods."""
+        planned = self._placer.planned
+        return planned.rows - planned.sent_to(pods).keys()
 
     def sparing_waiting_pods(self, gang: Gang, rows: Iterable[int]) -> list[int]:
         """Without the upcoming ones that were bought for ordinary pods, which would only buy again."""
@@ -75,9 +79,9 @@ class GangRoom:
         rows = np.concatenate([self._placer.rows, tainted])
         least = np.min([batch.demand.amounts for batch in pods], axis=0)
         roomy: list[int] = rows[(self._sim.free[rows] >= least)[:, least > 0].all(axis=1)].tolist()
-        upcoming, planned = self._situation.upcoming.groups, self._placer.planned
+        upcoming = self._situation.upcoming.groups
         groups = {row: upcoming.get(row) or self._groups.get(row, "") for row in roomy}
-        others = planned.rows - planned.sent_to(gang.pods).keys()
+        others = self.planned_for_others(gang.pods)
         ranks = self._ranks(pods[0].demand) if self.unplanned and roomy else {}
 
         def order(row: int) -> tuple[bool, bool, bool, int, bool, float]:

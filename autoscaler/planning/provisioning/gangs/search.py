@@ -1,6 +1,6 @@
 """Searches for a way to meet one gang's minimum."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -55,7 +55,7 @@ class GangSearch:
     Every way that buys nothing comes before any that buys, so that a restart finds what was bought before it.
     """
 
-    def __init__(self, shared: Shared, gang: Gang) -> None:
+    def __init__(self, shared: Shared, gang: Gang, *, without: Container[int] = ()) -> None:
         self._shared, self._gang, self._sim = shared, gang, shared.situation.sim
         self.everyone = batches(self._sim, gang.pods)
         least = {pod.key for pod in smallest_minimum(gang)}
@@ -64,7 +64,7 @@ class GangSearch:
         self._is_mixed = len(self.everyone) > 1
         if self._is_mixed and len(least) < len(gang.pods):  # the smallest may be those that fit nowhere
             self._selections.append(self.everyone)
-        self._rows = shared.room.rows_for(gang, self.everyone)
+        self._rows = [row for row in shared.room.rows_for(gang, self.everyone) if row not in without]
         self._groups = [group for group in shared.situation.fleet.groups if group not in gang.avoid]
         self.short = missing(gang, set())  # after the best trial so far
         self._cause: Reason = reasons.NoFreeRoom()

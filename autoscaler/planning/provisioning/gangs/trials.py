@@ -1,5 +1,6 @@
 """One way to give a gang room, tried in the simulation."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
@@ -54,6 +55,11 @@ class Trial:
     @property
     def is_done(self) -> bool:
         return not any(batch.pods for batch in self.left)
+
+    @property
+    def buys(self) -> Counter[str]:
+        """By group, how many nodes."""
+        return Counter(offering.group for offering in self.bought.values())
 
     def fit(self, how: Fit, out_of_time: OutOfTime) -> None:
         if how is Fit.NONE or not self.domain.rows:
@@ -129,6 +135,14 @@ class Trial:
         if any(batch.follows_others for batch in self.left):
             return self._rows()
         return np.array([*self.unzoned, *self.bought], np.int64)
+
+    def keep_purchases_of(self, group: str) -> list[Offering]:
+        """Drop the nodes that it bought of other groups, with their pods. Returns those nodes."""
+        dropped = {row: offering for row, offering in self.bought.items() if offering.group != group}
+        self.bought = {row: offering for row, offering in self.bought.items() if row not in dropped}
+        self.placed = [(pod, row) for pod, row in self.placed if row not in dropped]
+        self.chosen_by = {name: how for name, how in self.chosen_by.items() if name == group}
+        return list(dropped.values())
 
     def judged(self) -> Estimate:
         """What was bought, with the pods on it."""

@@ -20,6 +20,10 @@ def request_gang_key(request: str) -> str:
     return f"{KIND} {request}"
 
 
+def is_request(gang: Gang) -> bool:
+    return gang.key.startswith(request_gang_key(""))
+
+
 def request_gangs(situation: Situation) -> Iterator[Gang]:
     """One for each request that is booked, or is to be tried now. A plan tries only so many new pods."""
     active = [each for each in progress_of_all(situation) if not (each.has_ended or each.defect)]
