@@ -74,6 +74,9 @@ class PoolCatalogue:
     def is_current(self, settings: Settings, pool: Pool, source: kit.Catalogue) -> bool:
         return source is self.source and pool == self.pool and settings == self._settings
 
+    def versions_of(self, pattern: str) -> set[str]:
+        return {version for each, version in self._versions if each == pattern}
+
     def drift(self, origin: kit.Origin) -> str | None:
         """How the machines of a created group differ from what the pool would buy. Unknown is current."""
         if not (self.source.complete and self._versions) or origin.version == kit.Origin.ADOPTED:

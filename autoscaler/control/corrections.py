@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from autoscaler.cluster import keys, labels
 from autoscaler.cluster.resources import CPU, MEMORY, PODS
+from autoscaler.control.drivers import without_drivers
 from autoscaler.control.profiles import Profile
 
 _DISK = "ephemeral-storage"
@@ -47,8 +48,12 @@ class SizeCorrection(NamedTuple):
 class Corrections:
     """Those for the offerings of one pattern and capacity type. Equal ones correct alike."""
 
-    def __init__(self, alike: Sequence[Sample], sized: Sequence[Sample]) -> None:
-        """`alike` tell of labels, taints and static pods, and `sized` of what is allocatable."""
+    def __init__(self, alike: Sequence[Sample], sized: Sequence[Sample], missing: frozenset[str]) -> None:
+        """`alike` tell of labels, taints and static pods, and `sized` of what is allocatable.
+
+        `missing` names the DRA drivers that publish nothing.
+        """
+        self._missing = missing
         self._added, self._lacked = Profile(), frozenset[str]()
         if alike:
             extra = set.intersection(*(set(_undeclared_labels(each).items()) for each in alike))
@@ -69,6 +74,7 @@ class Corrections:
             added.host_ports,
             added.storage,
             self._lacked,
+            missing,
         )
         """All but the sizes, to compare."""
 
@@ -95,6 +101,7 @@ class Corrections:
             static_pods=added.static_pods or declared.static_pods,
             host_ports=added.host_ports,
             storage=added.storage,
+            slices=without_drivers(declared.slices, self._missing),
         )
 
 

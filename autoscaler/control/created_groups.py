@@ -1,14 +1,16 @@
 """The groups that we have created, and those that we could."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 import nodegroups as kit
 from autoscaler.cluster.snapshot import Snapshot
-from autoscaler.control import templates
+from autoscaler.control import drivers, templates
 from autoscaler.control.catalogue import Entry, Kind, PoolCatalogue
 from autoscaler.control.corrections import Corrections, Sample
 from autoscaler.control.gate import Gate
@@ -18,7 +20,7 @@ from autoscaler.control.profiles import TaintTest
 from autoscaler.control.questions import GroupReading
 from autoscaler.control.tracker import GroupTracker
 from autoscaler.planning import reasons
-from autoscaler.planning.model import Fleet, Group
+from autoscaler.planning.model import Fleet, Group, Offering
 from autoscaler.planning.settings import Settings
 from nodegroups._origin import looks_created
 
@@ -109,6 +111,7 @@ class CreatedGroups:
 
     def describe(self, groups: Mapping[str, Group], is_transient: TaintTest, now: float) -> dict[str, Group]:
         """Those of these groups that we created, with what the nodes of their pools have just shown."""
+        self._share_drivers(now)
         for catalogue in self._catalogues.values():
             catalogue.correct(partial(self._corrections, catalogue, now), is_transient)
         if not self.origins:
@@ -116,14 +119,50 @@ class CreatedGroups:
         judge = NodePoolGroups(self._settings, self._snapshot).judged
         known = {name for name, each in self._catalogues.items() if each.source.complete}
         return {
-            i: judge(self._described(groups[i], origin), origin, origin.pool in known, bool(self._entry(i)))
+            i: judge(
+                self._described(groups[i], origin, now), origin, origin.pool in known, bool(self._entry(i))
+            )
             for i, origin in self.origins.items()
             if i in groups
         }
 
-    def _described(self, group: Group, origin: kit.Origin) -> Group:
+    def _share_drivers(self, now: float) -> None:
+        """Else a driver that never publishes would have one type after another bought for the same pod."""
+        sightings = defaultdict[str, list[drivers.Sighting]](list)  # by pattern
+        for group_id, tracker in self._trackers.items():
+            if tracker.sightings:
+                entry = self._entry(group_id)
+                sightings[entry.offering.origin.pattern if entry else group_id] += tracker.sightings
+        for pattern in {pattern for each in self._catalogues.values() for pattern, _ in each.kinds}:
+            if (source := self._trackers.get(pattern)) and (learned := source.learned):
+                if not (sightings[pattern] or learned.shared_drivers.drivers):
+                    continue
+                versions = {v for each in self._catalogues.values() for v in each.versions_of(pattern)}
+                shared = drivers.share(learned.shared_drivers, versions, sightings[pattern], now)
+                source.learned = structs.replace(learned, shared_drivers=shared)
+
+    def _missing_drivers(self, pattern: str, now: float) -> frozenset[str]:
+        learned = self._learned(pattern)
+        return learned.shared_drivers.missing(now) if learned else frozenset()
+
+    def _own_offerings(self, group: Group, pattern: str, now: float) -> Sequence[Offering]:
+        """A driver that is missing elsewhere is still expected if the group's own newest node showed it."""
+        if not ((missing := self._missing_drivers(pattern, now)) and (learned := self._learned(group.id))):
+            return group.offerings
+        missing -= {name for name, driver in learned.drivers.items() if driver.slices and not driver.misses}
+
+        def corrected(offering: Offering) -> Offering:
+            slices = drivers.without_drivers(offering.template_node.slices, missing)
+            return replace(offering, template_node=replace(offering.template_node, slices=slices))
+
+        return list(map(corrected, group.offerings))
+
+    def _described(self, group: Group, origin: kit.Origin, now: float) -> Group:
         entry = self._entry(group.id)
-        offerings = entry.group.offerings if entry and entry.group and not group.seen else group.offerings
+        if entry and entry.group and not group.seen:
+            offerings = entry.group.offerings
+        else:
+            offerings = self._own_offerings(group, origin.pattern, now)
         labels, is_held = self._labels[group.id], bool(entry) or origin.version == kit.Origin.ADOPTED
         reserved = is_held and origin.capacity_type is kit.CapacityType.RESERVED
         group = replace(group, origin=origin, offerings=offerings, node_labels=labels, reserved=reserved)
@@ -182,10 +221,14 @@ class CreatedGroups:
             if entry and entry.offering.origin.pattern == pattern and (sample := self._sample(group_id, now)):
                 (own if entry.offering.template.spot == spot else others).append(sample)
         source = list(filter(None, [self._sample(pattern, now)]))
-        return Corrections(own or source or others, [*source, *others, *own])
+        missing = self._missing_drivers(pattern, now)
+        return Corrections(own or source or others, [*source, *others, *own], missing)
+
+    def _learned(self, group_id: str) -> templates.LearnedTemplate | None:
+        return self._trackers[group_id].learned if group_id in self._trackers else None
 
     def _sample(self, group_id: str, now: float) -> Sample | None:
-        learned = self._trackers[group_id].learned if group_id in self._trackers else None
+        learned = self._learned(group_id)
         if not (learned and learned.shown and learned.declared):
             return None
         return Sample(learned.declared, templates.expected(learned, now) or learned.declared)

@@ -14,7 +14,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.resources import CPU, MEMORY, PODS, is_device
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control.device_pools import by_driver
-from autoscaler.control.drivers import Drivers, expected_slices
+from autoscaler.control.drivers import Drivers, SharedDrivers, expected_slices
 from autoscaler.control.profiles import (
     Profile,
     TaintTest,
@@ -68,6 +68,8 @@ class LearnedTemplate(msgspec.Struct, frozen=True, kw_only=True, rename="camel",
     uncharged: tuple[dict[str, int], ...] = ()
     """While it is empty, what admission added to DaemonSets that now have no pod to show it."""
     drivers: Drivers = {}
+    shared_drivers: SharedDrivers = SharedDrivers()
+    """Empty unless the group is a pattern."""
 
     def made(self, node: Node) -> bool:
         return node.created >= math.floor(self.since)

@@ -1,7 +1,7 @@
 """Describes one group, from what the provider says of it and what its nodes show."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -10,7 +10,7 @@ from autoscaler.cluster.nodes import Node
 from autoscaler.cluster.snapshot import Snapshot
 from autoscaler.control import profiles, templates
 from autoscaler.control.device_pools import SLICE_KIND
-from autoscaler.control.drivers import DriverLearner
+from autoscaler.control.drivers import DriverLearner, Sighting
 from autoscaler.control.gate import Gate
 from autoscaler.control.health import Deliveries, GroupHealth
 from autoscaler.control.journal import UNLISTED
@@ -108,6 +108,10 @@ class GroupTracker:
     def is_empty(self) -> bool:
         """As it was last listed."""
         return not self._last.target
+
+    @property
+    def sightings(self) -> Sequence[Sighting]:
+        return self._drivers.sightings
 
     def observe(self, members: dict[str, str], asked: int, seen: Observation) -> Group:
         """`members` maps the group's nodes to their instances. Their states are added to `seen`."""

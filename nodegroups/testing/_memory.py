@@ -26,6 +26,7 @@ from nodegroups import (
     Refused,
     Throttled,
 )
+from nodegroups._device_words import parse_devices
 from nodegroups.testing._cloud import Fault, GroupSpec, MachineType
 from nodegroups.testing._memory_adoption import adopted_groups
 from nodegroups.testing._simulated import SimulatedCloud, SimulatedGroup, SimulatedInstance
@@ -152,7 +153,7 @@ class MemoryDriver:
             raise BadConfiguration("this cloud has no node classes. Name a group as the pattern.")
         self._cloud.admit_call(Fault.FAILED_OPTIONAL_READS, source.id)
         group, offerings = self._cloud.group(source.id), []
-        for kind in (each for each in self._machine_types() if each.arch == group.spec.arch):
+        for kind in (each for each in self._machine_types() if _can_run(group.spec, each)):
             prices = {CapacityType.ON_DEMAND: kind.price, CapacityType.SPOT: kind.spot_price}
             prices[CapacityType.RESERVED] = kind.price if kind.reserved else None
             for zone, (capacity_type, price) in product(kind.zones, prices.items()):
@@ -283,6 +284,16 @@ class MemoryDriver:
         )
 
 
+def _can_run(like: GroupSpec, kind: MachineType) -> bool:
+    """As on real clouds, declared devices hold only for types with the pattern's GPUs."""
+    if kind.arch != like.arch:
+        return False
+    if not like.devices:
+        return True
+    claimed = sum(len(pool.devices) for pool in parse_devices(like.devices) if "gpu" in pool.driver)
+    return kind.gpus == (like.gpus or claimed)
+
+
 def _variant(like: GroupSpec, origin: Origin, kind: MachineType, zone: str) -> GroupSpec:
     return replace(
         like,
@@ -296,7 +307,6 @@ def _variant(like: GroupSpec, origin: Origin, kind: MachineType, zone: str) -> G
         zone=zone,
         price=None,
         spot=origin.capacity_type is CapacityType.SPOT,
-        devices="",
         machine_type=kind.name,
     )
 

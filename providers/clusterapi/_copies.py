@@ -153,6 +153,11 @@ class Copies:
     def _choices(self, pool: str, cluster: str) -> Iterator[tuple[Origin, MachineType, Zone | None]]:
         """A zone of None is the pattern's own."""
         if not (kinds := list(filter(self._can_run, self.catalogue.types))):
+            if self._own.devices:
+                raise BadConfiguration(
+                    "it has DRA devices, and none of its machine types of that architecture declares any. "
+                    "Give `devices` to those that have them."
+                )
             raise BadConfiguration(
                 "none of its machine types has its architecture and, as it does or does not, GPUs. Add one."
             )

@@ -159,7 +159,8 @@ class AwsState(HttpCloud):
             )
             return replace(spec, labels=told.labels, taints=told.taints)
         own = pattern.spec
-        return replace(spec, labels=own.labels, taints=own.taints, boot_time=own.boot_time)
+        spec = replace(spec, labels=own.labels, taints=own.taints, boot_time=own.boot_time)
+        return replace(spec, devices=own.devices, driver_time=own.driver_time)
 
     def fleet_group(self, spec: GroupSpec, origin: nodegroups.Origin | None) -> SimulatedGroup:
         if spec.name not in self.groups:

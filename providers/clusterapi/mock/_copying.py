@@ -5,15 +5,18 @@ from contextlib import suppress
 
 from nodegroups import Clock, Conflict, Origin
 from nodegroups.testing import GroupSpec, SimulatedGroup
+from providers.clusterapi._machine_types import CONFIG_MAP, KEY_ANNOTATION
 from providers.clusterapi._objects import MACHINE_DEPLOYMENT, MACHINE_POOL, MACHINE_SET, Json
 from providers.clusterapi.mock._controller import MachineController
 from providers.clusterapi.mock._machine_types import (
     TEMPLATE_KIND,
     TEMPLATE_NAME,
     USUAL_TYPES,
+    catalogue_text,
     config_map,
     copied_spec,
     shared_template,
+    with_devices,
 )
 from providers.clusterapi.mock._manifests import GROUP_LABEL, INFRASTRUCTURE, infrastructure_ref
 from providers.clusterapi.mock._objects import Kind
@@ -41,6 +44,14 @@ class CopyingController(MachineController):
         if not self.api.is_machine_api:
             with suppress(Conflict):
                 self.objects.post(self.templates, shared_template())
+
+    def add_group(self, spec: GroupSpec) -> str:
+        """One with devices gets a catalogue of its own, since only a catalogue tells a type's devices."""
+        with self.lock:
+            if spec.devices and not spec.machine_type:
+                text = catalogue_text(self.api, with_devices(spec, self.sold))
+                self.objects.patch(f"{self.config_maps}/{CONFIG_MAP}", {"data": {_own_key(spec): text}})
+            return super().add_group(spec)
 
     def cloud_labels(self, spec: GroupSpec) -> dict[str, str]:
         if not spec.machine_type:
@@ -107,12 +118,18 @@ class CopyingController(MachineController):
 
     def _resource(self, spec: GroupSpec, kind: str) -> Json:
         resource = super()._resource(spec, kind)
+        if spec.devices:
+            resource["metadata"]["annotations"][KEY_ANNOTATION] = _own_key(spec)
         machine = resource["spec"]["template"]["spec"]
         if self.api.is_machine_api:
             machine["providerSpec"]["value"]["kind"] = "AWSMachineProviderConfig"
         elif kind != MACHINE_POOL:
             machine["infrastructureRef"] = infrastructure_ref(self.api, TEMPLATE_KIND, TEMPLATE_NAME)
         return resource
+
+
+def _own_key(spec: GroupSpec) -> str:
+    return f"for-{spec.name}.yaml"
 
 
 def _origin(body: Json) -> Origin | None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nodegroups import Taint
+from nodegroups import Declared, Taint
 from nodegroups.testing import GroupSpec
 from providers.clusterapi._api import Api
 from providers.clusterapi._machine_types import CONFIG_MAP, USUAL_KEY
@@ -39,14 +39,26 @@ _PATCHES = {
 
 
 def config_map(api: Api, sold: Mapping[str, Json]) -> Json:
-    """The catalogue, as a user would write it. Only under Cluster API is the mock no well-known provider."""
+    return {"metadata": {"name": CONFIG_MAP}, "data": {USUAL_KEY: catalogue_text(api, sold)}}
+
+
+def with_devices(pattern: GroupSpec, sold: Mapping[str, Json]) -> dict[str, Json]:
+    """The types that have as many GPUs as the pattern, each with its devices."""
+    (declared := Declared()).add_devices(pattern.devices, source="devices")
+    gpus = pattern.gpus or sum(len(pool.devices) for pool in declared.devices if "gpu" in pool.driver)
+    alike = (name for name, kind in sold.items() if kind.get("gpus", 0) == gpus)
+    return {name: sold[name] | {"devices": pattern.devices} for name in alike}
+
+
+def catalogue_text(api: Api, sold: Mapping[str, Json]) -> str:
+    """As a user would write it. Only under Cluster API is the mock no well-known provider."""
     catalogue = {
         "version": 1,
         "types": [{"name": name, **kind} for name, kind in sold.items()],
         "zones": [{"name": f"zone-{letter}"} for letter in "abc"],
         **({} if api.is_machine_api else {"patches": _PATCHES}),
     }
-    return {"metadata": {"name": CONFIG_MAP}, "data": {USUAL_KEY: json.dumps(catalogue)}}
+    return json.dumps(catalogue)
 
 
 def shared_template() -> Json:
@@ -88,6 +100,6 @@ def copied_spec(
         taints=taints,
         price=None,
         spot="spotMarketOptions" in fields,
-        devices="",
+        devices=copy["metadata"]["annotations"].get(Declared.DEVICES_KEY, ""),
         machine_type=fields["instanceType"],
     )

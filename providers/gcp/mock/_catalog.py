@@ -145,7 +145,7 @@ def template_properties(spec: GroupSpec) -> Json:
     }
 
 
-def spec_of(ref: GroupRef, properties: Json, boot_time: float) -> GroupSpec:
+def spec_of(ref: GroupRef, properties: Json, like: GroupSpec | None) -> GroupSpec:
     """What a group of this template delivers. Its kubelets take their labels and taints from `kube-env`."""
     machine = MACHINE_TYPES[properties["machineType"]]
     items = {item["key"]: item["value"] for item in properties.get("metadata", {}).get("items", [])}
@@ -165,7 +165,8 @@ def spec_of(ref: GroupRef, properties: Json, boot_time: float) -> GroupSpec:
         zone=ref.scope.place[-1],
         labels=declared.labels,
         taints=declared.taints,
-        boot_time=boot_time,
+        boot_time=like.boot_time if like else 0,
+        driver_time=like.driver_time if like else 0,
         spot=properties.get("scheduling", {}).get("provisioningModel") == "SPOT",
         devices=items.get(Declared.PLAIN_DEVICES_KEY, ""),
     )

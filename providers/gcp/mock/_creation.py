@@ -90,7 +90,7 @@ def insert_group(project: MockProject, zone: Scope, request: Request) -> Effect:
         if ref.id in project.managers:
             raise OperationFailed("RESOURCE_ALREADY_EXISTS")
         origin = origin_from(ref.name, body.get("description", ""))
-        project.insert_group(ref, body, spec_of(ref, properties, project.boot_time_like(origin)), origin)
+        project.insert_group(ref, body, spec_of(ref, properties, project.pattern_of(origin)), origin)
 
     return effect
 

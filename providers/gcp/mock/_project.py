@@ -95,9 +95,9 @@ class MockProject(HttpCloud):
         self.managers[ref.id] = Manager(ref, next(self._numbers), [ref.scope.place], templates, inserted=body)
         self.groups[super().add_group(spec)].origin = origin
 
-    def boot_time_like(self, origin: Origin | None) -> float:
+    def pattern_of(self, origin: Origin | None) -> GroupSpec | None:
         pattern = self.groups.get(origin.pattern) if origin else None
-        return pattern.spec.boot_time if pattern else 0
+        return pattern.spec if pattern else None
 
     def drop_group(self, group_id: str) -> None:
         with self.lock:

@@ -3,6 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from nodegroups import Declared, Origin, Taint
@@ -110,6 +111,8 @@ class NodeGroups:
         )
         if origin:
             cloud.marked.add(spec.name)
+            if pattern := cloud.groups.get(origin.pattern):  # its image has the pattern's drivers
+                spec = replace(spec, devices=pattern.spec.devices, driver_time=pattern.spec.driver_time)
         row = cloud.rows[
             group_id := cloud.add_created_group(spec, origin) if origin else cloud.add_group(spec)
         ]

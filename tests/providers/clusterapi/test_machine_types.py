@@ -59,6 +59,14 @@ def test_only_what_the_patterns_image_can_run_is_offered(capi, parts, offered):
     assert gpus == offered.startswith("g6")
 
 
+@pytest.mark.slow
+def test_a_pattern_with_devices_is_told_that_no_type_declares_any(capi):
+    deployment(capi, annotations={"nodegroups/devices": "driver=gpu.nvidia.com count=1"})
+    sell(capi, ONE_TYPE.replace("cpu: 8", "cpu: 8, gpus: 1"))
+
+    assert "Give `devices`" in catalogue(capi).problems[0]
+
+
 def test_a_mistake_in_the_catalogue_is_named_and_fails_no_group(capi):
     deployment(capi)
     mistakes = {
