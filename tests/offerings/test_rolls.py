@@ -5,7 +5,17 @@ import pytest
 from autoscaler.control.notes import Act
 from nodegroups.testing import Fault
 from tests.builders import HOUR, MINUTE, apart, group, node, pod, pods
-from tests.offerings.scene import CAPACITY_TYPE, CORES, ONE_ZONE, config, pool, requirement, types, world
+from tests.offerings.scene import (
+    CAPACITY_TYPE,
+    CORES,
+    ONE_ZONE,
+    TYPE,
+    config,
+    pool,
+    requirement,
+    types,
+    world,
+)
 from tests.planning.lifecycle import kept, spoil_new_nodes
 
 pytestmark = pytest.mark.slow
@@ -124,3 +134,25 @@ def test_in_a_stock_out_a_pool_sends_one_probe_in_ten_minutes_and_pods_return_af
 
     w.cloud.clear(Fault.OUT_OF_CAPACITY)
     assert (w.run(30 * MINUTE).nodes & {"a", "b"}, w.pending) == (set(), set())
+
+
+def at_least(types):
+    return requirement(TYPE, "Exists") | {"minValues": types}
+
+
+def test_min_values_count_the_types_that_are_too_dear_to_replace_an_old_node():
+    rules = pool(ONE_ZONE, at_least(5), maxNodeAge="1h", consolidateAfter="Never")
+    w = world(pods(3, cpu=1), pools=[rules], scan_interval=30).run(2 * MINUTE)
+    old, before = w.nodes, types(w)
+
+    assert (w.run(70 * MINUTE).nodes & old, w.pending, types(w)) == (set(), set(), before)
+
+
+@pytest.mark.parametrize("most_cores", [4, 8])
+def test_pods_that_too_few_types_hold_together_leave_a_drifted_node_for_several(most_cores):
+    w = world(pods(12, cpu=0.6), pools=[pool(ONE_ZONE, requirement(CORES, "In", "8"))], scan_interval=30)
+    (old,) = w.run(2 * MINUTE).nodes
+    w.configure(config=config(pool(ONE_ZONE, requirement(CORES, "Lte", most_cores), at_least(5), **ROLLED)))
+    w.cloud.change_template("web")
+
+    assert (old in w.run(20 * MINUTE).nodes, w.pending) == (False, set())

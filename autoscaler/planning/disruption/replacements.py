@@ -72,24 +72,29 @@ class Replacements:
         if can_wait and own and not is_closed and self.holds(own, left):
             price, rank = _DEARER * max(own.price.hourly, old.price.hourly), self._priority(own.group)
             most |= {each: price for each in allowed if self._priority(each.group) <= rank}
-        allowed = [each for each in allowed if each.price.hourly <= most[each]]
         asked = _asked(left)
-        offerings = list(filter(self.holder(left), (e for e in allowed if (self.free(e) >= asked).all())))
+        holding = list(filter(self.holder(left), (e for e in allowed if (self.free(e) >= asked).all())))
+        # `minValues` counts the dear ones too: it asks what could hold the pods, whatever is bought.
+        shortfall = too_little_choice([old], holding) if holding and not own_only else None
+        offerings = [] if shortfall else [each for each in holding if each.price.hourly <= most[each]]
         stays_covered = self.spot.stays_covered([old.name])
         if not left:  # no pod keeps the zones even
             offerings.sort(key=lambda each: old.zone not in self.zones(each))
         offerings.sort(key=lambda e: (*self._rank(e), not stays_covered(e), e.price.hourly, e is not own))
         offerings = self.spot.least_crowded_first(offerings, left)
         if not offerings:
-            costs = {
-                e: n * e.price.hourly
-                for e in self.worth_trying(allowed, left)
-                if (n := self._how_many(e, left))
-            }
+            cheap = [each for each in allowed if each.price.hourly <= most[each]]
+            counts_values = bool(old.pool.least_values) and not own_only
+            tried = allowed if counts_values else self.worth_trying(cheap, left)
+            needed = {each: 1 if each in holding else self._how_many(each, left) for each in tried}
+            costs = {each: n * each.price.hourly for each, n in needed.items() if n and n > 1}
             affordable = (each for each in costs if costs[each] <= most[each])
-            offerings = sorted(affordable, key=lambda each: (*self._rank(each), costs[each]))[:1]
-        if offerings:
-            return offerings if own_only else too_little_choice([old], offerings) or offerings
+            for each in sorted(affordable, key=lambda each: (*self._rank(each), costs[each])):
+                rivals = [other for other, n in needed.items() if n and n <= (needed[each] or 0)]
+                if not (counts_values and (shortfall := too_little_choice([old], rivals))):
+                    return [each]
+        if offerings or shortfall:
+            return shortfall or offerings
         if suits and own and not suits(own):  # then what holds its own group explains nothing
             own = None
         if is_closed and not (own_only or suits):
