@@ -101,6 +101,14 @@ def test_pods_that_spread_over_a_custom_key_get_each_value():
     assert (labels(w, "slot"), w.pending) == (["1", "2"], set())
 
 
+@pytest.mark.parametrize(("key", "values"), [(CAPACITY_TYPE, ["on-demand", "spot"]), ("slot", [*"1234"])])
+def test_pods_that_spread_get_the_values_that_the_cheapest_types_lack(key, values):
+    web = pods(16, "web", cpu=1, **spread("web", key, minDomains=len(values)))
+    w = world(node_pool(requirement(key, "In", *values)), web).run(2 * MINUTE)
+
+    assert (sorted(set(labels(w, key))), w.pending) == (values, set())
+
+
 def test_a_pattern_that_lacks_the_taints_buys_nothing():
     tolerant = pod(tolerations=[{"operator": "Exists"}])
     w = world(node_pool(template={"taints": [taint("shop")]}), tolerant).run(MINUTE)

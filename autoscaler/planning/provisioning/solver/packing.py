@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from autoscaler.cluster.keys import HOSTNAME
 from autoscaler.cluster.snapshot import Ints
 from autoscaler.planning.model import Offering, Purchases
 from autoscaler.planning.provisioning.estimate import Estimate, Estimator
@@ -137,12 +138,13 @@ class Packing:
             return list(families)
         if not any(not batch.independent for batch in waiting):
             return list(islice(families, _LIKELIEST_TYPES))
-        # The best type of one zone is seldom that of the next, and pods that spread need all zones at once.
-        by_zone: dict[str | None, Offering] = {}
+        # The best type of one domain is seldom that of the next, and pods that spread need all at once.
+        keys = {key for batch in waiting for key in batch.demand.shape.topology_keys} - {HOSTNAME}
+        by_domain: dict[tuple[str | None, ...], Offering] = {}
         for offering in chain.from_iterable(ranked := list(families)):
             if not self._purchases.blocker(offering):
-                by_zone.setdefault(offering.zone, offering)
-        return [list(by_zone.values()), *ranked[1:_LIKELIEST_TYPES]] if ranked else []
+                by_domain.setdefault((offering.zone, *map(offering.node.labels.get, keys)), offering)
+        return [list(by_domain.values()), *ranked[1:_LIKELIEST_TYPES]] if ranked else []
 
     def _add(self, offering: Offering) -> int:
         (row,) = self._sim.add_nodes(offering.template_node, 1)
