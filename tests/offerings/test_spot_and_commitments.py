@@ -195,3 +195,13 @@ def test_a_savings_plan_buys_only_what_it_covers():
 def test_a_mistake_in_a_savings_plan_is_refused(plan, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         config(savingsPlans=[plan])
+
+
+def test_scale_in_empties_spot_nodes_before_those_that_a_savings_plan_pays_for():
+    rules = {"pools": [pool(ANY, spotSpreadCost=0)], "keys": {"savingsPlans": [{"hourly": 0.6}]}}
+    w = world(pods(16, "web", cpu=1), optimize="cost", scale_down_unneeded_time=MINUTE, **rules)
+    assert markets(selling(w, spot("a", 0.1)).run(5 * MINUTE)) == {"on-demand": 2, "spot": 2}
+
+    truth = w.api.truth
+    first = (truth.nodes[each.node] for each in truth.pods.values() if each.steered_cost)
+    assert {node.labels[CAPACITY_TYPE] for node in first} == {"spot"}

@@ -63,6 +63,7 @@ def _decide(context: Context) -> ScaleIn:
     if not _is_time_to_order(situation, last):
         return _with_writes(situation, last, _steered_pods(situation)) if last.asked else last
     nodes = [each for each in context.candidates.in_service.values() if is_on and _may_go(context, each)]
+    nodes = _without_prepaid(context, nodes)
     seen = hash((situation.snapshot.requested.tobytes(), *(each.name for each in nodes)))
     revision = max(situation.snapshot.revisions.values(), default=0)
     if (seen, revision) == (last.seen, last.revision) and not last.asked:
@@ -105,6 +106,15 @@ def _is_time_to_order(situation: Situation, last: ScaleIn) -> bool:
 def _may_go(context: Context, each: Candidate) -> bool:
     is_kept = each.name in context.candidates.blockers or each.group.reserved or each.pool.wait == math.inf
     return each.may_consolidate and not is_kept and each.group.target > each.group.min_size
+
+
+def _without_prepaid(context: Context, nodes: list[Candidate]) -> list[Candidate]:
+    """To empty a node that a savings plan pays for saves nothing. One of each group and price is asked."""
+    if not context.situation.settings.config.savings_plans:
+        return nodes
+    alike = {(each.group.id, each.spot, each.price): each.name for each in nodes}
+    prepaid = {key for key, name in alike.items() if context.replacements.spot.is_committed([name])}
+    return [each for each in nodes if (each.group.id, each.spot, each.price) not in prepaid]
 
 
 def _may_be_dropped(pod: Pod) -> bool:
