@@ -205,3 +205,13 @@ def test_scale_in_empties_spot_nodes_before_those_that_a_savings_plan_pays_for()
     truth = w.api.truth
     first = (truth.nodes[each.node] for each in truth.pods.values() if each.steered_cost)
     assert {node.labels[CAPACITY_TYPE] for node in first} == {"spot"}
+
+
+def test_a_covered_node_that_has_notice_leaves_its_share_of_the_plan_to_its_successor():
+    rules = {"pools": [pool(ANY, **TO_SPOT)], "keys": {"savingsPlans": [{"hourly": 0.3}]}}
+    w = world(pod(cpu=3), handle_interruptions=True, scan_interval=30, **rules)
+    (name,) = selling(w, spot("a", 0.1), spot("b", 0.1)).run(MINUTE).nodes
+
+    w.cloud.give_notice(name, 30 * MINUTE)
+
+    assert (markets(w.run(20 * MINUTE)), w.deleted) == ({"on-demand": 1}, [name])

@@ -38,7 +38,8 @@ def unused_savings(
     `bought` is by group. A machine on demand is covered by the first plans that match it and have any left.
     """
     fleet, plans = situation.fleet, situation.settings.config.savings_plans
-    left, gone = [plan.hourly for plan in plans], {*without, *fleet.leaving, *fleet.spot_nodes}
+    left = [plan.hourly for plan in plans]
+    gone = {*without, *fleet.leaving, *fleet.notices, *fleet.spot_nodes}
     for group in fleet.groups.values() if plans else ():
         coming = group.upcoming + bought.get(group.id, 0)
         if (coming or group.nodes) and not group.reserved and (offering := group.offering()):
