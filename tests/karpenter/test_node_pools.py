@@ -219,3 +219,18 @@ def test_an_overlay_adds_an_extended_resource():
     w = world(node_pool(), overlay(only("general-8"), capacity={FPGA: 1}), wanting).run(5 * MINUTE)
 
     assert types(w) == {"general-8": 1}
+
+
+def test_nodes_with_more_values_of_a_custom_key_than_are_on_offer_are_all_rolled():
+    teams = [pod(f"p{n}", nodeSelector={"team": f"t{n}"}) for n in range(10)]
+    given = node_pool(
+        requirement("team", "Exists"),
+        only("compute-2"),
+        ON_DEMAND,
+        disruption={"budgets": [{"nodes": "100%"}]},
+    )
+    w = world(given, teams).run(3 * MINUTE)
+    old = w.nodes
+    w.cloud.change_template("web")
+
+    assert (len(old), w.run(20 * MINUTE).nodes & old, w.pending) == (10, set(), set())

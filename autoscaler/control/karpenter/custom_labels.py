@@ -38,7 +38,7 @@ class CustomLabels:
     def on_offer(self, snapshot: Snapshot, bought: Collection[Choice]) -> frozenset[Choice]:
         """The default, those that waiting pods ask for, and those of its nodes, to replace them.
 
-        A choice that has a group already yields to one that has none, so that every pod has its turn.
+        A choice that has a group already yields to one that has none, so that each has its turn.
         """
         if not self._rules:
             return frozenset({()})
@@ -49,7 +49,7 @@ class CustomLabels:
         in_turn = [
             *self._choices((), ()),
             *sorted(asked, key=lambda choice: (choice in bought, choice)),
-            *sorted(present),
+            *sorted(present, key=lambda choice: (choice in bought, choice)),
         ]
         return frozenset(islice(dict.fromkeys(in_turn), _MOST_CHOICES))
 

@@ -36,12 +36,14 @@ class _PoolOfferings:
         self.pool, self.source = pool, source
         provided = {key for each in source.offerings for key in (*each.labels, *each.template.labels)}
         self._custom = CustomLabels(pool, provided)
+        self._origins = {each.origin for each in source.offerings}
         self._made_for: tuple[frozenset[Choice], frozenset[kit.Origin]] | None = None
         self._catalogue = source
 
     def catalogue(self, snapshot: Snapshot, created: Collection[kit.Origin]) -> kit.Catalogue:
         """`created` are the origins of the pool's groups. Each stays on offer, whatever its labels."""
-        choices = self._custom.on_offer(snapshot, {origin.labels for origin in created})
+        current = (each for each in created if each.labels and replace(each, labels=()) in self._origins)
+        choices = self._custom.on_offer(snapshot, {origin.labels for origin in current})
         others = frozenset(o for o in created if o.labels not in choices and self._custom.admits(o.labels))
         if (choices, others) != self._made_for:
             self._made_for = choices, others
