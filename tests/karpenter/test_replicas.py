@@ -7,7 +7,7 @@ from nodegroups.testing import Fault
 from tests.builders import HOUR, MINUTE, budget, group, pod, pods
 from tests.karpenter.objects import ON_DEMAND, TYPE, node_pool, world
 from tests.offerings.scene import ZONE, requirement, types
-from tests.planning.lifecycle import kept
+from tests.planning.lifecycle import kept, set_condition, spoil_new_nodes
 
 pytestmark = pytest.mark.slow
 
@@ -108,3 +108,42 @@ def test_a_node_above_the_replicas_passes_no_pod_budget_whatever_the_grace_perio
 
     assert {kept(w, name) for name in w.nodes} >= {"budget-exhausted"}
     assert (len(w.nodes), w.told(Act.TAINT)) == (2, [])
+
+
+ALL_AT_ONCE = {"disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]}}
+
+
+def test_a_new_node_that_is_unhealthy_costs_no_healthy_one():
+    w, _ = started(static("compute-2"))
+    old = w.nodes
+    spoil_new_nodes(w)
+
+    assert old <= w.add(static("general-2")).run(30 * MINUTE).nodes
+
+
+def test_a_restart_buys_no_replacement_twice():
+    w, _ = started(static("compute-2", **ALL_AT_ONCE), pods(4, cpu=1.5))
+    w.add(static("general-2", **ALL_AT_ONCE)).run_until(lambda: types(w).get("general-2") == 4, step=10)
+
+    w.crash()
+
+    assert (types(w.run(30 * MINUTE)), sum(w.launches.values())) == ({"general-2": 4}, 8)
+
+
+def test_with_a_limit_of_one_more_it_never_has_fewer():
+    rules = {"limits": {"nodes": 5}, **ALL_AT_ONCE}
+    w, counts = started(static("compute-2", **rules), pods(2, cpu=0.5))
+
+    w.add(static("general-2", **rules)).run(30 * MINUTE)
+
+    assert (types(w), min(counts)) == ({"general-2": 4}, 4)
+
+
+def test_a_pool_that_a_limit_keeps_below_its_replicas_is_repaired_and_rolled():
+    w, counts = started(static("compute-2", limits={"nodes": 3}))
+    w.configure(repair_after=5 * MINUTE)
+    set_condition(w, sick := min(w.nodes), "KernelDeadlock")
+
+    assert sick not in w.run(20 * MINUTE).nodes
+    w.add(static("general-2", limits={"nodes": 3})).run(HOUR)
+    assert (types(w), min(counts)) == ({"general-2": 3}, 2)

@@ -133,3 +133,14 @@ def test_a_group_whose_nodes_agree_on_a_rack_promises_it():
     world.run(MINUTE)
 
     assert world.launches == {"a": 1}
+
+
+def test_replacements_that_land_in_another_rack_are_tried_ever_less_often():
+    nodes = [node(name, member(), labels={RACK: "1"}, age=48 * HOUR) for name in ("n1", "n2")]
+    flags = {"config": evicting("web"), "max_node_age": 24 * HOUR, "scan_interval": 30}
+    world = World(group(), native_group("job", 2, RACK), nodes, **flags)
+    world.watchers.append(
+        lambda: [world.edit_node(n, labels={RACK: "2"}) for n in world.nodes - {"n1", "n2"}]
+    )
+
+    assert world.run(4 * HOUR).launches["web"] <= 14

@@ -100,7 +100,11 @@ class CommandTask(Task):
         if isinstance(stop.reason, reasons.Stranded) and self.in_flight.command.saving:
             history.stranded, history.stranded_at = stop.reason.pods, now
         command = self.in_flight.command
-        if stop.failed and command.cause not in SAVING_CAUSES:
+        # A replacement that landed outside a gang's domain may well do so again.
+        strayed = (
+            self.in_flight.launches and isinstance(stop.reason, reasons.NoRoomElsewhere) and stop.reason.gang
+        )
+        if (stop.failed or strayed) and command.cause not in SAVING_CAUSES:
             history.failed_drains |= {
                 n: (history.failed_drains.get(n, (0, 0))[0] + 1, now) for n in command.nodes
             }

@@ -14,7 +14,7 @@ from autoscaler.planning.disruption.headroom import without_headroom
 from autoscaler.planning.disruption.replacements import Replacements, Suits
 from autoscaler.planning.disruption.reschedule import Rescheduler
 from autoscaler.planning.disruption.suspects import Suspects
-from autoscaler.planning.model import Command, Placement, Situation
+from autoscaler.planning.model import Command, Group, Placement, Situation
 from autoscaler.planning.reasons import Reason
 
 _FULL = (reasons.AtMaxSize, reasons.LimitReached, reasons.PoolLimitReached, reasons.QuotaReached)
@@ -76,8 +76,8 @@ class Vacator:
         if isinstance(outcome, _FULL) and not self._suits:
             full, in_place = outcome, own_only
             hosts.append(rescheduler.last_resort)
-            lacks_replicas = budgets.spare_replicas.get(each.pool.name, 0) < 0
-            blocker = full if lacks_replicas else self._drain_first_blocker(each, full, in_place, going)
+            must_wait = at_replicas and self._is_unsettled(each, full, budgets, going, replacements)
+            blocker = full if must_wait else self._drain_first_blocker(each, full, in_place, going)
             if in_place and not blocker:
                 node = self._situation.snapshot.nodes[each.name]
                 blocker = replacements.purchases.limits.blocker_in_place(node, group)
@@ -98,11 +98,31 @@ class Vacator:
 
     def _awaits_a_replica(self, each: Candidate) -> bool:
         """Whether its pool awaits a machine that no command asked for, as after a restart."""
-        fleet = self._fleet
-        own = (
-            group for group in fleet.groups.values() if group.origin and group.origin.pool == each.pool.name
-        )
-        return any(group.upcoming + fleet.starting(group) > self._asked[group.id] for group in own)
+        return any(g.upcoming + self._fleet.starting(g) > self._asked[g.id] for g in self._groups_of(each))
+
+    def _is_unsettled(
+        self,
+        each: Candidate,
+        full: Reason,
+        budgets: NodeBudgets,
+        going: Collection[str],
+        bought: Replacements,
+    ) -> bool:
+        """Whether its pool is gaining or losing a node, or would not get this one's place back.
+
+        A node that is being deleted counts toward the limits until it has gone.
+        """
+        situation, fleet, groups = self._situation, self._fleet, self._groups_of(each)
+        if budgets.spare_replicas[each.pool.name] < 0 and not isinstance(full, reasons.PoolLimitReached):
+            return True
+        if any(bought.purchases.added[g.id] or g.upcoming or fleet.starting(g) for g in groups):
+            return True
+        ids, nodes = {group.id for group in groups}, situation.snapshot.nodes
+        own = (name for name, member in fleet.members.items() if member.group_id in ids)
+        return any(n in going or n in fleet.notices or situation.is_leaving(nodes[n]) for n in own)
+
+    def _groups_of(self, each: Candidate) -> list[Group]:
+        return [g for g in self._fleet.groups.values() if g.origin and g.origin.pool == each.pool.name]
 
     def _drain_first_blocker(
         self, each: Candidate, full: Reason, in_place: bool, going: Collection[str]

@@ -18,7 +18,7 @@ def want(situation: Situation, candidates: Candidates) -> Wants:
     for _, settings, nodes in candidates.of_pools(lambda settings: settings.max_node_age):
         limit = settings.max_node_age
         for node in (node for node in nodes if node.created):
-            if now >= (time := _due_at(node, limit)):
+            if now >= (time := due_at(node, limit)):
                 due.append((node.created, node.name, limit))
             else:
                 next_due = min(next_due, time)
@@ -34,7 +34,7 @@ def want(situation: Situation, candidates: Candidates) -> Wants:
     )
 
 
-def _due_at(node: Node, limit: float) -> float:
+def due_at(node: Node, limit: float) -> float:
     """Its name decides, so that nodes born together differ, and a restart changes nothing."""
     share = zlib.crc32(node.name.encode()) * 2654435761 % 2**32 / 2**32
     return node.created + limit * (1 - _JITTER * share)
