@@ -52,3 +52,20 @@ def test_a_reserved_node_is_no_sign_that_its_reservation_has_more_room(ask):
     plan = ask(dump, "plan", "--karpenter-node-pools")
 
     assert [each["capacityType"] for each in plan["createGroups"]] == ["on-demand"]
+
+
+def test_savings_name_a_pools_replicas_as_what_costs(ask):
+    static = GENERAL | {"spec": GENERAL["spec"] | {"replicas": 2}}
+
+    steps = ask([static, *DUMP], "plan", "--savings", "--karpenter-node-pools")["savings"]["steps"]
+
+    (blocker,) = steps[2]["blockers"]
+    assert (steps[2]["nodes"], blocker["subject"]) == (2, "pool general")
+    assert blocker["reason"]["code"] == "kept-for-replicas"
+    assert blocker["hourlyPrice"] == pytest.approx(steps[0]["hourlyPrice"] * 14 / 18, rel=0.2)
+
+
+def test_savings_advise_no_policy_that_a_node_pool_refuses(ask):
+    steps = ask([GENERAL, *DUMP], "plan", "--savings", "--karpenter-node-pools")["savings"]["steps"]
+
+    assert steps[1]["needs"] == "autoscaler run; in a NodePool that goes on to the next step"

@@ -16,7 +16,7 @@ from autoscaler.planning import reasons
 from autoscaler.planning.disruption import drain_blockers, node_blocker
 from autoscaler.planning.model import Group, RemainingLimits, buffer_of
 from autoscaler.planning.reasons import Reason
-from autoscaler.planning.settings import Pool, Settings, pool_of, static_pools
+from autoscaler.planning.settings import NodePool, Pool, Settings, pool_of
 
 _BY_WORKLOAD = (
     reasons.NotSafeToEvict,
@@ -83,7 +83,9 @@ def _of_group(stage: Stage, group: Group) -> Iterator[Reason]:
     pool = pool_of(stage.settings, group.id)
     if group.status.cannot_shrink:
         yield reasons.GroupBlocked(group.status.cannot_shrink)
-    if pool.budgets is None and _flag_allows_none(stage):
+    if _is_static(pool):
+        yield reasons.KeptForReplicas(pool.name)
+    elif pool.budgets is None and _flag_allows_none(stage):
         yield reasons.PoolBudgetSpent(pool.name)
     elif _may_be_loosened(stage.settings, pool):
         if pool.wait == math.inf:
@@ -100,8 +102,11 @@ def _flag_allows_none(stage: Stage) -> bool:
 
 
 def _may_be_loosened(settings: Settings, pool: Pool) -> bool:
-    is_static = any(pool.name == each.name for each, _ in static_pools(settings))
-    return settings.consolidation.consolidation_enabled and pool.consolidates and not is_static
+    return _is_static(pool) or (settings.consolidation.consolidation_enabled and pool.consolidates)
+
+
+def _is_static(pool: Pool) -> bool:
+    return isinstance(pool, NodePool) and pool.replicas is not None
 
 
 def _hold(stage: Stage, group: Group, reason: Reason) -> Hold | None:
@@ -126,7 +131,12 @@ def _hold(stage: Stage, group: Group, reason: Reason) -> Hold | None:
             subject = f"group {group.id}"
         case reasons.PoolBudgetSpent() if pool_of(stage.settings, group.id).budgets is None:
             subject = "the autoscaler's flags"
-        case reasons.NeverConsolidated() | reasons.NotEmpty() | reasons.PoolBudgetSpent():
+        case (
+            reasons.NeverConsolidated()
+            | reasons.NotEmpty()
+            | reasons.PoolBudgetSpent()
+            | reasons.KeptForReplicas()
+        ):
             subject = f"pool {reason.pool}"
         case reasons.ScaleDownDisabled() | reasons.BelowClusterMinimum():
             subject = "the autoscaler's flags"
@@ -156,6 +166,8 @@ def unprotected(stage: Stage, holds: Holds) -> Stage:
     def loosened(pool: Pool) -> Pool:
         if not _may_be_loosened(stage.settings, pool):
             return pool
+        if isinstance(pool, NodePool):
+            pool = structs.replace(pool, replicas=None)
         budgets = None if is_frozen(pool, stage.now) else pool.budgets
         return structs.replace(pool, policy="WhenEmptyOrUnderutilized", consolidate_after=0, budgets=budgets)
 

@@ -20,7 +20,7 @@ from autoscaler.explain.savings.holds import is_frozen
 from autoscaler.explain.savings.stage import Stage, starting_stage, with_pools
 from autoscaler.planning.model import Group, Price, PriceOrigin, bases
 from autoscaler.planning.reasons import count
-from autoscaler.planning.settings import USUAL_BUDGET, Budget, Pool, Settings
+from autoscaler.planning.settings import USUAL_BUDGET, Budget, NodePool, Pool, Settings
 
 # Under the usual budget a small cluster could move only one node at a time, and so never merge any.
 _SMALL_CLUSTER, _SMALL_BUDGET = 30, Budget(3)
@@ -61,7 +61,10 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
         return end
 
     plain = _plain(start)
-    as_plain = ", with policy: ScaleDown in each pool" * (plain.config != start.settings.config)
+    changed = [pool for pool in start.settings.config.pools if pool not in plain.config.pools]
+    as_plain = ", with policy: ScaleDown in each pool" * any(not isinstance(p, NodePool) for p in changed)
+    if any(isinstance(pool, NodePool) for pool in changed):
+        as_plain += "; in a NodePool that goes on to the next step"
     stage = take(
         "scale-down", _with_types_in_use(replace(start, settings=plain)), f"autoscaler run{as_plain}"
     )

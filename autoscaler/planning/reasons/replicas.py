@@ -25,5 +25,10 @@ class PoolIsStatic(Reason):
     text = "NodePool {pool} has replicas, so it does not grow for pods"
 
 
+class KeptForReplicas(Reason):
+    pool: str
+    text = "NodePool {pool} keeps as many nodes as its replicas"
+
+
 class SurplusHasPods(Reason):
     text = "its NodePool has more nodes than its replicas, but its pods have no room on other nodes"
