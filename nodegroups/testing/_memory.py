@@ -153,7 +153,7 @@ class MemoryDriver:
             raise BadConfiguration("this cloud has no node classes. Name a group as the pattern.")
         self._cloud.admit_call(Fault.FAILED_OPTIONAL_READS, source.id)
         group, offerings = self._cloud.group(source.id), []
-        for kind in (each for each in self._machine_types() if _can_run(group.spec, each)):
+        for kind in self._machine_types(group.spec):
             prices = {CapacityType.ON_DEMAND: kind.price, CapacityType.SPOT: kind.spot_price}
             prices[CapacityType.RESERVED] = kind.price if kind.reserved else None
             for zone, (capacity_type, price) in product(kind.zones, prices.items()):
@@ -181,7 +181,7 @@ class MemoryDriver:
             like = cloud.group(origin.pattern)
             if str(like.template_version) != origin.version:
                 raise Conflict(f"{like.id} has a new template")
-            kind = next(each for each in self._machine_types() if each.name == origin.machine_type)
+            kind = next(each for each in self._machine_types(like.spec) if each.name == origin.machine_type)
             zone = next(
                 each for each in kind.zones if cloud.zone(replace(like.spec, zone=each)) == origin.zone
             )
@@ -196,8 +196,8 @@ class MemoryDriver:
         self._cloud.drop_group(group.id)
         self._cloud.reply_to_write(group.id)
 
-    def _machine_types(self) -> Sequence[MachineType]:
-        return getattr(self._cloud, "machine_types", ())
+    def _machine_types(self, like: GroupSpec) -> Sequence[MachineType]:
+        return [each for each in getattr(self._cloud, "machine_types", ()) if _can_run(like, each)]
 
     def watch_notices(self, wake: Callable[[], None]) -> None:
         self._cloud.notice_listeners.append(wake)

@@ -53,6 +53,10 @@ class PartsCloud(MemoryCloud):
 
 
 class PartsDriver(MemoryDriver):
+    def _machine_types(self, like):
+        """The scenarios give devices to groups of any type, so every type can have its pattern's."""
+        return self._cloud.machine_types
+
     def read_all(self):
         cloud, found = self._cloud, dict(super().read_all())
         for name in sorted(cloud.templates.keys() - found.keys()) if self._lists_created else ():
