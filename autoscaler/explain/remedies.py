@@ -23,7 +23,7 @@ REMEDIES: dict[type[Reason], str] = {
     reasons.LimitReached: "Raise --max-nodes-total, --cores-total, --memory-total or --gpu-total.",
     reasons.PoolLimitReached: "Raise the limit on {resource} of pool {pool}.",
     reasons.PoolIsStatic: "Raise the replicas of NodePool {pool}.",
-    reasons.KeptForReplicas: "Lower the replicas of NodePool {pool}, or use a NodePool that has none.",
+    reasons.KeptForReplicas: "Give NodePool {pool} as many replicas as its pods need, or use one without.",
     reasons.SurplusHasPods: "Make room for its pods, or raise the replicas of its NodePool.",
     reasons.TooManyGroups: "Raise createdGroups.max in --config, or wait until a created group is empty.",
     reasons.TooLittleChoice: f"Let the pod run on more values of {{label}}, or lower minValues {_IN_POOL}.",

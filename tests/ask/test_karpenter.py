@@ -68,4 +68,4 @@ def test_savings_name_a_pools_replicas_as_what_costs(ask):
 def test_savings_advise_no_policy_that_a_node_pool_refuses(ask):
     steps = ask([GENERAL, *DUMP], "plan", "--savings", "--karpenter-node-pools")["savings"]["steps"]
 
-    assert steps[1]["needs"] == "autoscaler run; in a NodePool that goes on to the next step"
+    assert steps[1]["needs"] == "autoscaler run, which also takes a NodePool through the next step"

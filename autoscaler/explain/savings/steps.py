@@ -64,7 +64,7 @@ def assess(forecast: Forecast, seconds: float) -> d.Savings:
     changed = [pool for pool in start.settings.config.pools if pool not in plain.config.pools]
     as_plain = ", with policy: ScaleDown in each pool" * any(not isinstance(p, NodePool) for p in changed)
     if any(isinstance(pool, NodePool) for pool in changed):
-        as_plain += "; in a NodePool that goes on to the next step"
+        as_plain += ", which also takes a NodePool through the next step"
     stage = take(
         "scale-down", _with_types_in_use(replace(start, settings=plain)), f"autoscaler run{as_plain}"
     )

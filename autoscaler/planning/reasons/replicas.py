@@ -27,7 +27,7 @@ class PoolIsStatic(Reason):
 
 class KeptForReplicas(Reason):
     pool: str
-    text = "NodePool {pool} keeps as many nodes as its replicas"
+    text = "NodePool {pool} has replicas, so it is not consolidated"
 
 
 class SurplusHasPods(Reason):
