@@ -1,6 +1,6 @@
 """Odd objects that a real API server accepts neither delay an ordinary pod's node nor slow a plan."""
 
-import math
+import statistics
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -102,12 +102,14 @@ def calls(function):
 
 
 def processor_time(function):
-    least = math.inf
-    for _ in range(7):
-        began = time.process_time()
-        function()
-        least = min(least, time.process_time() - began)
-    return least
+    began = time.process_time()
+    function()
+    return time.process_time() - began
+
+
+def times_as_slow(function, other):
+    """The median ratio of runs in turn, since a shared machine's speed changes twofold within a second."""
+    return statistics.median(processor_time(function) / processor_time(other) for _ in range(9))
 
 
 @pytest.fixture(scope="module")
@@ -115,28 +117,34 @@ def cluster():
     return Cluster()
 
 
-def check(api, cluster, oddity, cost):
-    alone = cost(cluster.plan)
-    with cluster.beside(api, oddity):
-        assert cluster.buys_for_the_ordinary_pod(), oddity.story
-        assert cost(cluster.plan) <= 2 * alone, oddity.story
+@pytest.fixture(scope="module")
+def untouched():
+    return Cluster()
 
 
 @pytest.mark.parametrize("seed", range(ROUND))
 def test_beside_each_kind_a_pod_is_bought_for_at_once_in_at_most_twice_the_calls(
     control_plane, cluster, seed
 ):
-    alone = calls(cluster.plan)
+    alone, oddity = calls(cluster.plan), draw_oddity(seed, "n0", largest=2000)
 
-    check(control_plane.client, cluster, draw_oddity(seed, "n0", largest=2000), calls)
+    with cluster.beside(control_plane.client, oddity):
+        assert cluster.buys_for_the_ordinary_pod(), oddity.story
+        assert calls(cluster.plan) <= 2 * alone, oddity.story
 
     assert calls(cluster.plan) <= 1.01 * alone  # its cost went with it
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(ROUND, 13 * ROUND))
-def test_beside_many_a_pod_is_bought_for_at_once_in_at_most_twice_the_time(control_plane, cluster, seed):
-    check(control_plane.client, cluster, draw_oddity(seed, "n0"), processor_time)
+def test_beside_many_a_pod_is_bought_for_at_once_in_at_most_twice_the_time(
+    control_plane, cluster, untouched, seed
+):
+    oddity = draw_oddity(seed, "n0")
+
+    with cluster.beside(control_plane.client, oddity):
+        assert cluster.buys_for_the_ordinary_pod(), oddity.story
+        assert times_as_slow(cluster.plan, untouched.plan) <= 2, oddity.story
 
 
 @pytest.mark.parametrize(
