@@ -52,7 +52,7 @@ NOTHING: Selector = frozenset({Requirement("", "In")})
 ANY_NODE: NodeSelector = frozenset({EVERYTHING})
 
 
-def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+def matches(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
     for requirement in selector:  # noqa: SIM110 - twice as quick as `all`, and every plan's inner loop
         if not requirement.admits(labels.get(requirement.key)):
             return False
@@ -93,14 +93,15 @@ class SelectorIndex(Generic[T]):
     """Finds the items whose selector matches some labels, without trying each."""
 
     def __init__(self, items: Iterable[tuple[Selector, T]]) -> None:
-        self._unanchored: list[tuple[Selector, T]] = []
-        self._by_label: dict[str, dict[str, list[tuple[Selector, T]]]] = defaultdict(dict)
-        for entry in items:
-            if (required := anchor(entry[0])) is None:
-                self._unanchored.append(entry)
+        self._unanchored: list[tuple[Iterable[Requirement], T]] = []
+        self._by_label: dict[str, dict[str, list[tuple[Iterable[Requirement], T]]]] = defaultdict(dict)
+        for selector, item in items:
+            if (required := anchor(selector)) is None:
+                # All labels are tried on these. Most fail an `Exists` and pass the rest, so it goes first.
+                self._unanchored.append((sorted(selector, key=lambda r: r.operator != "Exists"), item))
                 continue
             for value in required.values:
-                self._by_label[required.key].setdefault(value, []).append(entry)
+                self._by_label[required.key].setdefault(value, []).append((selector, item))
 
     def matching(self, labels: Mapping[str, str]) -> list[T]:
         entries, by_label = self._unanchored, self._by_label
